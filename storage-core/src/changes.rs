@@ -1,0 +1,121 @@
+//! Waiting for new work without polling.
+
+use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use crate::sync::{after, lock, wait_until};
+
+/// The backend's end of the wake-up signal. Clones share their watches.
+#[derive(Clone, Debug, Default)]
+pub struct Changes(Arc<Mutex<Vec<Weak<Bell>>>>);
+
+impl Changes {
+    /// A signal that nobody watches yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Wakes every watch. Call it after a commit that may have made a job claimable.
+    pub fn notify(&self) {
+        lock(&self.0).retain(|bell| bell.upgrade().inspect(|bell| bell.ring()).is_some());
+    }
+
+    /// A new watch on this signal.
+    pub fn watch(&self) -> Watch {
+        let bell = Arc::new(Bell::default());
+        let mut bells = lock(&self.0);
+        bells.retain(|bell| bell.strong_count() > 0);
+        bells.push(Arc::downgrade(&bell));
+        Watch(bell)
+    }
+
+    /// Whether any watch is alive, so that a backend can stop listening when none is.
+    pub fn is_watched(&self) -> bool {
+        lock(&self.0).iter().any(|bell| bell.strong_count() > 0)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Bell {
+    state: Mutex<BellState>,
+    rung: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct BellState {
+    rings: u64,
+    listeners: usize,
+    interrupted: bool,
+}
+
+impl Bell {
+    fn ring(&self) {
+        let mut state = lock(&self.state);
+        state.rings += 1;
+        if state.listeners > 0 {
+            self.rung.notify_all();
+        }
+    }
+}
+
+/// A point in a [`Watch`]'s stream of changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark(u64);
+
+/// Why [`Watch::wait`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wake {
+    /// Something was committed since the mark. It need not be work for this caller.
+    Changed,
+    /// [`Watch::interrupt`] was called.
+    Interrupted,
+    /// The timeout passed.
+    TimedOut,
+}
+
+/// Waits until a handle in any process commits new work. It holds no pooled connection.
+///
+/// Take a [`mark`](Self::mark), claim, and if nothing came, [`wait`](Self::wait) on that mark: work
+/// committed in between is not missed. A signal can still be lost, so always give a timeout.
+/// Clones are the same watch.
+#[derive(Clone, Debug)]
+pub struct Watch(Arc<Bell>);
+
+impl Watch {
+    /// The present point.
+    pub fn mark(&self) -> Mark {
+        Mark(lock(&self.0.state).rings)
+    }
+
+    /// Blocks until a change after `mark`, an interrupt, or `timeout` on the monotonic clock.
+    pub fn wait(&self, mark: Mark, timeout: Duration) -> Wake {
+        self.wait_until(Some(mark), after(Instant::now(), timeout))
+    }
+
+    /// Ends the current wait, or the next one if none is under way.
+    pub fn interrupt(&self) {
+        lock(&self.0.state).interrupted = true;
+        self.0.rung.notify_all();
+    }
+
+    /// Without a mark, changes are ignored.
+    pub(crate) fn wait_until(&self, mark: Option<Mark>, deadline: Instant) -> Wake {
+        let listening = usize::from(mark.is_some());
+        let mut state = lock(&self.0.state);
+        loop {
+            if std::mem::take(&mut state.interrupted) {
+                return Wake::Interrupted;
+            }
+            if mark.is_some_and(|mark| mark.0 != state.rings) {
+                return Wake::Changed;
+            }
+            if Instant::now() >= deadline {
+                return Wake::TimedOut;
+            }
+            state.listeners += listening;
+            state = wait_until(&self.0.rung, state, Some(deadline));
+            state.listeners -= listening;
+        }
+    }
+}

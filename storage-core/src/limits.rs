@@ -1,0 +1,37 @@
+//! The limits of every backend. Past one, a call fails with
+//! [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) and writes nothing.
+
+use crate::{Error, Result};
+
+/// Bytes in a job's name.
+pub const NAME_BYTES: usize = 255;
+/// Bytes in a unique key, an ordering key or a group.
+pub const KEY_BYTES: usize = 1024;
+/// Bytes in all of a job's header names and values.
+pub const HEADER_BYTES: usize = 64 << 10;
+/// Bytes in a payload.
+pub const PAYLOAD_BYTES: usize = 16 << 20;
+/// Bytes kept of an error text. A longer one is cut, not refused.
+pub const ERROR_BYTES: usize = 16 << 10;
+/// Jobs in one claim.
+pub const CLAIM_JOBS: usize = 1000;
+/// Rows in one page of a listing.
+pub const PAGE_ROWS: usize = 1000;
+/// Targets of one event.
+pub const TARGETS: usize = 100_000;
+/// Bytes in all of an event's target snapshots.
+pub const SNAPSHOT_BYTES: usize = 64 << 20;
+/// An event's payload bytes times its number of targets.
+pub const FANOUT_BYTES: u64 = 4 << 30;
+
+pub(crate) fn at_most<N>(what: &str, value: N, limit: N, unit: &str) -> Result<()>
+where
+    N: PartialOrd + std::fmt::Display,
+{
+    if value <= limit {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{what} has {value} {unit}; the limit is {limit}"
+    )))
+}
