@@ -1,4 +1,19 @@
-//! What a backend needs and an application does not.
+//! What a backend needs and an application does not: checked requests, and the logic that every
+//! backend would otherwise repeat.
+
+mod row;
 pub(crate) mod schema;
-pub use crate::changes::Changes;
+
+pub use row::RowReader;
 pub use schema::check_schema;
+
+pub use crate::changes::Changes;
+pub use crate::fanout::dispatch::dispatch_step;
+pub use crate::fanout::event::CheckedEvent;
+pub use crate::job::id::{IdParts, IdSource};
+pub use crate::job::new_job::CheckedJob;
+pub use crate::job::unique::{KeySpace, UniqueKey};
+pub use crate::store::cursor::Position;
+pub use crate::store::dead_letters::Sweep;
+pub use crate::store::inspect::Scan;
+pub use crate::store::steer::KeySweep;

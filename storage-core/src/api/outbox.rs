@@ -1,0 +1,128 @@
+//! One-line calls on a store's handle.
+
+use std::time::Duration;
+
+use super::put::{fanout_of, only};
+use super::sweep::Disposal;
+use crate::backend::{CheckedEvent, CheckedJob, KeySpace, Sweep};
+use crate::{
+    AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, Event,
+    Inspect, InspectExt, JobFilter, JobId, Name, NewJob, Page, Paging, QueuedJob, RanNow, Receipt,
+    Result, Stats, Steer, Transactor,
+};
+
+/// Calls that each make their own transaction, on any [`Transactor`].
+///
+/// # Errors
+///
+/// Each fails as its namesake on a transaction does, or because the transaction cannot begin or
+/// commit.
+#[allow(clippy::missing_errors_doc, reason = "stated once, on the trait")]
+pub trait Outbox: Transactor {
+    /// Puts one job, and returns once it is committed.
+    fn put(&self, job: impl Into<NewJob>) -> Result<Receipt> {
+        only(self.commit_jobs(vec![CheckedJob::new(job)?])?)
+    }
+
+    /// Puts all of `jobs` or none, and returns their receipts in order.
+    fn put_all(&self, jobs: impl IntoIterator<Item = impl Into<NewJob>>) -> Result<Vec<Receipt>> {
+        self.commit_jobs(CheckedJob::all(jobs)?)
+    }
+
+    /// Stores `event` with all its targets.
+    fn publish(&self, event: Event) -> Result<Receipt> {
+        let event = CheckedEvent::new(event)?;
+        self.write(|tx| fanout_of(tx)?.insert_event(&event))
+    }
+
+    /// Exact counts, in all and by kind.
+    fn stats(&self) -> Result<Stats> {
+        self.read(|tx| tx.stats())
+    }
+
+    /// A page of the jobs that match, newest first.
+    fn jobs(&self, filter: JobFilter, paging: Paging) -> Result<Page<QueuedJob>> {
+        self.read(|tx| tx.jobs(filter, paging))
+    }
+
+    /// The job `id`, while it is in the queue.
+    fn job(&self, id: JobId) -> Result<Option<QueuedJob>> {
+        self.read(|tx| tx.job(id))
+    }
+
+    /// The job that was put with the unique `key`, while it is in the queue.
+    fn job_by_key(&self, key: &str) -> Result<Option<QueuedJob>> {
+        self.read(|tx| tx.job_by_key(key))
+    }
+
+    /// Removes the job `id`. A running job is removed only with `force`.
+    fn cancel(&self, id: JobId, force: bool) -> Result<Cancelled> {
+        self.write(|tx| tx.cancel(id, force))
+    }
+
+    /// Makes the job `id` due, unless it is running.
+    fn run_now(&self, id: JobId) -> Result<RanNow> {
+        self.write(|tx| tx.run_now(id))
+    }
+
+    /// Stops all workers from claiming jobs called `name`. False if it was paused already.
+    fn pause(&self, name: &str) -> Result<bool> {
+        let name = Name::new(name)?;
+        self.write(|tx| tx.set_paused(&name, true))
+    }
+
+    /// Undoes [`pause`](Self::pause). False if it was not paused.
+    fn resume(&self, name: &str) -> Result<bool> {
+        let name = Name::new(name)?;
+        self.write(|tx| tx.set_paused(&name, false))
+    }
+
+    /// Forgets the unique keys and event ids that were first put at least `age` ago, and whose
+    /// jobs are neither queued nor dead. Putting such a key again creates a job.
+    fn prune_keys(&self, age: Duration) -> Result<Batches> {
+        Batches::keys(
+            AnyStore::new(self.clone()),
+            &[KeySpace::Job, KeySpace::Event],
+            age,
+        )
+    }
+
+    /// A page of the dead letters that match, newest first.
+    fn dead_letters(&self, filter: DeadFilter, paging: Paging) -> Result<Page<DeadLetter>> {
+        self.read(|tx| tx.dead_letters(filter, paging))
+    }
+
+    /// The dead letter `id`.
+    fn dead_letter(&self, id: DeadLetterId) -> Result<Option<DeadLetter>> {
+        self.read(|tx| tx.dead_letter(id))
+    }
+
+    /// Puts the job of the dead letter `id` back, due now and with no attempts, and returns the
+    /// job's id. `None` if there is no such dead letter, as after an earlier replay.
+    fn replay(&self, id: DeadLetterId) -> Result<Option<JobId>> {
+        self.write(|tx| {
+            let Some(letter) = tx.dead_letter(id)? else {
+                return Ok(None);
+            };
+            let sweep = Sweep::new(DeadFilter::one(id), (&letter).into(), 1);
+            Ok(tx.replay_batch(&sweep)?.first().map(|_| letter.job.id))
+        })
+    }
+
+    /// Deletes the dead letter `id`. False if there is none.
+    fn purge(&self, id: DeadLetterId) -> Result<bool> {
+        Ok(self.purge_all(DeadFilter::one(id))?.total()? > 0)
+    }
+
+    /// Replays the dead letters that match now, oldest first.
+    fn replay_all(&self, filter: DeadFilter) -> Result<Batches> {
+        Batches::dead(AnyStore::new(self.clone()), Disposal::Replay, filter)
+    }
+
+    /// Deletes the dead letters that match now, oldest first.
+    fn purge_all(&self, filter: DeadFilter) -> Result<Batches> {
+        Batches::dead(AnyStore::new(self.clone()), Disposal::Purge, filter)
+    }
+}
+
+impl<D: Transactor> Outbox for D {}

@@ -1,0 +1,85 @@
+//! The frozen byte layout under headers, fingerprints and fan-out: big-endian integers, and byte
+//! strings after their length as a `u32`.
+
+use sha2::{Digest, Sha256};
+
+/// Somewhere to write fields: a buffer, or a hash that never needs the whole of them.
+pub(crate) trait Encoder {
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self;
+
+    fn u8(&mut self, value: u8) -> &mut Self {
+        self.raw(&[value])
+    }
+
+    fn u32(&mut self, value: u32) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    fn i64(&mut self, value: i64) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    /// The limits keep every field far below 4 GiB.
+    fn bytes(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
+        self.u32(value.as_ref().len() as u32).raw(value.as_ref())
+    }
+
+    fn optional(&mut self, value: Option<impl AsRef<[u8]>>) -> &mut Self {
+        match value {
+            Some(value) => self.u8(1).bytes(value),
+            None => self.u8(0),
+        }
+    }
+}
+
+impl Encoder for Vec<u8> {
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.extend_from_slice(bytes);
+        self
+    }
+}
+
+impl Encoder for Sha256 {
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.update(bytes);
+        self
+    }
+}
+
+/// Reads what an [`Encoder`] wrote. Every method gives `None` on anything else.
+pub(crate) struct Decoder<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Decoder<'a> {
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (head, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*head)
+    }
+
+    pub(crate) fn u8(&mut self) -> Option<u8> {
+        self.array().map(u8::from_be_bytes)
+    }
+
+    pub(crate) fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_be_bytes)
+    }
+
+    pub(crate) fn i64(&mut self) -> Option<i64> {
+        self.array().map(i64::from_be_bytes)
+    }
+
+    pub(crate) fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.u32()?).ok()?;
+        let (head, rest) = self.0.split_at_checked(length)?;
+        self.0 = rest;
+        Some(head)
+    }
+
+    pub(crate) fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}

@@ -1,0 +1,11 @@
+//! What a job is, before and after it is stored.
+
+pub(crate) mod headers;
+pub(crate) mod id;
+pub(crate) mod kind;
+pub(crate) mod new_job;
+pub(crate) mod stored;
+pub(crate) mod text;
+#[cfg(feature = "serde")]
+pub(crate) mod typed;
+pub(crate) mod unique;

@@ -1,0 +1,56 @@
+//! Jobs as serde types.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, ErrorKind, NewJob};
+
+/// A type that is a job's payload, stored as JSON. A reference to it can be put as it is.
+///
+/// ```
+/// use storage_core::prelude::*;
+/// # let store = storage_memory::MemoryStore::new();
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct SendReceipt {
+///     order: u64,
+/// }
+///
+/// impl TypedJob for SendReceipt {
+///     const NAME: &str = "receipt.send";
+/// }
+///
+/// store.put(&SendReceipt { order: 17 })?;
+/// store.put(SendReceipt { order: 18 }.job().unique_key("receipt-18"))?;
+/// # Ok::<(), storage_core::Error>(())
+/// ```
+pub trait TypedJob: Serialize + DeserializeOwned + Send + 'static {
+    /// The job's name.
+    const NAME: &'static str;
+
+    /// The payload's schema version. When its shape changes, add a type with the next version, and
+    /// keep a handler for the old one until its jobs are gone.
+    const VERSION: u32 = 1;
+
+    /// This value as a job, to give it a key, a delay or other options.
+    ///
+    /// A unique put compares the JSON text, so prefer `BTreeMap` to `HashMap`, whose order varies.
+    fn job(&self) -> NewJob {
+        match serde_json::to_vec(self) {
+            Ok(payload) => NewJob::new((Self::NAME, Self::VERSION), payload),
+            Err(source) => {
+                let message = format!(
+                    "the {} job cannot be written as JSON ({source})",
+                    Self::NAME
+                );
+                NewJob::failed(Error::with_source(ErrorKind::Invalid, message, source))
+            }
+        }
+    }
+}
+
+impl<T: TypedJob> From<&T> for NewJob {
+    fn from(job: &T) -> Self {
+        job.job()
+    }
+}

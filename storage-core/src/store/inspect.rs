@@ -1,0 +1,79 @@
+//! Looking at a store.
+
+use crate::backend::Position;
+use crate::{DeadFilter, DeadLetter, JobFilter, Kind, QueuedJob, Result, Stats, Timestamp};
+
+/// A checked request for the rows of a listing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scan<F> {
+    /// Which rows.
+    pub filter: F,
+    /// Only rows whose position is strictly below this.
+    pub before: Option<Position>,
+    /// The most rows to return: 1 to 1,001.
+    pub limit: usize,
+}
+
+impl<F> Scan<F> {
+    /// Joins the parts.
+    pub fn new(filter: F, before: Option<Position>, limit: usize) -> Self {
+        Self {
+            filter,
+            before,
+            limit,
+        }
+    }
+}
+
+/// Reads, inside a read or a write transaction. Applications use [`InspectExt`](crate::InspectExt).
+///
+/// A row that cannot be read never fails a call; it is shown as well as it can be.
+pub trait Inspect {
+    /// The store's time.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn now(&mut self) -> Result<Timestamp>;
+
+    /// A random number, fixed when the outbox was made, that ties cursors to it.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn outbox_id(&mut self) -> Result<u64>;
+
+    /// Exact counts, from one snapshot and one reading of the clock.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn stats(&mut self) -> Result<Stats>;
+
+    /// The jobs that match, by creation time and id, descending.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>>;
+
+    /// The dead letters that match, by their own time and id, descending.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>>;
+
+    /// The earliest time at which a claim for `kinds` can take a job; it may be in the past.
+    ///
+    /// # Contract
+    ///
+    /// That is the least, over jobs that are neither blocked nor paused, of the lease end if the
+    /// job has a token and of the due time if not.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>>;
+}

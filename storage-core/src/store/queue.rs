@@ -1,0 +1,104 @@
+//! The queue's four steps, and the two of fan-out.
+
+use crate::backend::{CheckedEvent, CheckedJob};
+use crate::{Claim, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement};
+
+/// Puts, claims, extends and settles, inside a write transaction.
+///
+/// Applications put through [`StoreExt`](crate::StoreExt) and leave the rest to a worker.
+///
+/// Every call is atomic. An invalid or conflicting one writes nothing and leaves the transaction
+/// usable. After any other error, the transaction either holds no part of the call or refuses to
+/// commit.
+pub trait Store {
+    /// Stores `jobs` and returns a receipt for each, in order.
+    ///
+    /// # Contract
+    ///
+    /// A job gets a new UUIDv7, the store's time as its creation time, and the last place in put
+    /// order, whatever the clock does. It is blocked while an older job has its ordering key.
+    ///
+    /// A known unique key stores nothing and gives
+    /// [`UniqueKey::repeat_of`](crate::backend::UniqueKey::repeat_of); repeats within `jobs` act in
+    /// sequence. Of two racing puts of a key one creates, and if it rolls back the other does.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if a key is known with other content.
+    /// No job of the batch is stored.
+    fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>>;
+
+    /// Leases due jobs under one fresh token, by priority, then due time, then put order.
+    ///
+    /// # Contract
+    ///
+    /// It takes only the claim's exact kinds, and no job that is blocked, paused, or leased until
+    /// after now. Each job gains an attempt; one whose lease ran out keeps its place in line and
+    /// gains a lapse instead. A row that cannot be read moves to the dead letters. The amortised
+    /// cost does not grow with future, blocked, paused, dead or other-kind jobs. Concurrent claims
+    /// may skip each other's rows.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>>;
+
+    /// Makes each lease last until at least `ttl` from now, and reports on each, in order.
+    ///
+    /// # Contract
+    ///
+    /// It acts only where the job's token matches, and never shortens a lease. A lease that ran out
+    /// is still good if no claim took the job: safety rests on the token, never on a clock.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. A lost lease is a result, not an error.
+    fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>>;
+
+    /// Ends each lease with its [`Verdict`](crate::Verdict), and reports on each, in order.
+    ///
+    /// # Contract
+    ///
+    /// Comparing the token and applying the verdict are one step. Items act in sequence; a lost
+    /// one changes nothing and does not stop the others. A job that is done or dead frees its
+    /// ordering key for the next.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. A lost lease is a result, not an error.
+    fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>>;
+
+    /// This store's fan-out, if it has one.
+    fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+        None
+    }
+}
+
+/// The two steps that fan-out needs of a backend, which opts in through [`Store::fanout`].
+///
+/// An event is an ordinary unique job with pages of targets attached. Pages are opaque.
+pub trait FanoutStore {
+    /// Stores the event's job as [`Store::insert`] does and, if that created it, its pages.
+    ///
+    /// # Contract
+    ///
+    /// Pages last as long as their job: through death and replay, until it is done, cancelled or
+    /// purged.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the event's id is known with other
+    /// content.
+    fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt>;
+
+    /// Removes and returns the first page that is left of the event `job`.
+    ///
+    /// # Contract
+    ///
+    /// Its cost does not grow with the number of pages.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn take_page(&mut self, job: JobId) -> Result<Option<Vec<u8>>>;
+}

@@ -1,0 +1,105 @@
+//! Counts of what a store holds.
+
+use std::collections::BTreeMap;
+
+use crate::{JobState, Kind, Name, Timestamp};
+
+/// How many jobs are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// See [`JobState::Available`].
+    pub available: u64,
+    /// See [`JobState::Scheduled`].
+    pub scheduled: u64,
+    /// See [`JobState::Blocked`].
+    pub blocked: u64,
+    /// See [`JobState::Processing`].
+    pub processing: u64,
+    /// Dead letters.
+    pub dead: u64,
+}
+
+impl Counts {
+    /// The jobs in the queue, which leaves out the dead.
+    pub fn total(&self) -> u64 {
+        self.available + self.scheduled + self.blocked + self.processing
+    }
+
+    fn of(&mut self, state: JobState) -> &mut u64 {
+        match state {
+            JobState::Processing => &mut self.processing,
+            JobState::Blocked => &mut self.blocked,
+            JobState::Scheduled => &mut self.scheduled,
+            JobState::Available => &mut self.available,
+        }
+    }
+}
+
+/// The jobs of one kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KindStats {
+    /// How many are in each state.
+    pub counts: Counts,
+    /// Whether the kind's name is paused.
+    pub paused: bool,
+    /// The earliest due time of an available job. If it is long ago, work is stuck.
+    pub oldest_available: Option<Timestamp>,
+}
+
+/// Exact counts, from one snapshot and one reading of the clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The store's time when it counted.
+    pub observed_at: Timestamp,
+    /// The sums over all kinds.
+    pub counts: Counts,
+    /// Every kind that has a job or a dead letter.
+    pub kinds: BTreeMap<Kind, KindStats>,
+    /// Every paused name, sorted, whether or not it has jobs.
+    pub paused: Vec<Name>,
+}
+
+impl Stats {
+    /// Stats with nothing counted yet, for a backend to add to.
+    pub fn new(observed_at: Timestamp, mut paused: Vec<Name>) -> Self {
+        paused.sort();
+        Self {
+            observed_at,
+            counts: Counts::default(),
+            kinds: BTreeMap::new(),
+            paused,
+        }
+    }
+
+    /// Counts `jobs` more jobs of `kind` in `state`, the earliest of them due at `earliest_due`.
+    pub fn add(&mut self, kind: &Kind, state: JobState, jobs: u64, earliest_due: Timestamp) {
+        if jobs == 0 {
+            return;
+        }
+        *self.counts.of(state) += jobs;
+        let entry = self.entry(kind);
+        *entry.counts.of(state) += jobs;
+        if state == JobState::Available {
+            let oldest = entry.oldest_available.get_or_insert(earliest_due);
+            *oldest = earliest_due.min(*oldest);
+        }
+    }
+
+    /// Counts `letters` more dead letters of `kind`.
+    pub fn add_dead(&mut self, kind: &Kind, letters: u64) {
+        if letters > 0 {
+            self.counts.dead += letters;
+            self.entry(kind).counts.dead += letters;
+        }
+    }
+
+    fn entry(&mut self, kind: &Kind) -> &mut KindStats {
+        self.kinds.entry(kind.clone()).or_insert_with(|| KindStats {
+            paused: self.paused.binary_search(kind.name()).is_ok(),
+            ..KindStats::default()
+        })
+    }
+}

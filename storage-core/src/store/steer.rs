@@ -1,0 +1,94 @@
+//! An operator's changes to the queue.
+
+use crate::backend::KeySpace;
+use crate::{JobId, Name, Result, Timestamp};
+
+/// What a cancel did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub enum Cancelled {
+    /// The job is gone.
+    Removed,
+    /// The job is under a live lease, and was left alone.
+    Running,
+    /// The queue has no such job.
+    NotFound,
+}
+
+/// What a run-now did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub enum RanNow {
+    /// The job is due. It still waits for older jobs of its ordering key.
+    Due,
+    /// The job is under a live lease, and was left alone.
+    Running,
+    /// The queue has no such job.
+    NotFound,
+}
+
+/// One bounded batch of unique keys to forget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeySweep {
+    /// Whose keys.
+    pub space: KeySpace,
+    /// Only keys first put at or after this time, where the last batch ended.
+    pub from: Timestamp,
+    /// Only keys first put at or before this time.
+    pub through: Timestamp,
+    /// The most to forget: 1 to 1,000.
+    pub limit: usize,
+}
+
+impl KeySweep {
+    /// The first batch.
+    pub fn new(space: KeySpace, through: Timestamp, limit: usize) -> Self {
+        Self {
+            space,
+            from: Timestamp::MIN,
+            through,
+            limit,
+        }
+    }
+}
+
+/// Cancels, hurries, pauses and prunes, inside a write transaction.
+pub trait Steer {
+    /// Removes the job `id`, which frees its ordering key but not its unique key. A job whose lease
+    /// ends after now is removed only with `force`; its holder then finds the lease lost.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled>;
+
+    /// Moves the due time of the job `id` back to now if it is later, unless its lease ends after
+    /// now. It never jumps an ordering key.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn run_now(&mut self, id: JobId) -> Result<RanNow>;
+
+    /// Stops or resumes claims of every version of `name`, for all workers, and returns whether
+    /// that changed anything. Leased jobs can still be extended and settled.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool>;
+
+    /// Forgets the batch's oldest keys, and returns the times of their first puts, ascending.
+    ///
+    /// # Contract
+    ///
+    /// A key stays while its job is in the queue or the dead letters.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>>;
+}
