@@ -1,0 +1,60 @@
+//! Into the dead letters, and out again.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use storage_core::backend::{Position, Sweep};
+use storage_core::{
+    DeadLetter, DeadLetterId, DeadLetterStore, ErrorText, JobId, Result, Timestamp,
+};
+
+use crate::MemoryTx;
+use crate::state::State;
+
+impl DeadLetterStore for MemoryTx {
+    fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        let (state, now) = self.open();
+        Ok(state.sweep(sweep, |state, letter| {
+            let mut job = letter.job.clone();
+            job.due = now;
+            state.enqueue(job);
+        }))
+    }
+
+    fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        Ok(self.0.state.sweep(sweep, |state, letter| {
+            drop(state.pages.remove(&letter.job.id))
+        }))
+    }
+}
+
+impl State {
+    pub(crate) fn bury(&mut self, job: JobId, reason: &ErrorText, now: Timestamp) -> Result<()> {
+        let id = DeadLetterId::from_u128(self.new_ids(now, 1)?[0]);
+        if let Some(entry) = self.dequeue(job) {
+            let letter = DeadLetter::new(id, now, reason.clone(), entry.job());
+            self.dead.insert(Position::from(&letter), Arc::new(letter));
+            self.dead_jobs.insert(job);
+        }
+        Ok(())
+    }
+
+    /// Removes the batch's dead letters, oldest first, and hands each to `dispose`.
+    fn sweep(&mut self, sweep: &Sweep, dispose: impl Fn(&mut Self, &DeadLetter)) -> Vec<Position> {
+        let dead = self.dead.clone();
+        dead.range((
+            sweep.after.map_or(Bound::Unbounded, Bound::Excluded),
+            Bound::Unbounded,
+        ))
+        .take_while(|(position, _)| **position <= sweep.through)
+        .filter(|(_, letter)| sweep.filter.matches(letter))
+        .take(sweep.limit)
+        .map(|(position, letter)| {
+            self.dead.remove(position);
+            self.dead_jobs.remove(&letter.job.id);
+            dispose(self, letter);
+            *position
+        })
+        .collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Stats, listings and the next due time.
+
+use std::ops::Bound;
+
+use storage_core::backend::{IdParts, KeySpace, Position, Scan};
+use storage_core::{
+    DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Kind, Priority, QueuedJob, Result, Stats,
+    Timestamp,
+};
+
+use crate::{MemoryReadTx, MemoryTx};
+
+impl Inspect for MemoryReadTx {
+    fn now(&mut self) -> Result<Timestamp> {
+        Ok(self.time())
+    }
+
+    fn outbox_id(&mut self) -> Result<u64> {
+        Ok(self.id())
+    }
+
+    fn stats(&mut self) -> Result<Stats> {
+        let now = self.time();
+        let mut stats = Stats::new(now, self.state.paused.iter().cloned().collect());
+        for entry in self.state.jobs.values() {
+            stats.add(&entry.content.kind, entry.state(now), 1, entry.due);
+        }
+        for letter in self.state.dead.values() {
+            stats.add_dead(&letter.job.kind, 1);
+        }
+        Ok(stats)
+    }
+
+    fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
+        let (now, filter) = (self.time(), &scan.filter);
+        let by_key = filter
+            .unique_key
+            .as_ref()
+            .map(|key| self.state.keys.get(&(KeySpace::Job, key.clone())));
+        let range = match (by_key, filter.id, scan.before) {
+            (Some(None), ..) => return Ok(Vec::new()),
+            (Some(Some(&(id, _))), ..) | (None, Some(id), _) => id..=id,
+            (None, None, before) => {
+                let head = IdParts::last_head(before.map_or(Timestamp::MAX, |before| before.time));
+                JobId::from_u128(0)
+                    ..=JobId::from_u128(
+                        IdParts {
+                            head,
+                            nonce: i64::MAX,
+                        }
+                        .join(),
+                    )
+            }
+        };
+        let newest_first = self.state.jobs.range(range).rev().map(|(_, entry)| entry);
+        Ok(newest_first
+            .filter(|entry| {
+                scan.before
+                    .is_none_or(|before| Position::from(&*entry.content) < before)
+            })
+            .filter(|entry| filter.matches(&entry.content, entry.state(now)))
+            .take(scan.limit)
+            .map(|entry| QueuedJob::new(entry.job(), entry.state(now), entry.lease_end()))
+            .collect())
+    }
+
+    fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>> {
+        let range = (
+            Bound::Unbounded,
+            scan.before.map_or(Bound::Unbounded, Bound::Excluded),
+        );
+        let newest_first = self
+            .state
+            .dead
+            .range(range)
+            .rev()
+            .map(|(_, letter)| &**letter);
+        Ok(newest_first
+            .filter(|letter| scan.filter.matches(letter))
+            .take(scan.limit)
+            .cloned()
+            .collect())
+    }
+
+    fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
+        let lanes = || Priority::ALL.into_iter().map(Some).chain([None]);
+        let first = |(kind, lane)| self.state.lane(kind, lane).next().map(|place| place.at);
+        Ok(kinds
+            .iter()
+            .flat_map(|kind| lanes().map(move |lane| (kind, lane)))
+            .filter_map(first)
+            .min())
+    }
+}
+
+impl Inspect for MemoryTx {
+    fn now(&mut self) -> Result<Timestamp> {
+        self.0.now()
+    }
+
+    fn outbox_id(&mut self) -> Result<u64> {
+        self.0.outbox_id()
+    }
+
+    fn stats(&mut self) -> Result<Stats> {
+        self.0.stats()
+    }
+
+    fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
+        self.0.scan_jobs(scan)
+    }
+
+    fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>> {
+        self.0.scan_dead(scan)
+    }
+
+    fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
+        self.0.next_due(kinds)
+    }
+}
