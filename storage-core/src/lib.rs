@@ -14,6 +14,7 @@ pub mod limits;
 mod store;
 mod sync;
 mod time;
+pub mod worker;
 
 #[cfg(feature = "tokio")]
 pub use api::asynchronous::AsyncOutbox;

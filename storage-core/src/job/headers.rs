@@ -95,7 +95,7 @@ static PUT_HOOK: OnceLock<PutHook> = OnceLock::new();
 /// it can add a `traceparent`. Headers that the caller set win.
 ///
 /// Like a tracing subscriber it is set once, for the whole process. Its counterpart in the worker
-/// is `WorkerBuilder::on_span`.
+/// is [`on_span`](crate::worker::WorkerBuilder::on_span).
 ///
 /// # Errors
 ///

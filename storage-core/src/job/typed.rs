@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::worker::Route;
 use crate::{Error, ErrorKind, NewJob};
 
 /// A type that is a job's payload, stored as JSON. A reference to it can be put as it is.
@@ -31,6 +32,11 @@ pub trait TypedJob: Serialize + DeserializeOwned + Send + 'static {
     /// The payload's schema version. When its shape changes, add a type with the next version, and
     /// keep a handler for the old one until its jobs are gone.
     const VERSION: u32 = 1;
+
+    /// The route on which a worker's handler takes this type.
+    fn route() -> Route<Self> {
+        Route::typed()
+    }
 
     /// This value as a job, to give it a key, a delay or other options.
     ///

@@ -1,0 +1,363 @@
+//! Describing a worker.
+
+use std::time::Duration;
+
+use super::chores::Chores;
+use super::engine::Engine;
+use super::handler::Runner;
+use super::handler::route::{Decode, Overrides};
+use super::plan::{Lane, Plan, Policy, SpanHook};
+use super::{
+    Backoff, BatchLimits, BatchResult, Context, HandlerResult, IntoRoute, Observer, Schedule,
+    Until, Worker,
+};
+use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, limits};
+
+struct Registration {
+    kind: Result<Kind>,
+    overrides: Overrides,
+    batch: Option<BatchLimits>,
+    runner: Runner,
+}
+
+/// Handlers and settings for a [`Worker`]. [`build`](Self::build) checks them.
+#[must_use]
+pub struct WorkerBuilder<D> {
+    store: D,
+    handlers: Vec<Registration>,
+    policy: Policy,
+    concurrency: usize,
+    batch: usize,
+    lease: Duration,
+    poll: Duration,
+    grace: Duration,
+    max_lapses: u32,
+    drain_timeout: Duration,
+    until: Until,
+    chores: Chores,
+    observers: Vec<Box<dyn Observer>>,
+    span_hook: Option<SpanHook>,
+}
+
+/// Handlers. Each takes one exact kind, and other kinds and versions are left in the queue.
+impl<D: Transactor> WorkerBuilder<D> {
+    fn register<R: IntoRoute>(
+        mut self,
+        route: R,
+        batch: Option<BatchLimits>,
+        runner: impl FnOnce(Decode<R::Input>) -> Runner,
+    ) -> Self {
+        let route = route.into_route();
+        let runner = runner(route.decode);
+        self.handlers.push(Registration {
+            kind: route.kind,
+            overrides: route.overrides,
+            batch,
+            runner,
+        });
+        self
+    }
+
+    /// Runs `handler` on one of the worker's threads, for each job of `route`. A panic is an error.
+    pub fn handle<R: IntoRoute>(
+        self,
+        route: R,
+        handler: impl Fn(R::Input, Context) -> HandlerResult + Send + Sync + 'static,
+    ) -> Self {
+        self.register(route, None, |decode| Runner::single(decode, handler))
+    }
+
+    /// Runs `handler` in a write transaction that also finishes the job, so what it writes there
+    /// happens exactly once. On a failure, a timeout or a lost lease nothing is committed.
+    ///
+    /// On SQLite it holds the write lock, so it should do no slow work.
+    pub fn handle_in_transaction<R: IntoRoute>(
+        self,
+        route: R,
+        handler: impl Fn(R::Input, Context, &mut D::Tx) -> HandlerResult + Send + Sync + 'static,
+    ) -> Self {
+        let store = self.store.clone();
+        self.register(route, None, |decode| {
+            Runner::transactional(store, decode, handler)
+        })
+    }
+
+    /// Runs `handler` on several jobs at a time. One call takes one slot, and has one timeout.
+    pub fn handle_batch<R: IntoRoute>(
+        self,
+        route: R,
+        limits: BatchLimits,
+        handler: impl Fn(Vec<(R::Input, Context)>) -> BatchResult + Send + Sync + 'static,
+    ) -> Self {
+        self.register(route, Some(limits), |decode| Runner::batch(decode, handler))
+    }
+
+    /// Runs `handler` as a task on the application's tokio runtime, which needs its timer. The task
+    /// is dropped at its timeout, when its lease is lost, and at a forced stop.
+    #[cfg(feature = "tokio")]
+    pub fn handle_async<R: IntoRoute, F>(
+        self,
+        route: R,
+        handler: impl Fn(R::Input, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = HandlerResult> + Send + 'static,
+    {
+        self.register(route, None, |decode| Runner::single_async(decode, handler))
+    }
+
+    /// [`handle_batch`](Self::handle_batch), as a task like that of
+    /// [`handle_async`](Self::handle_async).
+    #[cfg(feature = "tokio")]
+    pub fn handle_batch_async<R: IntoRoute, F>(
+        self,
+        route: R,
+        limits: BatchLimits,
+        handler: impl Fn(Vec<(R::Input, Context)>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = BatchResult> + Send + 'static,
+    {
+        self.register(route, Some(limits), |decode| {
+            Runner::batch_async(decode, handler)
+        })
+    }
+}
+
+/// Settings.
+impl<D: Transactor> WorkerBuilder<D> {
+    pub(super) fn new(store: D) -> Self {
+        let half_minute = Duration::from_secs(30);
+        Self {
+            store,
+            handlers: Vec::new(),
+            policy: Policy {
+                timeout: half_minute,
+                max_attempts: 30,
+                backoff: Backoff::default(),
+            },
+            concurrency: 1,
+            batch: 1,
+            lease: Duration::from_secs(300),
+            poll: Duration::from_secs(1),
+            grace: half_minute,
+            max_lapses: 5,
+            drain_timeout: half_minute,
+            until: Until::Drained,
+            chores: Chores::default(),
+            observers: Vec::new(),
+            span_hook: None,
+        }
+    }
+
+    /// How many handler calls run at once. Default 1.
+    pub fn concurrency(mut self, calls: usize) -> Self {
+        self.concurrency = calls;
+        self
+    }
+
+    /// How many jobs to reserve at a time, up to 1,000; 0 means 1, the default. A larger batch
+    /// saves transactions and keeps jobs from other workers. It never raises concurrency, and a
+    /// claim always fills the free slots.
+    pub fn batch(mut self, jobs: usize) -> Self {
+        self.batch = jobs.max(1);
+        self
+    }
+
+    /// How long a crashed worker's jobs stay hidden. A live one extends its leases each third of
+    /// this. Default 5 minutes; at least 10 ms.
+    pub fn lease(mut self, length: Duration) -> Self {
+        self.lease = length;
+        self
+    }
+
+    /// How often an idle worker looks for work in case a wake-up was missed. Default 1 s.
+    pub fn poll(mut self, interval: Duration) -> Self {
+        self.poll = interval;
+        self
+    }
+
+    /// How long a handler may run before its attempt has failed. Default 30 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.policy.timeout = timeout;
+        self
+    }
+
+    /// How long a timed-out handler that has not returned keeps its slot and its lease. After that
+    /// the failure is saved, and the job may run again beside it. Default 30 s.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// How many failed attempts make a dead letter. Default 30.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.policy.max_attempts = attempts;
+        self
+    }
+
+    /// The delay between attempts.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.policy.backoff = backoff;
+        self
+    }
+
+    /// How many lapsed leases in a row make a dead letter of a job, unrun. From its second lapse a
+    /// job runs alone, so that one which kills its process takes no other with it. Default 5.
+    pub fn max_lapses(mut self, lapses: u32) -> Self {
+        self.max_lapses = lapses;
+        self
+    }
+
+    /// How long [`Control::drain`](super::Control::drain) waits for running jobs. Default 30 s.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.drain_timeout = timeout;
+        self
+    }
+
+    /// When the run ends by itself.
+    pub fn until(mut self, until: Until) -> Self {
+        self.until = until;
+        self
+    }
+
+    /// Also turns published [`Event`](crate::Event)s into their delivery jobs. At least one worker
+    /// must; any number may.
+    pub fn dispatch_fanout(mut self) -> Self {
+        self.chores.dispatch = true;
+        self
+    }
+
+    /// Also puts the jobs of `schedule`.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.chores.schedules.push(schedule);
+        self
+    }
+
+    /// Also prunes unique keys and event ids once they are `age` old and their jobs are gone.
+    pub fn retain_keys(mut self, age: Duration) -> Self {
+        self.chores.retain_keys = Some(age);
+        self
+    }
+
+    /// Also purges dead letters, of every kind, once they are `age` old.
+    pub fn retain_dead_letters(mut self, age: Duration) -> Self {
+        self.chores.retain_dead = Some(age);
+        self
+    }
+
+    /// Adds an observer.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Calls `hook` with each attempt's span before it is entered: the place to give it the parent
+    /// in the job's `traceparent` header. See [`set_put_hook`](crate::set_put_hook).
+    pub fn on_span(mut self, hook: impl Fn(&Job, &tracing::Span) + Send + Sync + 'static) -> Self {
+        self.span_hook = Some(Box::new(hook));
+        self
+    }
+
+    /// Checks everything, and makes the worker.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) for a setting out of range, two handlers
+    /// of one kind, or a worker with nothing to do.
+    pub fn build(self) -> Result<Worker> {
+        require(self.concurrency > 0, "the concurrency is 0; give 1 or more")?;
+        require(self.max_lapses > 0, "the most lapses is 0; give 1 or more")?;
+        require(
+            !self.poll.is_zero(),
+            "the poll interval is 0; give a longer one",
+        )?;
+        let too_short = format!(
+            "a lease of {:?} is too short to extend; give 10ms or more",
+            self.lease
+        );
+        require(self.lease >= Duration::from_millis(10), &too_short)?;
+        limits::at_most("the batch", self.batch, limits::CLAIM_JOBS, "jobs")?;
+        let has_work = !self.handlers.is_empty() || self.chores.any();
+        require(has_work, "the worker has nothing to do; give it a handler")?;
+        self.chores.check()?;
+
+        let lanes = self
+            .handlers
+            .into_iter()
+            .map(|handler| handler.into_lane(self.policy));
+        let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
+        lanes.sort_by(|a, b| a.kind.cmp(&b.kind));
+        if let Some(twice) = lanes.windows(2).find(|pair| pair[0].kind == pair[1].kind) {
+            return Err(Error::invalid(format!(
+                "{} has two handlers; keep one",
+                twice[0].kind
+            )));
+        }
+        let plan = Plan {
+            lanes,
+            concurrency: self.concurrency,
+            batch: self.batch,
+            lease: LeaseTtl::new(self.lease)?,
+            poll: self.poll,
+            grace: self.grace,
+            max_lapses: self.max_lapses,
+            drain_timeout: self.drain_timeout,
+            until: self.until,
+            has_chores: self.chores.any(),
+            observers: self.observers,
+            span_hook: self.span_hook,
+        };
+        Ok(Worker(Engine::new(
+            AnyStore::new(self.store),
+            plan,
+            self.chores,
+        )))
+    }
+}
+
+impl Registration {
+    fn into_lane(self, defaults: Policy) -> Result<Lane> {
+        let (kind, own) = (self.kind?, self.overrides);
+        let policy = Policy {
+            timeout: own.timeout.unwrap_or(defaults.timeout),
+            max_attempts: own.max_attempts.unwrap_or(defaults.max_attempts),
+            backoff: own.backoff.unwrap_or(defaults.backoff),
+        };
+        let concurrency = own.concurrency.unwrap_or(usize::MAX);
+        let batch_jobs = self.batch.map_or(1, |limits| limits.jobs);
+        for (setting, is_zero) in [
+            ("timeout", policy.timeout.is_zero()),
+            ("most attempts", policy.max_attempts == 0),
+            ("concurrency", concurrency == 0),
+            ("batch size", batch_jobs == 0),
+        ] {
+            require(
+                !is_zero,
+                &format!("the {setting} for {kind} is 0; give more"),
+            )?;
+        }
+        limits::at_most("a handler's batch", batch_jobs, limits::CLAIM_JOBS, "jobs")?;
+        Ok(Lane {
+            kind,
+            runner: self.runner,
+            policy,
+            concurrency,
+            batch: self.batch,
+        })
+    }
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::invalid(otherwise))
+    }
+}
+
+impl<D> std::fmt::Debug for WorkerBuilder<D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WorkerBuilder").finish_non_exhaustive()
+    }
+}

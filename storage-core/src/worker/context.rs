@@ -1,0 +1,134 @@
+//! What a handler knows about its attempt.
+
+use std::sync::{Arc, Condvar, Mutex};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use crate::sync::{after, lock, wait_until};
+use crate::{Headers, Job, JobId, Lease, Token};
+
+/// Why a handler should stop. Whatever it returns afterwards, the job is not done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cancellation {
+    /// Its deadline passed, so the attempt has failed.
+    TimedOut,
+    /// Another claim took the job, or it was cancelled.
+    LeaseLost,
+    /// The worker stopped without waiting for it.
+    Stopped,
+}
+
+/// One attempt at one job. Clones are cheap.
+///
+/// A blocking handler cannot be stopped from outside, so a long one should look at
+/// [`cancellation`](Self::cancellation) now and then. An async handler is dropped instead.
+#[derive(Clone, Debug)]
+pub struct Context(Arc<Attempt>);
+
+#[derive(Debug)]
+struct Attempt {
+    job: Job,
+    token: Token,
+    deadline: Instant,
+    signal: Mutex<Signal>,
+    signalled: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Signal {
+    cancelled: Option<Cancellation>,
+    /// The handler has returned, so the fence will tell whether its lease was lost.
+    concluded: bool,
+    task: Option<Waker>,
+}
+
+impl Context {
+    pub(super) fn new(job: Job, token: Token, deadline: Instant) -> Self {
+        Self(Arc::new(Attempt {
+            job,
+            token,
+            deadline,
+            signal: Mutex::default(),
+            signalled: Condvar::new(),
+        }))
+    }
+
+    /// The job.
+    pub fn job(&self) -> &Job {
+        &self.0.job
+    }
+
+    /// The job's id, which is the same on every attempt: a key for idempotent effects.
+    pub fn id(&self) -> JobId {
+        self.0.job.id
+    }
+
+    /// Which attempt this is, from 1. A run after a crash repeats the number.
+    pub fn attempt(&self) -> u32 {
+        self.0.job.attempts.max(1)
+    }
+
+    /// The job's headers.
+    pub fn headers(&self) -> &Headers {
+        &self.0.job.headers
+    }
+
+    /// When the attempt times out.
+    pub fn deadline(&self) -> Instant {
+        self.0.deadline
+    }
+
+    /// Why the handler should stop, if it should.
+    pub fn cancellation(&self) -> Option<Cancellation> {
+        self.reason(&lock(&self.0.signal))
+    }
+
+    /// Sleeps for `duration`, or until the handler should stop, and then says why it should.
+    pub fn wait_for_cancellation(&self, duration: Duration) -> Option<Cancellation> {
+        let until = after(Instant::now(), duration).min(self.0.deadline);
+        let mut signal = lock(&self.0.signal);
+        while signal.cancelled.is_none() && Instant::now() < until {
+            signal = wait_until(&self.0.signalled, signal, Some(until));
+        }
+        self.reason(&signal)
+    }
+
+    fn reason(&self, signal: &Signal) -> Option<Cancellation> {
+        let timed_out = || (Instant::now() >= self.0.deadline).then_some(Cancellation::TimedOut);
+        signal.cancelled.or_else(timed_out)
+    }
+
+    pub(super) fn lease(&self) -> Lease {
+        Lease::new(self.id(), self.0.token)
+    }
+
+    /// Tells the handler to stop. False if it was told already, or has returned.
+    pub(super) fn cancel(&self, reason: Cancellation) -> bool {
+        let mut signal = lock(&self.0.signal);
+        if signal.concluded || signal.cancelled.is_some() {
+            return false;
+        }
+        signal.cancelled = Some(reason);
+        let task = signal.task.take();
+        drop(signal);
+        self.0.signalled.notify_all();
+        task.into_iter().for_each(Waker::wake);
+        true
+    }
+
+    /// Notes that the handler has returned, and says whether that was too late.
+    pub(super) fn conclude(&self) -> Option<Cancellation> {
+        let mut signal = lock(&self.0.signal);
+        signal.concluded = true;
+        self.reason(&signal)
+    }
+
+    /// Whether the attempt was cancelled; if not, `task` is woken when it is.
+    #[cfg(feature = "tokio")]
+    pub(super) fn poll_cancelled(&self, task: &Waker) -> bool {
+        let mut signal = lock(&self.0.signal);
+        signal.task = Some(task.clone());
+        signal.cancelled.is_some()
+    }
+}

@@ -1,0 +1,157 @@
+//! Which jobs a handler takes, in what form, and under what policy.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use crate::fanout::codec::delivery_kind;
+use crate::worker::{Backoff, Context};
+use crate::{BoxError, Delivery, IntoKind, Kind, Result};
+
+/// A job's raw bytes.
+#[derive(Clone, Debug)]
+pub struct Payload(Context);
+
+impl Deref for Payload {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0.job().payload
+    }
+}
+
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+/// When a batch handler is called: as soon as any of these is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchLimits {
+    /// The most jobs in a call, 1 to 1,000. The handler reserves this many itself.
+    pub jobs: usize,
+    /// The most payload bytes in a call, unless one job alone has more.
+    pub bytes: usize,
+    /// How long the first job waits for others.
+    pub wait: Duration,
+}
+
+impl BatchLimits {
+    /// Joins the parts.
+    pub fn new(jobs: usize, bytes: usize, wait: Duration) -> Self {
+        Self { jobs, bytes, wait }
+    }
+}
+
+impl Default for BatchLimits {
+    /// 100 jobs, 4 MiB or 25 ms.
+    fn default() -> Self {
+        Self::new(100, 4 << 20, Duration::from_millis(25))
+    }
+}
+
+pub(in crate::worker) type Decode<I> = fn(&Context) -> Result<I, BoxError>;
+
+/// What a route sets for its own kind; the rest comes from the worker.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::worker) struct Overrides {
+    pub(in crate::worker) timeout: Option<Duration>,
+    pub(in crate::worker) max_attempts: Option<u32>,
+    pub(in crate::worker) backoff: Option<Backoff>,
+    pub(in crate::worker) concurrency: Option<usize>,
+}
+
+/// One exact kind of job, handed to its handler as an `I`. A job that does not decode into one
+/// becomes a dead letter without running.
+#[derive(Debug)]
+#[must_use]
+pub struct Route<I> {
+    pub(in crate::worker) kind: Result<Kind>,
+    pub(in crate::worker) decode: Decode<I>,
+    pub(in crate::worker) overrides: Overrides,
+}
+
+impl Route<Payload> {
+    /// Jobs of `kind`, as raw bytes. A bare name or `(name, version)` means the same.
+    pub fn raw(kind: impl IntoKind) -> Self {
+        Self::new(kind.into_kind(), |context| Ok(Payload(context.clone())))
+    }
+}
+
+impl Route<Delivery> {
+    /// Deliveries to targets of `target_kind`, of events with this topic and schema version.
+    pub fn deliveries(target_kind: &str, topic: &str, version: u32) -> Self {
+        let kind = delivery_kind(target_kind, topic, version);
+        Self::new(kind, |context| Ok(Delivery::from_job(context.job())?))
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<I: crate::TypedJob> Route<I> {
+    pub(crate) fn typed() -> Self {
+        let kind = Kind::new(I::NAME, I::VERSION);
+        Self::new(kind, |context| {
+            Ok(serde_json::from_slice(&context.job().payload)?)
+        })
+    }
+}
+
+impl<I> Route<I> {
+    fn new(kind: Result<Kind>, decode: Decode<I>) -> Self {
+        Self {
+            kind: kind.and_then(Kind::unreserved),
+            decode,
+            overrides: Overrides::default(),
+        }
+    }
+
+    /// Replaces the worker's [`timeout`](crate::worker::WorkerBuilder::timeout) for this kind.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.overrides.timeout = Some(timeout);
+        self
+    }
+
+    /// Replaces the worker's [`max_attempts`](crate::worker::WorkerBuilder::max_attempts).
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.overrides.max_attempts = Some(attempts);
+        self
+    }
+
+    /// Replaces the worker's [`backoff`](crate::worker::WorkerBuilder::backoff).
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.overrides.backoff = Some(backoff);
+        self
+    }
+
+    /// Lets this kind take at most `calls` of the worker's slots.
+    pub fn concurrency(mut self, calls: usize) -> Self {
+        self.overrides.concurrency = Some(calls);
+        self
+    }
+}
+
+/// A [`Route`], or a kind that stands for [`Route::raw`].
+pub trait IntoRoute {
+    /// What the handler is given.
+    type Input: Send + 'static;
+
+    /// The route.
+    fn into_route(self) -> Route<Self::Input>;
+}
+
+impl<I: Send + 'static> IntoRoute for Route<I> {
+    type Input = I;
+
+    fn into_route(self) -> Self {
+        self
+    }
+}
+
+impl<K: IntoKind> IntoRoute for K {
+    type Input = Payload;
+
+    fn into_route(self) -> Route<Payload> {
+        Route::raw(self)
+    }
+}
