@@ -1,1 +1,3 @@
 //! The outbox on SQLite.
+
+pub mod database;

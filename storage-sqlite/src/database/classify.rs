@@ -1,0 +1,69 @@
+//! From Diesel's errors to ours, by SQLite's result code.
+
+use diesel::SqliteConnection;
+use diesel::result::Error as DieselError;
+use libsqlite3_sys as ffi;
+use storage_core::{Error, ErrorKind};
+
+use super::connection::raw;
+
+const KINDS: [(i32, ErrorKind); 11] = [
+    (ffi::SQLITE_BUSY, ErrorKind::Busy),
+    (ffi::SQLITE_LOCKED, ErrorKind::Busy),
+    (ffi::SQLITE_PROTOCOL, ErrorKind::Busy),
+    (ffi::SQLITE_FULL, ErrorKind::Full),
+    (ffi::SQLITE_IOERR, ErrorKind::Unavailable),
+    (ffi::SQLITE_CANTOPEN, ErrorKind::Unavailable),
+    (ffi::SQLITE_CORRUPT, ErrorKind::Corrupt),
+    (ffi::SQLITE_NOTADB, ErrorKind::Corrupt),
+    (ffi::SQLITE_READONLY, ErrorKind::ReadOnly),
+    (ffi::SQLITE_PERM, ErrorKind::ReadOnly),
+    (ffi::SQLITE_TOOBIG, ErrorKind::Invalid),
+];
+
+/// Gives a failed statement its [`ErrorKind`], and keeps `error` as the source.
+///
+/// `conn` is the connection that it ran on, from a [`Database`](super::Database) or not.
+pub fn classify(conn: &mut SqliteConnection, error: DieselError) -> Error {
+    let code = result_code(conn, &error).map(primary);
+    if code == Some(ffi::SQLITE_BUSY) && raw::holds_only_a_snapshot(conn) {
+        let message = "this transaction read before it wrote, and another writer came first; \
+                       roll it back, and run it again with BEGIN IMMEDIATE \
+                       (Diesel's `immediate_transaction`)";
+        return Error::with_source(ErrorKind::Busy, message, error);
+    }
+    let known = KINDS.iter().find(|(known, _)| Some(*known) == code);
+    Error::classified(known.map_or(ErrorKind::Other, |(_, kind)| *kind), error)
+}
+
+/// SQLite's [result code](https://sqlite.org/rescode.html) for `error`, which Diesel drops.
+///
+/// For the latest failure on a connection of a [`Database`](super::Database), it is the extended
+/// code. Otherwise only the primary codes that [`classify`] needs are known, by their text.
+pub fn result_code(conn: &mut SqliteConnection, error: &DieselError) -> Option<i32> {
+    let recorded = raw::last_failure(conn);
+    match error {
+        DieselError::TransactionRolledBackByDatabase => recorded.map(|failure| failure.code),
+        DieselError::DatabaseError(_, details) => recorded
+            .filter(|failure| failure.message == details.message())
+            .map(|failure| failure.code)
+            .or_else(|| {
+                // By prefix, because SQLite may add a table's name.
+                let mut codes = KINDS.iter().map(|(code, _)| *code);
+                codes.find(|code| details.message().starts_with(&*raw::describe(*code)))
+            }),
+        _ => None,
+    }
+}
+
+fn primary(code: i32) -> i32 {
+    code & 0xff
+}
+
+/// Runs statements on `conn`, and classifies their failure.
+pub(super) fn classified<T>(
+    conn: &mut SqliteConnection,
+    run: impl FnOnce(&mut SqliteConnection) -> diesel::QueryResult<T>,
+) -> Result<T, Error> {
+    run(conn).map_err(|error| classify(conn, error))
+}

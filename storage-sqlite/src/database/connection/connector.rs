@@ -1,0 +1,208 @@
+//! Opens connections, and gives each the same setup.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use diesel::connection::SimpleConnection;
+use diesel::{Connection, ConnectionError, SqliteConnection};
+use storage_core::{Error, ErrorKind, Result};
+
+use super::checkpoint::Checkpointer;
+use super::statements::{integer, texts};
+use super::{Link, raw};
+use crate::database::classify::classified;
+use crate::database::pragma::Pragma;
+use crate::database::settings::Settings;
+use crate::database::wait::Wait;
+use crate::database::{JournalMode, Location, Synchronous};
+
+/// Defaults that users may override. None weakens durability: a checkpoint every 16 MB and not 4
+/// means fewer syncs, and the size limit sits just above that, so that the log is cut back after a
+/// long reader and not in every round.
+const TUNING: &str = "PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 20971520;
+    PRAGMA cache_size = -16384;";
+
+#[derive(Debug)]
+pub(in crate::database) struct Connector {
+    pub(in crate::database) location: Location,
+    pub(in crate::database) settings: Settings,
+    pragmas: Vec<Pragma>,
+}
+
+impl Connector {
+    pub(in crate::database) fn new(location: &Location, settings: Settings) -> Result<Self> {
+        let mut pragmas = location.pragmas().to_vec();
+        for (name, value) in &settings.pragmas {
+            let pragma = Pragma::new(name, value);
+            pragmas.push(pragma.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?);
+        }
+        refuse_unknown(&pragmas)?;
+        warn_of_wal_reset_bug(raw::library_version());
+        Ok(Self {
+            location: location.pin()?,
+            settings,
+            pragmas,
+        })
+    }
+
+    /// Opens the handle's first connection, the only one that may create the file. Also tells
+    /// whether the file is in WAL mode.
+    pub(in crate::database) fn first(
+        &self,
+        wait: &mut Wait<'_>,
+        mut check: impl FnMut(&mut SqliteConnection) -> Result<()>,
+    ) -> Result<(Link, bool)> {
+        let mut link = self.establish(self.settings.create)?;
+        link.retry(wait, |conn| integer(conn, "PRAGMA schema_version"))
+            .map_err(|error| match error.kind() {
+                ErrorKind::TimedOut => error,
+                kind => self.cannot_open(kind, error),
+            })?;
+        wait.retry(|timeout| link.within(timeout, &mut check))?;
+        for pragma in self.pragmas.iter().filter(|it| it.shapes_the_file()) {
+            link.retry(wait, |conn| conn.batch_execute(&pragma.sql()))?;
+        }
+        let is_wal = self.configure(&mut link, wait)?;
+        Ok((link, is_wal))
+    }
+
+    /// Opens a connection that is ready for use.
+    pub(super) fn open(&self, wait: &mut Wait<'_>) -> Result<Link> {
+        let mut link = self.establish(false)?;
+        self.configure(&mut link, wait)?;
+        Ok(link)
+    }
+
+    /// Opens a connection with no setup, which never waits for a lock.
+    pub(in crate::database) fn bare(&self) -> Result<SqliteConnection> {
+        let mut conn = self.establish(false)?.conn;
+        conn.set_busy_timeout(Duration::ZERO);
+        Ok(conn)
+    }
+
+    pub(super) fn establish(&self, create: bool) -> Result<Link> {
+        let mut conn = SqliteConnection::establish(&self.location.uri(create))
+            .map_err(|error| self.explain(error, create))?;
+        if raw::is_read_only(&mut conn) {
+            let cause = "it is read-only; open it with write access";
+            return Err(self.cannot_open(ErrorKind::ReadOnly, cause));
+        }
+        raw::record_failures(&mut conn);
+        Ok(Link::new(conn, self.settings.busy_timeout))
+    }
+
+    /// Tells whether the file is in WAL mode.
+    pub(super) fn configure(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<bool> {
+        let is_wal = self.set_journal_mode(link, wait)?;
+        let synchronous = match self.settings.synchronous() {
+            Synchronous::Normal => "NORMAL",
+            Synchronous::Full => "FULL",
+        };
+        let ours = format!("PRAGMA foreign_keys = ON; PRAGMA synchronous = {synchronous};{TUNING}");
+        link.retry(wait, |conn| conn.batch_execute(&ours))?;
+        for pragma in self.pragmas.iter().filter(|it| !it.shapes_the_file()) {
+            link.retry(wait, |conn| conn.batch_execute(&pragma.sql()))?;
+        }
+        if let Some(hook) = &self.settings.on_open {
+            link.retry(wait, &*hook.0)?;
+        }
+        link.checkpointer = classified(&mut link.conn, Checkpointer::install)?;
+        link.is_configured = true;
+        Ok(is_wal)
+    }
+
+    fn set_journal_mode(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<bool> {
+        let wants_wal = self.settings.journal_mode == JournalMode::Wal;
+        let pragma = match wants_wal {
+            true => "PRAGMA journal_mode = WAL",
+            false => "PRAGMA journal_mode",
+        };
+        // The switch can be refused at once, whatever the busy timeout, when processes race to it.
+        let mode = link.retry(wait, |conn| texts(conn, pragma))?.concat();
+        let is_accepted = match &*mode {
+            "wal" => true,
+            "memory" | "off" => !raw::has_file(&mut link.conn),
+            _ => !wants_wal,
+        };
+        if !is_accepted {
+            let cause = format!(
+                "SQLite reports the journal mode {mode:?} and not WAL; move it to a local disk, \
+                 or choose `JournalMode::Unchanged`"
+            );
+            return Err(self.cannot_open(ErrorKind::Unsupported, cause));
+        }
+        Ok(mode == "wal")
+    }
+
+    /// SQLite says only that it could not open the file, so the file system is asked why.
+    fn explain(&self, error: ConnectionError, create: bool) -> Error {
+        if error.to_string() != raw::describe(libsqlite3_sys::SQLITE_CANTOPEN) {
+            let cause = format!("SQLite rejects its `mode`, `cache` or `vfs` parameter ({error})");
+            return self.cannot_open(ErrorKind::Invalid, cause);
+        }
+        match self.location.file().and_then(|path| diagnose(path, create)) {
+            Some(cause) => self.cannot_open(ErrorKind::Unavailable, cause),
+            None => self.cannot_open(
+                ErrorKind::Unavailable,
+                format!("{error}; check the permissions of the file and its folder"),
+            ),
+        }
+    }
+
+    fn cannot_open(&self, kind: ErrorKind, cause: impl Into<storage_core::BoxError>) -> Error {
+        let (path, cause) = (self.location.to_string(), cause.into());
+        let message = format!("cannot open the database {path:?}: {cause}");
+        Error::with_source(kind, message, cause)
+    }
+}
+
+/// Never opens `path`: closing it again would drop the locks of this process's other connections.
+fn diagnose(path: &Path, create: bool) -> Option<io::Error> {
+    let missing = |what: &str| Some(io::Error::new(io::ErrorKind::NotFound, what));
+    match path.metadata() {
+        Ok(found) => found.is_dir().then(|| io::ErrorKind::IsADirectory.into()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Some(error),
+        Err(_) if !path.parent()?.exists() => missing("its folder does not exist; check the path"),
+        Err(_) if !create => missing("the file does not exist; check the path"),
+        Err(_) => None,
+    }
+}
+
+/// SQLite ignores a pragma that it does not know, which would hide a slip of the pen.
+fn refuse_unknown(pragmas: &[Pragma]) -> Result<()> {
+    if pragmas.is_empty() {
+        return Ok(());
+    }
+    let mut scratch = SqliteConnection::establish(":memory:")
+        .map_err(|error| Error::classified(ErrorKind::Other, error))?;
+    let known = classified(&mut scratch, |conn| texts(conn, "PRAGMA pragma_list"))?;
+    // The list is empty in a library that was built without it.
+    let is_unknown = |name: &&str| !known.is_empty() && !known.iter().any(|known| known == name);
+    match pragmas.iter().map(Pragma::name).find(is_unknown) {
+        None => Ok(()),
+        Some(name) => {
+            let message = format!("SQLite has no pragma {name}; check its spelling");
+            Err(Error::new(ErrorKind::Invalid, message))
+        }
+    }
+}
+
+fn warn_of_wal_reset_bug(version: i32) {
+    // The fix of 3.51.3 was also released for two older lines.
+    if !matches!(
+        version,
+        3_051_003..|3_050_007..3_051_000| 3_044_006..3_045_000
+    ) {
+        let (major, minor, patch) = (
+            version / 1_000_000,
+            version / 1_000 % 1_000,
+            version % 1_000,
+        );
+        tracing::warn!(
+            "SQLite {major}.{minor}.{patch} has the WAL-reset bug, which can corrupt a file that \
+             several connections write; link 3.51.3 or later, or use the `bundled` feature"
+        );
+    }
+}

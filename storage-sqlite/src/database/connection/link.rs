@@ -1,0 +1,182 @@
+//! One physical connection, and the steps of a transaction on it.
+
+use std::time::{Duration, Instant};
+
+use diesel::connection::{
+    AnsiTransactionManager, SimpleConnection, TransactionDepthChange, TransactionManager,
+    TransactionManagerStatus,
+};
+use diesel::prelude::*;
+use storage_core::{Error, ErrorKind, Result};
+
+use super::checkpoint::Checkpointer;
+use super::in_transaction;
+use super::statements::{Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback};
+use crate::database::classify::{classified, classify};
+use crate::database::transaction::Mode;
+use crate::database::wait::Wait;
+
+/// A rollback gets this long whatever is left of the deadline: giving up would keep the lock.
+const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(in crate::database) struct Link {
+    pub(in crate::database) conn: SqliteConnection,
+    /// Cleared when the connection's state is in doubt, so that it is closed and not used again.
+    pub(in crate::database) is_reusable: bool,
+    pub(super) opened: Instant,
+    pub(super) is_configured: bool,
+    pub(super) checkpointer: Option<Checkpointer>,
+    busy_timeout: Duration,
+    is_query_only: bool,
+}
+
+impl Link {
+    pub(super) fn new(mut conn: SqliteConnection, busy_timeout: Duration) -> Self {
+        conn.set_busy_timeout(busy_timeout);
+        Self {
+            conn,
+            is_reusable: true,
+            opened: Instant::now(),
+            is_configured: false,
+            checkpointer: None,
+            busy_timeout,
+            is_query_only: false,
+        }
+    }
+
+    /// Runs `step` with SQLite's busy handler set to `timeout`.
+    pub(super) fn within<T>(
+        &mut self,
+        timeout: Duration,
+        step: impl FnOnce(&mut SqliteConnection) -> T,
+    ) -> T {
+        if timeout == self.busy_timeout {
+            return step(&mut self.conn);
+        }
+        self.conn.set_busy_timeout(timeout);
+        let outcome = step(&mut self.conn);
+        self.conn.set_busy_timeout(self.busy_timeout);
+        outcome
+    }
+
+    /// Repeats `step` for as long as it meets a lock and `wait` allows.
+    pub(super) fn retry<T>(
+        &mut self,
+        wait: &mut Wait<'_>,
+        mut step: impl FnMut(&mut SqliteConnection) -> QueryResult<T>,
+    ) -> Result<T> {
+        wait.retry(|timeout| self.within(timeout, |conn| classified(conn, &mut step)))
+    }
+
+    pub(in crate::database) fn begin(&mut self, mode: Mode, wait: &mut Wait<'_>) -> Result<()> {
+        // Until the transaction is known to be open or not, even after a panic in a hook.
+        self.is_reusable = false;
+        let begun = self.lock(mode, wait);
+        match begun.as_ref().map_err(Error::kind) {
+            Ok(()) => {
+                // Diesel did not see the BEGIN; told of it, it nests with savepoints.
+                if let TransactionManagerStatus::Valid(status) = self.diesel_status() {
+                    let deeper = TransactionDepthChange::IncreaseDepth;
+                    self.is_reusable = status.change_transaction_depth(deeper).is_ok();
+                }
+            }
+            Err(ErrorKind::TimedOut | ErrorKind::Busy) => {
+                self.is_reusable = true;
+                self.roll_back();
+            }
+            Err(_) => {}
+        }
+        begun
+    }
+
+    fn lock(&mut self, mode: Mode, wait: &mut Wait<'_>) -> Result<()> {
+        // This pragma makes SQLite parse every statement again, so it is set only on a change.
+        let is_read = mode == Mode::Read;
+        if self.is_query_only != is_read {
+            let pragma = format!("PRAGMA query_only = {is_read}");
+            self.retry(wait, |conn| conn.batch_execute(&pragma))?;
+            self.is_query_only = is_read;
+        }
+        match mode {
+            Mode::Write => self.retry(wait, |conn| BeginImmediate.execute(conn)),
+            Mode::Exclusive => self.retry(wait, |conn| BeginExclusive.execute(conn)),
+            // The first read takes the snapshot, and is the only one that can meet a lock.
+            Mode::Read => self.retry(wait, |conn| {
+                if !in_transaction(conn) {
+                    Begin.execute(conn)?;
+                }
+                DataVersion.execute(conn)
+            }),
+        }
+        .map(drop)
+    }
+
+    /// After a failure the transaction may still be open.
+    pub(in crate::database) fn commit(&mut self, wait: &mut Wait<'_>) -> Result<()> {
+        let depth = self.diesel_status().transaction_depth();
+        if !matches!(depth, Ok(Some(depth)) if depth.get() == 1) {
+            let message = "a nested transaction was left unfinished, so the commit was refused; \
+                           do not catch a panic that crosses `Connection::transaction`";
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
+        wait.retry(|timeout| self.within(timeout, try_commit))?;
+        *self.diesel_status() = TransactionManagerStatus::default();
+        Ok(())
+    }
+
+    /// Ends any open transaction. A failure is not returned, as it would hide the first error:
+    /// the connection is closed instead, which also rolls back.
+    pub(in crate::database) fn roll_back(&mut self) {
+        *self.diesel_status() = TransactionManagerStatus::default();
+        if in_transaction(&mut self.conn)
+            && let Err(error) = self.within(ROLLBACK_TIMEOUT, |conn| Rollback.execute(conn))
+        {
+            tracing::warn!(%error, "a rollback failed, so its connection is being closed");
+            self.is_reusable = false;
+        }
+    }
+
+    /// Keeps the WAL short. Call it after a commit, before the next writer's turn.
+    pub(in crate::database) fn checkpoint_if_due(&mut self) {
+        let checkpointer = self.checkpointer.as_ref();
+        if let Some(due) = checkpointer.and_then(|it| it.due(&mut self.conn))
+            && let Err(error) = self.within(Duration::ZERO, |conn| due.run(conn))
+        {
+            tracing::warn!(%error, "a checkpoint failed; the commit before it stands");
+        }
+    }
+
+    fn diesel_status(&mut self) -> &mut TransactionManagerStatus {
+        AnsiTransactionManager::transaction_manager_status_mut(&mut self.conn)
+    }
+}
+
+fn try_commit(conn: &mut SqliteConnection) -> Result<()> {
+    let was_open = in_transaction(conn);
+    let Err(cause) = Commit.execute(conn) else {
+        return Ok(());
+    };
+    let was_rolled_back = cause == diesel::result::Error::TransactionRolledBackByDatabase;
+    let error = classify(conn, cause);
+    Err(match error.kind() {
+        // Not `Busy`, which would be tried again with no transaction left to commit.
+        kind if was_rolled_back => Error::with_source(
+            if kind == ErrorKind::Busy {
+                ErrorKind::Other
+            } else {
+                kind
+            },
+            "SQLite rolled the transaction back after an error that was not passed on, so \
+             nothing was committed; return that error from the closure",
+            error,
+        ),
+        _ if !was_open => Error::with_source(
+            ErrorKind::Misuse,
+            "the transaction was ended from inside; leave COMMIT and ROLLBACK to the handle",
+            error,
+        ),
+        // The commit record may have reached the disk before the failure.
+        ErrorKind::Unavailable => Error::classified(ErrorKind::CommitUnknown, error),
+        _ => error,
+    })
+}

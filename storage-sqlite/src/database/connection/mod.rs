@@ -1,0 +1,13 @@
+//! Physical connections: opening, pooling and the statements that steer them.
+
+mod checkpoint;
+mod connector;
+mod link;
+mod pool;
+pub(super) mod raw;
+pub(super) mod statements;
+
+pub(super) use connector::Connector;
+pub(super) use link::Link;
+pub(super) use pool::{Checkout, Pool};
+pub(crate) use raw::in_transaction;

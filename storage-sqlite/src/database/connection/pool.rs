@@ -1,0 +1,218 @@
+//! An r2d2 pool behind a first-come queue.
+//!
+//! r2d2 serves its waiters in no order, and turns a failed open into text after a long wait. So
+//! callers queue at a [`Gate`] that admits no more than the pool can serve, and a connection that
+//! failed to open is handed out empty, for its caller to open and to get the real error.
+
+use std::convert::Infallible;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use scheduled_thread_pool::ScheduledThreadPool;
+use storage_core::{Error, ErrorKind, Result};
+
+use super::{Connector, Link};
+use crate::database::lock;
+use crate::database::queue::{Gate, Pass};
+use crate::database::wait::Wait;
+
+/// For r2d2's thread, which opens connections but never waits for a lock.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(60);
+
+type Slot = Option<Box<Link>>;
+
+#[derive(Clone)]
+pub(in crate::database) struct Pool(Arc<Inner>);
+
+struct Inner {
+    connector: Arc<Connector>,
+    gate: Gate,
+    /// `None` if no connection is kept between transactions.
+    kept: Option<r2d2::Pool<Manager>>,
+    size: u32,
+    max_idle: u32,
+    is_closed: AtomicBool,
+}
+
+impl Pool {
+    /// The writer's pool, which adopts `first`, and the readers' if `size` leaves room for one.
+    pub(in crate::database) fn split(
+        connector: &Arc<Connector>,
+        size: u32,
+        first: Link,
+    ) -> Result<(Self, Option<Self>)> {
+        let max_idle = connector.settings.max_idle;
+        let opener = (max_idle > 0).then(|| {
+            let threads = ScheduledThreadPool::builder().num_threads(1);
+            Arc::new(threads.thread_name_pattern("sqlite-open").build())
+        });
+        let pool = |size, max_idle, first: Slot| {
+            let kept = opener.clone().filter(|_| max_idle > 0).map(|opener| {
+                let manager = Manager {
+                    connector: Arc::clone(connector),
+                    first: Mutex::new(first),
+                };
+                r2d2::Pool::builder()
+                    .max_size(size)
+                    .min_idle(Some(0))
+                    .idle_timeout(None)
+                    .max_lifetime(None)
+                    .test_on_check_out(false)
+                    .connection_timeout(OPEN_TIMEOUT)
+                    .thread_pool(opener)
+                    .connection_customizer(Box::new(Customizer(Arc::clone(connector))))
+                    .build_unchecked(manager)
+            });
+            Self(Arc::new(Inner {
+                connector: Arc::clone(connector),
+                gate: Gate::new(size),
+                kept,
+                size,
+                max_idle,
+                is_closed: AtomicBool::new(false),
+            }))
+        };
+        let writer = pool(1, max_idle, Some(Box::new(first)));
+        // Moves `first` in among the idle connections, where `close` finds it.
+        writer.0.slot()?;
+        // r2d2 reserves memory for the whole size, and no process can open this many files.
+        let readers = (size - 1).min(1 << 16);
+        let readers = (readers > 0).then(|| pool(readers, max_idle.saturating_sub(1), None));
+        Ok((writer, readers))
+    }
+
+    pub(in crate::database) fn size(&self) -> u32 {
+        self.0.size
+    }
+
+    /// Whether no connection is checked out. It never blocks, so a forked child can ask.
+    pub(in crate::database) fn is_unused(&self) -> bool {
+        self.0.gate.free_passes() == Some(self.0.size)
+    }
+
+    /// Waits for the right to a connection.
+    pub(in crate::database) fn check_out(&self, wait: &mut Wait<'_>) -> Result<Checkout> {
+        self.0.check_open()?;
+        let pass = self.0.gate.enter(wait)?;
+        self.0.check_open()?;
+        Ok(Checkout {
+            pooled: self.0.slot()?,
+            own: None,
+            pool: Arc::clone(&self.0),
+            _pass: pass,
+        })
+    }
+
+    /// Closes the idle connections now, and the others as they come back.
+    pub(in crate::database) fn close(&self) {
+        self.0.is_closed.store(true, SeqCst);
+        self.0.close_idle();
+    }
+}
+
+impl Inner {
+    fn check_open(&self) -> Result<()> {
+        if self.is_closed.load(SeqCst) {
+            let message = "the database handle is closed; open a new one";
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
+        Ok(())
+    }
+
+    fn slot(&self) -> Result<Option<r2d2::PooledConnection<Manager>>> {
+        let slot = self.kept.as_ref().map(r2d2::Pool::get).transpose();
+        slot.map_err(|error| Error::classified(ErrorKind::Unavailable, error))
+    }
+
+    fn close_idle(&self) {
+        while let Some(mut slot) = self.kept.as_ref().and_then(r2d2::Pool::try_get) {
+            *slot = None;
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        let idle = |kept: &r2d2::Pool<_>| kept.state().idle_connections;
+        self.max_idle >= self.size || self.kept.as_ref().map_or(0, idle) < self.max_idle
+    }
+}
+
+/// The right to one connection. Dropping it returns or closes the connection.
+pub(in crate::database) struct Checkout {
+    pooled: Option<r2d2::PooledConnection<Manager>>,
+    own: Slot,
+    pool: Arc<Inner>,
+    _pass: Pass,
+}
+
+impl Checkout {
+    fn slot(&mut self) -> &mut Slot {
+        self.pooled.as_deref_mut().unwrap_or(&mut self.own)
+    }
+
+    /// Takes the connection out, first opening it if there is none fit for use.
+    pub(in crate::database) fn take(&mut self, wait: &mut Wait<'_>) -> Result<Box<Link>> {
+        let lifetime = self.pool.connector.settings.max_lifetime;
+        let is_young = |link: &Link| lifetime.is_none_or(|limit| link.opened.elapsed() < limit);
+        match self.slot().take().filter(|link| is_young(link)) {
+            Some(link) => Ok(link),
+            None => self.pool.connector.open(wait).map(Box::new),
+        }
+    }
+
+    /// Puts the connection back if it is worth keeping, and closes it if not.
+    pub(in crate::database) fn put_back(&mut self, link: Box<Link>) {
+        if link.is_reusable && self.pool.has_room() {
+            *self.slot() = Some(link);
+        }
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        self.pooled = None;
+        if self.pool.is_closed.load(SeqCst) {
+            self.pool.close_idle();
+        }
+    }
+}
+
+struct Manager {
+    connector: Arc<Connector>,
+    first: Mutex<Slot>,
+}
+
+impl r2d2::ManageConnection for Manager {
+    type Connection = Slot;
+    type Error = Infallible;
+
+    fn connect(&self) -> Result<Slot, Infallible> {
+        let first = lock(&self.first).take();
+        Ok(first.or_else(|| self.connector.establish(false).ok().map(Box::new)))
+    }
+
+    fn is_valid(&self, _: &mut Slot) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn has_broken(&self, slot: &mut Slot) -> bool {
+        slot.is_none()
+    }
+}
+
+#[derive(Debug)]
+struct Customizer(Arc<Connector>);
+
+impl r2d2::CustomizeConnection<Slot, Infallible> for Customizer {
+    fn on_acquire(&self, slot: &mut Slot) -> Result<(), Infallible> {
+        if let Some(link) = slot.as_mut().filter(|link| !link.is_configured) {
+            // A panic in the user's hook would cost r2d2 this slot for good.
+            let configure = || self.0.configure(link, &mut Wait::never(&self.0.settings));
+            if !matches!(catch_unwind(AssertUnwindSafe(configure)), Ok(Ok(_))) {
+                *slot = None;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! What SQLite knows and Diesel does not pass on. All of this crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+
+use diesel::connection::{Instrumentation, InstrumentationEvent, get_default_instrumentation};
+use diesel::result::Error as DieselError;
+use diesel::{Connection, SqliteConnection};
+use libsqlite3_sys as ffi;
+
+/// Whether a transaction is open, however it was begun or ended.
+pub(crate) fn in_transaction(conn: &mut SqliteConnection) -> bool {
+    // SAFETY: the handle is open for the call, which only reads.
+    unsafe { conn.with_raw_connection(|db| ffi::sqlite3_get_autocommit(db)) == 0 }
+}
+
+/// Whether a transaction has read and not written. SQLite never lets such a one wait for the lock.
+pub(in crate::database) fn holds_only_a_snapshot(conn: &mut SqliteConnection) -> bool {
+    // SAFETY: the handle is open for the call, which only reads.
+    let state =
+        unsafe { conn.with_raw_connection(|db| ffi::sqlite3_txn_state(db, c"main".as_ptr())) };
+    state == ffi::SQLITE_TXN_READ
+}
+
+/// Whether SQLite could open the file only for reading.
+pub(super) fn is_read_only(conn: &mut SqliteConnection) -> bool {
+    // SAFETY: the handle is open for the call, which only reads.
+    unsafe { conn.with_raw_connection(|db| ffi::sqlite3_db_readonly(db, c"main".as_ptr())) == 1 }
+}
+
+/// Whether the database lives in a file.
+pub(super) fn has_file(conn: &mut SqliteConnection) -> bool {
+    // SAFETY: the handle is open for the call, and the name is null or a C string that it owns.
+    unsafe {
+        conn.with_raw_connection(|db| {
+            let name = ffi::sqlite3_db_filename(db, c"main".as_ptr());
+            !name.is_null() && *name != 0
+        })
+    }
+}
+
+/// How many pages the connection has written since the last call.
+pub(super) fn take_pages_written(conn: &mut SqliteConnection) -> u32 {
+    let (mut pages, mut unused) = (0, 0);
+    // SAFETY: the handle is open and both integers live for the call, which resets a statistic.
+    unsafe {
+        conn.with_raw_connection(|db| {
+            let counter = ffi::SQLITE_DBSTATUS_CACHE_WRITE;
+            ffi::sqlite3_db_status(db, counter, &raw mut pages, &raw mut unused, 1)
+        });
+    }
+    pages.unsigned_abs()
+}
+
+/// The version of the linked library, as in 3051003.
+pub(super) fn library_version() -> i32 {
+    // SAFETY: it returns a constant.
+    unsafe { ffi::sqlite3_libversion_number() }
+}
+
+/// SQLite's own words for a result code.
+pub(in crate::database) fn describe(code: i32) -> Cow<'static, str> {
+    // SAFETY: for any code, SQLite returns a static C string.
+    unsafe { CStr::from_ptr(ffi::sqlite3_errstr(code)) }.to_string_lossy()
+}
+
+/// A statement that SQLite refused.
+pub(in crate::database) struct Failure {
+    pub(in crate::database) code: i32,
+    pub(in crate::database) message: String,
+}
+
+/// Makes [`last_failure`] work on `conn`. The application's default instrumentation still runs.
+pub(super) fn record_failures(conn: &mut SqliteConnection) {
+    // SAFETY: nothing is done with the handle here; see `Recorder` for its later use.
+    let db = unsafe { conn.with_raw_connection(|db| db) };
+    conn.set_instrumentation(Recorder {
+        db,
+        last: None,
+        next: get_default_instrumentation(),
+    });
+}
+
+/// The latest failure on a connection that records them.
+pub(in crate::database) fn last_failure(conn: &mut SqliteConnection) -> Option<&Failure> {
+    conn.instrumentation()
+        .downcast_ref::<Recorder>()?
+        .last
+        .as_ref()
+}
+
+/// Reads the result code as a statement fails: by the time Diesel returns, its cleanup has reset it.
+///
+/// Keeping the handle is sound because the connection owns this value, never changes handles, and
+/// sends events only while it is open; and as the type is private, nobody can move it to another.
+struct Recorder {
+    db: *mut ffi::sqlite3,
+    last: Option<Failure>,
+    next: Option<Box<dyn Instrumentation>>,
+}
+
+// SAFETY: it moves between threads only inside its connection, which is `Send`.
+unsafe impl Send for Recorder {}
+
+impl Instrumentation for Recorder {
+    fn on_connection_event(&mut self, event: InstrumentationEvent<'_>) {
+        if let InstrumentationEvent::FinishQuery {
+            error: Some(DieselError::DatabaseError(_, details)),
+            ..
+        } = &event
+        {
+            // SAFETY: the handle is open, as argued on the type, and the call only reads.
+            let code = unsafe { ffi::sqlite3_extended_errcode(self.db) };
+            let message = details.message().to_owned();
+            self.last = Some(Failure { code, message });
+        }
+        self.next.on_connection_event(event);
+    }
+}

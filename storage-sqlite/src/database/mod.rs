@@ -1,0 +1,58 @@
+//! One SQLite file for many threads and processes, with or without the outbox.
+//!
+//! A [`Database`] sets up every connection, makes writers take turns, bounds every wait and keeps
+//! the write-ahead log (WAL) short. Transactions lend Diesel's own connection.
+//!
+//! ```
+//! use diesel::prelude::*;
+//! use storage_sqlite::database::Database;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let db = Database::open(folder.path().join("app.db"))?;
+//! db.migrate(&[(1, "CREATE TABLE visits (page TEXT NOT NULL)")])?;
+//! let rows = db.write(|conn| {
+//!     anyhow::Ok(diesel::sql_query("INSERT INTO visits VALUES ('/')").execute(conn)?)
+//! })?;
+//! assert_eq!(rows, 1);
+//! # anyhow::Ok(())
+//! ```
+
+#![allow(dead_code)]
+
+mod builder;
+mod classify;
+mod connection;
+mod counters;
+mod handle;
+mod location;
+mod migration;
+mod pragma;
+mod queue;
+mod settings;
+mod table;
+mod transaction;
+mod wait;
+mod watcher;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use builder::Builder;
+pub use classify::{classify, result_code};
+pub use counters::Counters;
+pub use handle::Database;
+pub use location::Location;
+pub use settings::{JournalMode, Synchronous};
+pub use table::{Column, Table, TableBuilder};
+pub use wait::{Retry, WaitExceeded, WaitLimit};
+
+#[allow(unused_imports)]
+pub(crate) use {
+    connection::in_transaction,
+    migration::ledger,
+    transaction::{Mode, Transaction},
+};
+
+/// Ignores poisoning: no user code runs under our mutexes, so their state is always whole.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,312 @@
+//! The queue of writers across processes.
+//!
+//! SQLite's busy handler sleeps while the lock stands free, and lets newcomers overtake. So a
+//! writer first waits in the kernel for a lock on a side file. That wait has no timeout, and is
+//! left to one helper thread per handle; an uncontended writer never meets the thread.
+//!
+//! Passing the turn costs several times a small transaction. A handle that comes straight back
+//! therefore keeps its turn for up to a [`SLICE`], and the helper gives it up once it goes unused.
+//!
+//! The queue only orders writers; SQLite's lock is what keeps them apart. Whenever the queue
+//! fails, the writer goes on without a turn.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use storage_core::Result;
+
+use super::side_files::SideFiles;
+use crate::database::lock;
+use crate::database::wait::Wait;
+
+/// How long a handle may go on starting transactions before it queues again.
+const SLICE: Duration = Duration::from_millis(2);
+/// The longest gap between two transactions that counts as coming straight back.
+const GRACE: Duration = Duration::from_micros(50);
+/// How often a waiter looks whether the line has moved.
+const PATIENCE: Duration = Duration::from_millis(200);
+/// How often it asks SQLite for the lock, once the line has stopped.
+const PROBE: Duration = Duration::from_millis(20);
+
+/// One handle's place among the processes. Only one of its threads may use it at a time.
+pub(in crate::database) struct Turns {
+    database: PathBuf,
+    /// Opened at the first write, so that reading leaves no files behind.
+    queue: OnceLock<Option<Arc<Queue>>>,
+}
+
+struct Queue {
+    files: SideFiles,
+    state: Mutex<State>,
+    wake_helper: Condvar,
+    wake_writer: Condvar,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Out,
+    /// The helper is waiting for the locks.
+    Queued,
+    /// The helper has won both locks, and the writer is waking.
+    Granted,
+    Writing,
+    /// Between two transactions of one slice.
+    Kept,
+    /// The locks or the helper do not work here.
+    Broken,
+}
+
+#[derive(Default)]
+struct State {
+    phase: Phase,
+    slice_end: Option<Instant>,
+    last_commit: Option<Instant>,
+    /// Whether the last gap between transactions was too long to keep the turn through.
+    dawdles: bool,
+    holds_next: bool,
+    has_helper: bool,
+    /// Whether the helper is awake to give up a kept turn.
+    is_tended: bool,
+    /// Whether a writer is still waiting for what the helper is waiting for.
+    is_wanted: bool,
+    /// Whether the line was found standing still with the database free, as it does behind a
+    /// stopped process. It holds until the helper gets through.
+    is_stuck: bool,
+    is_closed: bool,
+}
+
+impl State {
+    fn in_slice(&self, now: Instant) -> bool {
+        self.slice_end.is_some_and(|end| now < end)
+    }
+
+    fn is_idle(&self, now: Instant) -> bool {
+        self.last_commit.is_some_and(|last| now > last + GRACE)
+    }
+}
+
+impl Turns {
+    pub(in crate::database) fn new(database: PathBuf) -> Self {
+        Self {
+            database,
+            queue: OnceLock::new(),
+        }
+    }
+
+    /// Waits for this handle's turn; `None` means to go ahead without one.
+    ///
+    /// `is_free` tells whether SQLite's write lock could be had at once.
+    pub(in crate::database) fn take(
+        &self,
+        wait: &mut Wait<'_>,
+        is_free: impl FnMut() -> bool,
+    ) -> Result<Option<Turn>> {
+        let Some(queue) = self.queue.get_or_init(|| self.open()) else {
+            return Ok(None);
+        };
+        // From here on, any way out gives up the turn or the wish for one.
+        let turn = Turn(Arc::clone(queue));
+        if queue.ask() {
+            queue.wait(wait, is_free)?;
+        }
+        Ok(Some(turn))
+    }
+
+    fn open(&self) -> Option<Arc<Queue>> {
+        let files = SideFiles::open(&self.database).inspect_err(warn).ok()?;
+        Some(Arc::new(Queue {
+            files,
+            state: Mutex::default(),
+            wake_helper: Condvar::new(),
+            wake_writer: Condvar::new(),
+        }))
+    }
+
+    /// Lets the helper end: now, or when the lock that it waits for is released.
+    pub(in crate::database) fn close(&self) {
+        if let Some(Some(queue)) = self.queue.get() {
+            lock(&queue.state).is_closed = true;
+            queue.wake_helper.notify_one();
+        }
+    }
+}
+
+fn warn(error: &io::Error) {
+    tracing::warn!(%error, "writers cannot queue on the side files, and will be slower under load");
+}
+
+impl Queue {
+    /// Takes the turn if it can, and otherwise joins the line. Tells whether to wait.
+    fn ask(self: &Arc<Self>) -> bool {
+        let mut state = lock(&self.state);
+        let now = Instant::now();
+        state.dawdles = state.is_idle(now);
+        if state.phase == Phase::Kept {
+            if state.in_slice(now) {
+                state.phase = Phase::Writing;
+            } else {
+                self.leave(&mut state);
+            }
+        }
+        if state.phase == Phase::Out
+            && let Err(error) = self.join(&mut state, now)
+        {
+            self.give_up(&mut state, &error);
+        }
+        state.is_wanted = state.phase == Phase::Queued && !state.is_stuck && !state.is_closed;
+        state.is_wanted
+    }
+
+    fn join(self: &Arc<Self>, state: &mut State, now: Instant) -> io::Result<()> {
+        if state.in_slice(now) && self.files.turn.try_take()? {
+            state.phase = Phase::Writing;
+            return Ok(());
+        }
+        state.holds_next = self.files.next.try_take()?;
+        if state.holds_next && self.files.turn.try_take()? {
+            self.start_slice(state, now);
+            return Ok(());
+        }
+        state.phase = Phase::Queued;
+        if !std::mem::replace(&mut state.has_helper, true) {
+            let queue = Arc::clone(self);
+            let helper = std::thread::Builder::new().name("sqlite-turn".to_owned());
+            helper.spawn(move || queue.help())?;
+        }
+        self.wake_helper.notify_one();
+        Ok(())
+    }
+
+    fn start_slice(&self, state: &mut State, now: Instant) {
+        self.files.next.release();
+        state.holds_next = false;
+        state.phase = Phase::Writing;
+        state.slice_end = Some(now + SLICE);
+    }
+
+    fn leave(&self, state: &mut State) {
+        if std::mem::take(&mut state.holds_next) {
+            self.files.next.release();
+        }
+        self.files.turn.release();
+        state.phase = Phase::Out;
+    }
+
+    fn give_up(&self, state: &mut State, error: &io::Error) {
+        warn(error);
+        self.leave(state);
+        state.phase = Phase::Broken;
+    }
+
+    /// Returns with the turn, or when there is no point in waiting for it.
+    fn wait(&self, wait: &mut Wait<'_>, mut is_free: impl FnMut() -> bool) -> Result<()> {
+        let (mut stamp, mut moved) = (self.files.read_stamp(), Instant::now());
+        wait.queue("another process is writing", |time| {
+            let start = Instant::now();
+            loop {
+                let step = PATIENCE.saturating_sub(moved.elapsed()).max(PROBE);
+                if self.wait_for_helper(step.min(time.saturating_sub(start.elapsed()))) {
+                    return Some(());
+                }
+                let (latest, is_over) = (self.files.read_stamp(), start.elapsed() >= time);
+                if latest != stamp {
+                    (stamp, moved) = (latest, Instant::now());
+                } else if (is_over || moved.elapsed() >= PATIENCE) && is_free() {
+                    let mut state = lock(&self.state);
+                    state.is_stuck = state.phase == Phase::Queued && moved.elapsed() >= PATIENCE;
+                    return Some(());
+                }
+                if is_over {
+                    return None;
+                }
+            }
+        })
+    }
+
+    fn wait_for_helper(&self, time: Duration) -> bool {
+        let is_queued = |state: &mut State| state.phase == Phase::Queued;
+        let woken = self
+            .wake_writer
+            .wait_timeout_while(lock(&self.state), time, is_queued);
+        let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
+        if state.phase == Phase::Granted {
+            // `-next` opens only now, when the last writer has had time to queue behind it.
+            self.start_slice(&mut state, Instant::now());
+        }
+        state.phase != Phase::Queued
+    }
+
+    /// The helper thread.
+    fn help(&self) {
+        let mut state = lock(&self.state);
+        loop {
+            let has_no_work = |state: &mut State| state.phase != Phase::Queued && !state.is_closed;
+            let woken = self.wake_helper.wait_while(state, has_no_work);
+            state = woken.unwrap_or_else(PoisonError::into_inner);
+            if state.phase != Phase::Queued {
+                return;
+            }
+            let holds_next = state.holds_next;
+            drop(state);
+            let next = if holds_next {
+                Ok(())
+            } else {
+                self.files.next.take()
+            };
+            let won = next.and_then(|()| self.files.turn.take());
+            state = lock(&self.state);
+            (state.holds_next, state.is_stuck) = (true, false);
+            match won {
+                Err(error) => self.give_up(&mut state, &error),
+                Ok(()) if state.is_wanted => state.phase = Phase::Granted,
+                Ok(()) => self.leave(&mut state),
+            }
+            state.is_tended = state.phase == Phase::Granted;
+            drop(state);
+            self.wake_writer.notify_one();
+            self.files.stamp();
+            state = self.tend();
+        }
+    }
+
+    /// Stays awake through one slice, to give the turn up as soon as it lies unused.
+    fn tend(&self) -> MutexGuard<'_, State> {
+        let (mut state, start) = (lock(&self.state), Instant::now());
+        loop {
+            let now = Instant::now();
+            let is_over = now > start + SLICE;
+            match state.phase {
+                Phase::Kept if is_over || state.is_idle(now) => self.leave(&mut state),
+                Phase::Granted | Phase::Writing | Phase::Kept if !is_over => {
+                    let woken = self.wake_helper.wait_timeout(state, GRACE);
+                    state = woken.unwrap_or_else(PoisonError::into_inner).0;
+                }
+                _ => break,
+            }
+        }
+        state.is_tended = false;
+        state
+    }
+}
+
+/// Dropped after the transaction, to let the next writer in.
+pub(in crate::database) struct Turn(Arc<Queue>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        let now = Instant::now();
+        state.is_wanted = false;
+        state.last_commit = Some(now);
+        match state.phase {
+            Phase::Writing if state.is_tended && !state.dawdles && state.in_slice(now) => {
+                state.phase = Phase::Kept;
+            }
+            Phase::Writing | Phase::Granted => self.0.leave(&mut state),
+            _ => {}
+        }
+    }
+}

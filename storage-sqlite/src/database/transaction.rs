@@ -1,0 +1,178 @@
+//! An open transaction, and the check that a thread does not wait for its own.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::thread::ThreadId;
+use std::time::Instant;
+
+use diesel::SqliteConnection;
+use storage_core::Result;
+
+use super::connection::{Checkout, Link};
+use super::handle::Shared;
+use super::lock;
+use super::queue::Turn;
+use super::wait::{Spent, Wait};
+
+/// The lock that a transaction starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    Write,
+    Exclusive,
+}
+
+/// An open transaction. Dropping it rolls back.
+pub(crate) struct Transaction(Option<Open>);
+
+struct Open {
+    link: Box<Link>,
+    turn: Option<Turn>,
+    checkout: Checkout,
+    shared: Arc<Shared>,
+    holder: Holder,
+    began: Instant,
+    spent: Spent,
+}
+
+impl Transaction {
+    pub(super) fn begin(shared: &Arc<Shared>, mode: Mode, since: Instant) -> Result<Self> {
+        let holder = (std::thread::current().id(), mode);
+        shared.check_reentry(holder)?;
+        let settings = &shared.connector.settings;
+        let mut wait = Wait::new(settings, &shared.tally, since, Spent::default());
+        let locked = take_locks(shared, mode, &mut wait);
+        let began = Instant::now();
+        let spent = wait.finish(began);
+        let (link, turn, checkout) = locked?;
+        shared.holders.add(holder);
+        Ok(Self(Some(Open {
+            link,
+            turn,
+            checkout,
+            shared: Arc::clone(shared),
+            holder,
+            began,
+            spent,
+        })))
+    }
+
+    fn open(&mut self) -> &mut Open {
+        self.0.as_mut().expect("only `drop` empties a transaction")
+    }
+
+    pub(crate) fn connection(&mut self) -> &mut SqliteConnection {
+        &mut self.open().link.conn
+    }
+
+    /// Has the connection closed when the transaction ends.
+    pub(super) fn retire_connection(&mut self) {
+        self.open().link.is_reusable = false;
+    }
+
+    pub(crate) fn commit(mut self) -> Result<()> {
+        let open = self.open();
+        let shared = &*open.shared;
+        shared.check_process()?;
+        // A read ends in a rollback, so it keeps nothing even if it switched `query_only` off.
+        if open.holder.1 == Mode::Read {
+            return Ok(());
+        }
+        let (settings, start) = (&shared.connector.settings, Instant::now());
+        let mut wait = Wait::new(settings, &shared.tally, start, open.spent);
+        let committed = open.link.commit(&mut wait);
+        // In WAL mode a commit meets no lock, and the time that it takes is the disk's.
+        if !shared.is_wal {
+            wait.finish(Instant::now());
+        }
+        committed.inspect(|()| open.link.checkpoint_if_due())
+    }
+}
+
+/// The connection is opened last: under a rollback journal, even that waits for the writer.
+fn take_locks(
+    shared: &Shared,
+    mode: Mode,
+    wait: &mut Wait<'_>,
+) -> Result<(Box<Link>, Option<Turn>, Checkout)> {
+    let mut checkout = shared.pool(mode).check_out(wait)?;
+    let turn = match &shared.turns {
+        Some(turns) if mode != Mode::Read => turns.take(wait, || is_free(shared, &mut checkout))?,
+        _ => None,
+    };
+    let mut link = checkout.take(wait)?;
+    match link.begin(mode, wait) {
+        Ok(()) => Ok((link, turn, checkout)),
+        Err(error) => {
+            checkout.put_back(link);
+            Err(error)
+        }
+    }
+}
+
+/// Whether nobody holds the write lock. Other failures count as free, so that they are reported.
+fn is_free(shared: &Shared, checkout: &mut Checkout) -> bool {
+    let mut once = Wait::never(&shared.connector.settings);
+    let probe = checkout.take(&mut once).and_then(|mut link| {
+        let begun = link.begin(Mode::Write, &mut once);
+        link.roll_back();
+        checkout.put_back(link);
+        begun
+    });
+    !probe.is_err_and(|error| error.kind() == storage_core::ErrorKind::Busy)
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        let Some(mut open) = self.0.take() else {
+            return;
+        };
+        if open.shared.is_inherited() {
+            // The transaction is the parent's, and a rollback from here would damage it.
+            return std::mem::forget(open);
+        }
+        open.link.roll_back();
+        open.shared.holders.remove(open.holder);
+        open.shared.tally.ran(open.began.elapsed());
+        // In this order, so that the next process and the next thread each find the way clear.
+        open.checkout.put_back(open.link);
+        drop(open.turn);
+        drop(open.checkout);
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}
+
+/// An open transaction's thread and mode.
+pub(super) type Holder = (ThreadId, Mode);
+
+/// The transactions that are open on one handle.
+#[derive(Debug, Default)]
+pub(super) struct Holders(Mutex<Vec<Holder>>);
+
+impl Holders {
+    fn add(&self, holder: Holder) {
+        lock(&self.0).push(holder);
+    }
+
+    fn remove(&self, holder: Holder) {
+        let mut holders = lock(&self.0);
+        if let Some(index) = holders.iter().position(|other| *other == holder) {
+            holders.swap_remove(index);
+        }
+    }
+
+    /// How many reads and how many writes `thread` has open.
+    pub(super) fn count(&self, thread: ThreadId) -> (u32, u32) {
+        let holders = lock(&self.0);
+        let own = holders.iter().filter(|(holder, _)| *holder == thread);
+        own.fold((0, 0), |(reads, writes), (_, mode)| match mode {
+            Mode::Read => (reads + 1, writes),
+            Mode::Write | Mode::Exclusive => (reads, writes + 1),
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! The alarm where there are no file events.
+
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::{Alarm, Woken};
+use crate::database::lock;
+
+#[derive(Default)]
+pub(super) struct Timer {
+    is_stopped: Mutex<bool>,
+    stopped: Condvar,
+}
+
+impl Alarm for Timer {
+    fn listen(&self, _: bool) -> bool {
+        false
+    }
+
+    fn sleep(&self, time: Duration) -> Woken {
+        let woken = self
+            .stopped
+            .wait_timeout_while(lock(&self.is_stopped), time, |is| !*is);
+        match *woken.unwrap_or_else(PoisonError::into_inner).0 {
+            true => Woken::ByStop,
+            false => Woken::ByTime,
+        }
+    }
+
+    fn stop(&self) {
+        *lock(&self.is_stopped) = true;
+        self.stopped.notify_one();
+    }
+}
