@@ -55,11 +55,7 @@ impl RowReader {
     /// Attempts or lapses.
     pub fn count(&mut self, count: i64) -> u32 {
         let nearest = count.clamp(0, u32::MAX.into()) as u32;
-        self.or(
-            "attempts or lapses",
-            (count >= 0).then_some(nearest),
-            || nearest,
-        )
+        self.or("attempts or lapses", u32::try_from(count).ok(), || nearest)
     }
 
     /// An error text, which is never damage.

@@ -1,0 +1,69 @@
+//! The store on a connection that the application owns.
+
+use diesel::SqliteConnection;
+use diesel::connection::SimpleConnection;
+use storage_core::{Error, ErrorKind, Result};
+
+use super::handle::Shared;
+use super::tables::Tables;
+use crate::database::{classify, in_transaction};
+
+/// A [`Store`](storage_core::Store) on the application's own connection; see
+/// [`SqliteStore::on`](crate::SqliteStore::on).
+pub struct Borrowed<'a> {
+    shared: &'a Shared,
+    conn: &'a mut SqliteConnection,
+}
+
+impl<'a> Borrowed<'a> {
+    pub(super) fn new(shared: &'a Shared, conn: &'a mut SqliteConnection) -> Self {
+        Self { shared, conn }
+    }
+
+    /// Runs `call` so that all of it happens or none, since we cannot doom the caller's transaction.
+    pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
+        let is_callers = in_transaction(self.conn);
+        let [begin, keep, undo] = match is_callers {
+            true => [
+                "SAVEPOINT put",
+                "RELEASE put",
+                "ROLLBACK TO put; RELEASE put",
+            ],
+            false => {
+                // This connection would wait for a lock that this thread holds on another.
+                self.shared.database.check_not_writing()?;
+                ["BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"]
+            }
+        };
+        self.execute(begin)?;
+        let mut tables = self.shared.table_set.on(self.conn);
+        let result = tables
+            .take_write_lock()
+            .and_then(|()| tables.check_schema())
+            .and_then(|()| call(&mut tables));
+        let result = result.and_then(|value| match self.execute(keep) {
+            // The commit record may have reached the disk before the failure.
+            Err(error) if !is_callers && error.kind() == ErrorKind::Unavailable => {
+                Err(Error::classified(ErrorKind::CommitUnknown, error))
+            }
+            kept => kept.map(|()| value),
+        });
+        if result.is_err() && in_transaction(self.conn) {
+            // A failed clean-up must not hide the first error.
+            self.execute(undo).ok();
+        }
+        result
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.conn
+            .batch_execute(sql)
+            .map_err(|error| classify(self.conn, error))
+    }
+}
+
+impl std::fmt::Debug for Borrowed<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Borrowed").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,138 @@
+//! Opening and migrating a store.
+
+use std::path::PathBuf;
+
+use storage_core::{Clock, Prefix, Result, SystemClock};
+
+use super::SqliteStore;
+use super::tables::{SCHEMA_VERSION, TableSet};
+use crate::database::ledger::{self, Script};
+use crate::database::{self, Database, Location};
+
+fn embedded_migrations() -> Vec<Script> {
+    let sql = include_str!("../../migrations/0001_outbox/up.sql");
+    vec![Script {
+        version: 1,
+        oldest_compatible: 1,
+        sql: sql.into(),
+    }]
+}
+
+/// The SQL that sets up an outbox in a new database, for another migration tool to run in a
+/// transaction. It records itself in the outbox's ledger.
+pub fn migration_sql(prefix: &Prefix) -> String {
+    ledger::export(prefix, &embedded_migrations())
+}
+
+/// Where a store lives: a path, a [`Location`], a [`database::Builder`] with its settings, or a
+/// [`Database`] that is already open.
+#[derive(Debug)]
+pub struct Source(Origin);
+
+#[derive(Debug)]
+enum Origin {
+    ToOpen(Box<database::Builder>),
+    Open(Database),
+}
+
+impl<L: Into<Location>> From<L> for Source {
+    fn from(location: L) -> Self {
+        Database::builder(location).into()
+    }
+}
+
+impl From<database::Builder> for Source {
+    fn from(builder: database::Builder) -> Self {
+        Self(Origin::ToOpen(Box::new(builder)))
+    }
+}
+
+impl From<Database> for Source {
+    fn from(database: Database) -> Self {
+        Self(Origin::Open(database))
+    }
+}
+
+/// Sets up a [`SqliteStore`].
+#[derive(Debug)]
+#[must_use]
+pub struct StoreBuilder {
+    source: Source,
+    prefix: Prefix,
+    clock: Box<dyn Clock>,
+    migrations: Option<PathBuf>,
+}
+
+impl StoreBuilder {
+    pub(super) fn new(source: Source) -> Self {
+        Self {
+            source,
+            prefix: Prefix::default(),
+            clock: Box::new(SystemClock),
+            migrations: None,
+        }
+    }
+
+    /// What the outbox's table names start with. Outboxes with different prefixes can share a file.
+    pub fn prefix(mut self, prefix: Prefix) -> Self {
+        self.prefix = prefix;
+        self
+    }
+
+    /// Where the store gets the time, in place of the system's clock.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.clock = Box::new(clock);
+        self
+    }
+
+    /// Makes [`migrate`](Self::migrate) read the outbox's migrations from `directory`, a copy of
+    /// this crate's `migrations` folder, and not from the program.
+    pub fn migrations_from(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.migrations = Some(directory.into());
+        self
+    }
+
+    /// Opens an outbox that exists. It creates nothing and migrates nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`NotMigrated`](storage_core::ErrorKind::NotMigrated) or
+    /// [`SchemaTooNew`](storage_core::ErrorKind::SchemaTooNew), with the file unchanged; or as
+    /// [`database::Builder::open`].
+    pub fn open(self) -> Result<SqliteStore> {
+        let check = |conn: &mut _| ledger::check(conn, &self.prefix, SCHEMA_VERSION);
+        let database = match self.source.0 {
+            Origin::ToOpen(builder) => builder.create(false).open_checked(check)?,
+            Origin::Open(database) => database.read(check).map(|()| database)?,
+        };
+        Ok(SqliteStore::new(
+            database,
+            TableSet::new(self.prefix, self.clock),
+        ))
+    }
+
+    /// Creates the file and the outbox's tables, or brings them up to date, and opens the store.
+    /// Any number of processes may do so at once.
+    ///
+    /// # Errors
+    ///
+    /// [`SchemaTooNew`](storage_core::ErrorKind::SchemaTooNew), or as [`database::Builder::open`].
+    /// A migration that fails changes nothing.
+    pub fn migrate(self) -> Result<SqliteStore> {
+        let scripts = self
+            .migrations
+            .map_or_else(|| Ok(embedded_migrations()), ledger::read_dir)?;
+        let database = match self.source.0 {
+            Origin::ToOpen(builder) => builder.open()?,
+            Origin::Open(database) => database,
+        };
+        database.write(|conn| {
+            ledger::run(conn, &self.prefix, &scripts)?;
+            ledger::check(conn, &self.prefix, SCHEMA_VERSION)
+        })?;
+        Ok(SqliteStore::new(
+            database,
+            TableSet::new(self.prefix, self.clock),
+        ))
+    }
+}

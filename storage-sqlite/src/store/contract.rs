@@ -1,0 +1,78 @@
+//! The store traits, for each kind of transaction. Every method is its namesake on the tables.
+
+use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
+use storage_core::{
+    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
+    JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, QueuedJob, RanNow, Receipt, Result,
+    Settlement, Stats, Steer, Store, Timestamp,
+};
+
+use super::{Borrowed, SqliteReadTx, SqliteTx};
+
+macro_rules! on_tables {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        fn $name(&mut self, $($argument: $type),*) -> Result<$output> {
+            self.call(|tables| tables.$name($($argument),*))
+        }
+    )*};
+}
+
+macro_rules! impl_store {
+    ($type:ty) => {
+        impl Store for $type {
+            on_tables! {
+                fn insert(jobs: &[CheckedJob]) -> Vec<Receipt>;
+                fn claim(claim: &Claim) -> Vec<LeasedJob>;
+                fn extend(leases: &[Lease], ttl: LeaseTtl) -> Vec<Fenced>;
+                fn settle(settlements: &[Settlement]) -> Vec<Fenced>;
+            }
+
+            fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+                Some(self)
+            }
+        }
+
+        impl FanoutStore for $type {
+            on_tables! {
+                fn insert_event(event: &CheckedEvent) -> Receipt;
+                fn take_page(job: JobId) -> Option<Vec<u8>>;
+            }
+        }
+    };
+}
+
+macro_rules! impl_inspect {
+    ($type:ty) => {
+        impl Inspect for $type {
+            on_tables! {
+                fn now() -> Timestamp;
+                fn outbox_id() -> u64;
+                fn stats() -> Stats;
+                fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
+                fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
+                fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+            }
+        }
+    };
+}
+
+impl_store!(SqliteTx);
+impl_store!(Borrowed<'_>);
+impl_inspect!(SqliteTx);
+impl_inspect!(SqliteReadTx);
+
+impl DeadLetterStore for SqliteTx {
+    on_tables! {
+        fn replay_batch(sweep: &Sweep) -> Vec<Position>;
+        fn purge_batch(sweep: &Sweep) -> Vec<Position>;
+    }
+}
+
+impl Steer for SqliteTx {
+    on_tables! {
+        fn cancel(id: JobId, force: bool) -> Cancelled;
+        fn run_now(id: JobId) -> RanNow;
+        fn set_paused(name: &Name, paused: bool) -> bool;
+        fn prune_batch(sweep: &KeySweep) -> Vec<Timestamp>;
+    }
+}

@@ -1,0 +1,205 @@
+//! Choosing the next jobs, and leasing them.
+//!
+//! One index holds each kind's lanes in order: leased, then each priority. A claim reads the front
+//! of each lane and jumps to the next at the first job that is not ready, so it never steps over
+//! future, leased or blocked jobs.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use storage_core::backend::{IdParts, RowReader};
+use storage_core::{Claim, ErrorText, Job, Kind, LeasedJob, Priority, Result, Timestamp, Token};
+
+use super::query::{Row, params};
+use super::rows::{Place, job_id, read_extras};
+use super::{LEASED, Tables, lane_of};
+
+/// Claim order.
+type Rank = (Priority, Timestamp, i64);
+
+struct Candidate {
+    job: Job,
+    seq: i64,
+    is_lapsed: bool,
+    /// The payload's size. `job` lacks a large one until it is taken.
+    size: usize,
+}
+
+/// The seq of a row that cannot be read, and the reason for its dead letter.
+type Damaged = (i64, ErrorText);
+
+impl Candidate {
+    /// Reads the `{candidate}` columns after the place.
+    fn read(row: &mut Row<'_>, kind: &Kind, place: Place) -> Result<Self, Damaged> {
+        let mut reader = RowReader::new();
+        let (seq, nonce, attempts, size) =
+            (row.int(), row.int(), reader.count(row.int()), row.int());
+        let (payload, has_extras) = (row.blob(), row.int() != 0);
+        // Most jobs have nothing more to say, and each column read costs.
+        let head = if has_extras { row.optional_int() } else { None };
+        let id = IdParts {
+            head: head.unwrap_or(seq),
+            nonce,
+        };
+        let mut job = Job::new(job_id(id), kind.clone(), payload, id.time());
+        job.attempts = attempts;
+        job.priority = reader.priority(if has_extras {
+            row.int()
+        } else {
+            place.lane - LEASED
+        });
+        job.due = reader.time(if has_extras {
+            row.int()
+        } else {
+            place.ready_at
+        });
+        if has_extras {
+            read_extras(row, &mut reader, &mut job);
+        }
+        match reader.damage(job.id) {
+            Some(reason) => Err((seq, reason)),
+            None => Ok(Self {
+                job,
+                seq,
+                is_lapsed: place.lane == LEASED,
+                size: size as usize,
+            }),
+        }
+    }
+
+    fn rank(&self) -> Rank {
+        (self.job.priority, self.job.due, self.seq)
+    }
+}
+
+/// The best jobs found so far.
+struct Shortlist {
+    candidates: Vec<Candidate>,
+    /// Set once the claim is full: nothing that ranks after this will be taken.
+    cutoff: Option<Rank>,
+    damaged: Vec<Damaged>,
+}
+
+impl Shortlist {
+    /// Drops what cannot be taken, whatever other kinds bring.
+    fn trim(&mut self, claim: &Claim) {
+        self.candidates.sort_by_key(Candidate::rank);
+        let fitting = claim.fitting(self.candidates.iter().map(|candidate| candidate.size));
+        // The first job that does not fit stays, because it also stops smaller ones behind it.
+        self.candidates.truncate(claim.total().min(fitting + 1));
+        let is_full = self.candidates.len() == claim.total() || self.candidates.len() > fitting;
+        self.cutoff = self
+            .candidates
+            .last()
+            .map(Candidate::rank)
+            .filter(|_| is_full);
+    }
+}
+
+impl Tables<'_> {
+    pub(in crate::store) fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
+        let now = self.now()?;
+        let mut list = Shortlist {
+            candidates: Vec::new(),
+            cutoff: None,
+            damaged: Vec::new(),
+        };
+        for (kind, max) in claim.kinds() {
+            let before = list.candidates.len();
+            self.shortlist_kind(&mut list, claim, (kind, *max), now)?;
+            if list.candidates.len() > before {
+                list.trim(claim);
+            }
+        }
+        let mut taken = list.candidates;
+        taken.truncate(claim.fitting(taken.iter().map(|candidate| candidate.size)));
+        for (seq, reason) in list.damaged {
+            self.bury(seq, &reason, now)?;
+        }
+        if taken.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let (token, lease_end) = (Token::random()?, now.saturating_add(claim.ttl().get()));
+        for run in taken.chunk_by(|a, b| a.seq.checked_add(1) == Some(b.seq)) {
+            self.execute(
+                &self.sql.lease,
+                params![run[0].seq, run[run.len() - 1].seq, lease_end, token],
+            )?;
+        }
+        let lease = |Candidate {
+                         mut job,
+                         seq,
+                         is_lapsed,
+                         size,
+                     }| {
+            if job.payload.len() < size {
+                job.payload = self
+                    .first(&self.sql.payload, params![seq], |row| row.blob())?
+                    .unwrap_or_default();
+            }
+            let count = if is_lapsed {
+                &mut job.lapses
+            } else {
+                &mut job.attempts
+            };
+            *count = count.saturating_add(1);
+            Ok(LeasedJob::new(job, token, lease_end))
+        };
+        taken.into_iter().map(lease).collect()
+    }
+
+    /// Adds the first `max` claimable jobs of `kind` that can still make the claim.
+    fn shortlist_kind(
+        &mut self,
+        list: &mut Shortlist,
+        claim: &Claim,
+        (kind, max): (&Kind, usize),
+        now: Timestamp,
+    ) -> Result<()> {
+        let (first, last_lane) = (list.candidates.len(), lane_of(claim.lowest_priority()));
+        let (mut lane, mut bytes, mut has_lapsed) = (Some(LEASED), 0, false);
+        while let Some(from) = lane.filter(|&lane| lane <= last_lane) {
+            let binds = params![kind.name(), kind.version(), from, last_lane];
+            let next_lane = self.visit(&self.sql.line, binds, |row| {
+                let place = Place::read(row);
+                let is_ready = place.ready_at <= now.as_millis();
+                if place.lane == LEASED || !is_ready {
+                    has_lapsed |= is_ready;
+                    return Break(Some(place.lane + 1));
+                }
+                match Candidate::read(row, kind, place) {
+                    Err(damaged) => list.damaged.push(damaged),
+                    Ok(next) if list.cutoff.is_some_and(|cutoff| next.rank() > cutoff) => {
+                        return Break(None);
+                    }
+                    Ok(next) => {
+                        bytes += next.size;
+                        list.candidates.push(next);
+                    }
+                }
+                let is_enough = list.candidates.len() - first == max || bytes > claim.byte_budget();
+                if is_enough { Break(None) } else { Continue(()) }
+            })?;
+            lane = next_lane.flatten();
+        }
+
+        if has_lapsed {
+            // They are in the order of their lease ends, but go back to their old places in line.
+            let binds = params![kind.name(), kind.version(), now, last_lane, max];
+            let read = |row: &mut Row<'_>| {
+                let place = Place::read(row);
+                Candidate::read(row, kind, place)
+            };
+            for seq in self.all(&self.sql.lapsed, binds, |row| row.int())? {
+                match self.first(&self.sql.candidate, params![seq], read)? {
+                    Some(Ok(candidate)) => list.candidates.push(candidate),
+                    Some(Err(damaged)) => list.damaged.push(damaged),
+                    None => {}
+                }
+            }
+            list.candidates[first..].sort_by_key(Candidate::rank);
+            list.candidates.truncate(first + max);
+        }
+        Ok(())
+    }
+}

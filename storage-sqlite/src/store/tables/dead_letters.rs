@@ -1,0 +1,132 @@
+//! Into the dead letters, and out again.
+
+use storage_core::backend::{IdParts, IdSource, Position, RowReader, Scan, Sweep};
+use storage_core::{DeadFilter, DeadLetter, DeadLetterId, ErrorText, Result, Timestamp};
+
+use super::Tables;
+use super::query::{Row, params};
+use super::rows::{ALL_IDS, first_id_above, first_id_from, read_id, read_job};
+
+/// A dead letter that a sweep takes.
+struct Swept {
+    rowid: i64,
+    id: IdParts,
+    job: IdParts,
+}
+
+impl Tables<'_> {
+    /// Moves the job at `seq` to the dead letters.
+    pub(super) fn bury(&mut self, seq: i64, reason: &ErrorText, now: Timestamp) -> Result<()> {
+        let mut ids = IdSource::new(now)?;
+        if let Some(head) = self.scalar(&self.sql.last_death, params![IdParts::last_head(now)])? {
+            ids.resume_after(head);
+        }
+        let id = ids.make();
+        self.execute(&self.sql.bury, params![seq, id.head, id.nonce, reason])?;
+        self.dequeue(seq)
+    }
+
+    pub(in crate::store) fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        let (now, mut seq) = (self.now()?, self.next_seq()?);
+        self.sweep(sweep, |tables, letter| {
+            let is_blocked = tables.exists(&tables.sql.is_key_taken, params![letter.rowid])?;
+            tables.execute(
+                &tables.sql.revive,
+                params![letter.rowid, seq, now, i64::from(is_blocked)],
+            )?;
+            (seq, tables.made_work) = (seq.saturating_add(1), true);
+            Ok(())
+        })
+    }
+
+    pub(in crate::store) fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        self.sweep(sweep, |tables, Swept { job, .. }| {
+            tables
+                .execute(&tables.sql.delete_pages, params![job.head, job.nonce])
+                .map(drop)
+        })
+    }
+
+    /// Hands each dead letter of the batch to `dispose`, oldest first, and then deletes it.
+    fn sweep(
+        &mut self,
+        sweep: &Sweep,
+        mut dispose: impl FnMut(&mut Self, &Swept) -> Result<()>,
+    ) -> Result<Vec<Position>> {
+        let ids = (
+            sweep.after.map_or(ALL_IDS.0, first_id_above),
+            first_id_above(sweep.through),
+        );
+        let read = |row: &mut Row<'_>| Swept {
+            rowid: row.int(),
+            id: read_id(row),
+            job: read_id(row),
+        };
+        let letters = self.select_dead(&self.sql.sweep, &sweep.filter, ids, sweep.limit, read)?;
+        let take = |letter: &Swept| {
+            dispose(self, letter)?;
+            self.execute(&self.sql.delete_dead, params![letter.rowid])?;
+            Ok(Position {
+                time: letter.id.time(),
+                id: letter.id.join(),
+            })
+        };
+        letters.iter().map(take).collect()
+    }
+
+    pub(in crate::store) fn scan_dead(
+        &mut self,
+        scan: &Scan<DeadFilter>,
+    ) -> Result<Vec<DeadLetter>> {
+        let ids = (ALL_IDS.0, scan.before.map_or(ALL_IDS.1, first_id_from));
+        self.select_dead(&self.sql.list_dead, &scan.filter, ids, scan.limit, |row| {
+            let (id, reason) = (read_id(row), RowReader::new().error_text(&row.blob()));
+            DeadLetter::new(
+                DeadLetterId::from_u128(id.join()),
+                id.time(),
+                reason,
+                read_job(row),
+            )
+        })
+    }
+
+    /// Runs `sql` on the dead letters that match, with ids from `from` up to but not `to`.
+    fn select_dead<T>(
+        &mut self,
+        sql: &str,
+        filter: &DeadFilter,
+        (mut from, mut to): (IdParts, IdParts),
+        limit: usize,
+        read: impl FnMut(&mut Row<'_>) -> T,
+    ) -> Result<Vec<T>> {
+        if let Some(id) = filter.id {
+            let Some(id) = IdParts::split(id.as_u128()) else {
+                return Ok(Vec::new());
+            };
+            (from, to) = (
+                from.max(id),
+                to.min(IdParts {
+                    nonce: id.nonce + 1,
+                    ..id
+                }),
+            );
+        }
+        let (name, group, key) = (
+            filter.name.as_ref(),
+            filter.group.as_ref(),
+            filter.ordering_key.as_ref(),
+        );
+        let binds = params![
+            name,
+            filter.version,
+            group,
+            key,
+            from.head,
+            from.nonce,
+            to.head,
+            to.nonce,
+            limit
+        ];
+        self.all(sql, binds, read)
+    }
+}

@@ -1,0 +1,75 @@
+//! The clock, the counts and the next due time.
+
+use storage_core::backend::RowReader;
+use storage_core::{JobState, Kind, Result, Stats, Timestamp};
+
+use super::query::{Row, params};
+use super::rows::Place;
+use super::{BLOCKED, LEASED, Tables};
+
+fn read_kind(row: &mut Row<'_>) -> Kind {
+    RowReader::new().kind(&row.blob(), row.int())
+}
+
+impl Tables<'_> {
+    pub(in crate::store) fn now(&mut self) -> Result<Timestamp> {
+        Ok(self.set.clock.now())
+    }
+
+    pub(in crate::store) fn outbox_id(&mut self) -> Result<u64> {
+        Ok(self
+            .scalar(&self.sql.identity, &[])?
+            .unwrap_or(0)
+            .cast_unsigned())
+    }
+
+    pub(in crate::store) fn stats(&mut self) -> Result<Stats> {
+        let now = self.now()?;
+        let paused = self.all(&self.sql.paused, &[], |row| {
+            RowReader::new().kind(&row.blob(), 1).name().clone()
+        })?;
+        let mut stats = Stats::new(now, paused);
+
+        let read = |row: &mut Row<'_>| (read_kind(row), [(); 4].map(|()| row.int()));
+        for (kind, [lane, jobs, ready, mut earliest]) in
+            self.all(&self.sql.count_lanes, params![now], read)?
+        {
+            let (when_ready, until_then) = match lane {
+                LEASED => (JobState::Available, JobState::Processing),
+                BLOCKED => (JobState::Blocked, JobState::Blocked),
+                _ => (JobState::Available, JobState::Scheduled),
+            };
+            if lane == LEASED && ready > 0 {
+                let binds = params![kind.name(), kind.version(), now];
+                earliest = self
+                    .scalar(&self.sql.oldest_lapsed, binds)?
+                    .unwrap_or(earliest);
+            }
+            let earliest = Timestamp::clamped(earliest);
+            stats.add(&kind, when_ready, ready.cast_unsigned(), earliest);
+            stats.add(&kind, until_then, (jobs - ready).cast_unsigned(), earliest);
+        }
+        for (kind, letters) in
+            self.all(&self.sql.count_dead, &[], |row| (read_kind(row), row.int()))?
+        {
+            stats.add_dead(&kind, letters.cast_unsigned());
+        }
+        Ok(stats)
+    }
+
+    pub(in crate::store) fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
+        let mut fronts = Vec::new();
+        for kind in kinds {
+            let mut lane = LEASED;
+            while let Some(front) = self.first(
+                &self.sql.front,
+                params![kind.name(), kind.version(), lane],
+                Place::read,
+            )? {
+                fronts.push(front.ready_at);
+                lane = front.lane + 1;
+            }
+        }
+        Ok(fronts.into_iter().min().map(Timestamp::clamped))
+    }
+}

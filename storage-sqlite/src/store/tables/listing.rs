@@ -1,0 +1,108 @@
+//! Pages of the queue, newest first.
+//!
+//! Most rows are in id order in the table itself. The few whose seq is not the head of their id are
+//! in an index of their own, and a page merges the two.
+
+use std::cmp::Reverse;
+
+use storage_core::backend::{IdParts, KeySpace, Position, Scan};
+use storage_core::{Error, ErrorKind, JobFilter, JobId, JobState, QueuedJob, Result, Timestamp};
+
+use super::query::{Row, params};
+use super::rows::{ALL_IDS, Place, first_id_from, job_id, read_id, read_job};
+use super::{BLOCKED, LEASED, Tables};
+
+fn read_queued(row: &mut Row<'_>, now: Timestamp) -> QueuedJob {
+    let place = Place::read(row);
+    QueuedJob::new(read_job(row), place.state(now), place.lease_end())
+}
+
+/// The first and last lane, and the first and last `ready_at`, of the jobs in `state`.
+fn ranges(state: Option<JobState>, now: Timestamp) -> Result<[i64; 4]> {
+    let now = now.as_millis();
+    Ok(match state {
+        None => [i64::MIN, i64::MAX, i64::MIN, i64::MAX],
+        Some(JobState::Processing) => [LEASED, LEASED, now + 1, i64::MAX],
+        Some(JobState::Blocked) => [BLOCKED, BLOCKED, i64::MIN, i64::MAX],
+        Some(JobState::Scheduled) => [LEASED + 1, BLOCKED - 1, now + 1, i64::MAX],
+        Some(JobState::Available) => [LEASED, BLOCKED - 1, i64::MIN, now],
+        Some(state) => {
+            return Err(Error::classified(
+                ErrorKind::Unsupported,
+                format!("unknown state {state}"),
+            ));
+        }
+    })
+}
+
+impl Tables<'_> {
+    pub(in crate::store) fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
+        let (now, filter) = (self.now()?, &scan.filter);
+        let only = match &filter.unique_key {
+            Some(key) => Some(
+                self.first(
+                    &self.sql.find_key,
+                    params![KeySpace::Job.code(), key],
+                    read_id,
+                )?
+                .map(job_id),
+            ),
+            None => filter.id.map(Some),
+        };
+        let Some(only) = only else {
+            return self.page(scan, now);
+        };
+        let found = only.map(|id| self.find(id, now)).transpose()?.flatten();
+        let is_wanted = |found: &QueuedJob| {
+            filter.matches(&found.job, found.state)
+                && scan
+                    .before
+                    .is_none_or(|before| Position::from(&found.job) < before)
+        };
+        Ok(found.into_iter().filter(is_wanted).collect())
+    }
+
+    fn find(&mut self, id: JobId, now: Timestamp) -> Result<Option<QueuedJob>> {
+        let Some(job) = self.locate(id)? else {
+            return Ok(None);
+        };
+        self.first(&self.sql.job, params![job.seq], |row| read_queued(row, now))
+    }
+
+    fn page(&mut self, scan: &Scan<JobFilter>, now: Timestamp) -> Result<Vec<QueuedJob>> {
+        let JobFilter {
+            name,
+            version,
+            group,
+            ordering_key: key,
+            state,
+            ..
+        } = &scan.filter;
+        let (name, group, key) = (name.as_ref(), group.as_ref(), key.as_ref());
+        if name.is_some() && !self.exists(&self.sql.has_name, params![name, *version])? {
+            return Ok(Vec::new());
+        }
+        let below = scan.before.map_or(ALL_IDS.1, first_id_from);
+        let mut binds = params![name, *version, group, key].to_vec();
+        binds.extend(ranges(*state, now)?.map(Into::into).iter().chain(params![
+            below.head,
+            below.nonce,
+            scan.limit
+        ]));
+        let mut rows = self.all(&self.sql.list_moved, &binds, |row| read_queued(row, now))?;
+
+        // Without a lower end, each page could walk over all the moved rows in search of others.
+        let last = rows.last().filter(|_| rows.len() == scan.limit);
+        let last = last.and_then(|last| IdParts::split(last.job.id.as_u128()));
+        binds.push(last.unwrap_or(ALL_IDS.0).head.into());
+        let sql = match (key, group) {
+            (Some(_), _) => &self.sql.list_key,
+            (None, Some(_)) => &self.sql.list_group,
+            (None, None) => &self.sql.list,
+        };
+        rows.extend(self.all(sql, &binds, |row| read_queued(row, now))?);
+        rows.sort_by_key(|row| Reverse(row.job.id));
+        rows.truncate(scan.limit);
+        Ok(rows)
+    }
+}

@@ -1,0 +1,106 @@
+//! The outbox's steps as SQL, on a connection whose transaction someone else manages.
+//!
+//! The layout is explained in the migration; every statement is in `sql`.
+
+mod claim;
+mod dead_letters;
+mod inspect;
+mod listing;
+#[cfg(test)]
+mod plans;
+mod put;
+mod query;
+mod rows;
+mod settle;
+mod sql;
+mod steer;
+
+use diesel::SqliteConnection;
+use storage_core::{Clock, Prefix, Priority, Result};
+
+use self::sql::Sql;
+use crate::database::ledger;
+
+/// The newest migration that this code knows.
+pub(super) const SCHEMA_VERSION: i64 = 1;
+
+/// The lane of jobs that have a token. Each priority's lane is this plus its rank.
+const LEASED: i64 = 10;
+/// The lane of jobs that wait for an older job of their ordering key.
+const BLOCKED: i64 = 14;
+
+fn lane_of(priority: Priority) -> i64 {
+    LEASED + priority.rank()
+}
+
+/// What makes one outbox of a database: its tables' names and its clock.
+pub(super) struct TableSet {
+    prefix: Prefix,
+    sql: Sql,
+    clock: Box<dyn Clock>,
+}
+
+impl TableSet {
+    pub(super) fn new(prefix: Prefix, clock: Box<dyn Clock>) -> Self {
+        Self {
+            sql: Sql::new(&prefix),
+            prefix,
+            clock,
+        }
+    }
+
+    pub(super) fn on<'a>(&'a self, conn: &'a mut SqliteConnection) -> Tables<'a> {
+        Tables {
+            conn,
+            sql: &self.sql,
+            set: self,
+            made_work: false,
+        }
+    }
+}
+
+impl std::fmt::Debug for TableSet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TableSet")
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
+    }
+}
+
+/// One outbox on one connection, for the length of one call.
+pub(super) struct Tables<'a> {
+    conn: &'a mut SqliteConnection,
+    sql: &'a Sql,
+    set: &'a TableSet,
+    made_work: bool,
+}
+
+impl Tables<'_> {
+    /// Whether the call may have made a job claimable, or claimable sooner.
+    pub(super) fn made_work(&self) -> bool {
+        self.made_work
+    }
+
+    /// Refuses tables that were dropped, or migrated past this code, since the store was opened.
+    pub(super) fn check_schema(&mut self) -> Result<()> {
+        match self.exists(&self.sql.is_too_new, &[SCHEMA_VERSION.into()]) {
+            Ok(false) => Ok(()),
+            unusable => {
+                ledger::check(self.conn, &self.set.prefix, SCHEMA_VERSION)?;
+                unusable.map(drop)
+            }
+        }
+    }
+
+    /// In a deferred transaction, a read before the first write would forfeit the busy timeout.
+    pub(super) fn take_write_lock(&mut self) -> Result<()> {
+        self.execute(&self.sql.write_nothing, &[])
+            .map(drop)
+            .or_else(|error| {
+                if error.kind() == storage_core::ErrorKind::Other {
+                    self.check_schema()?;
+                }
+                Err(error)
+            })
+    }
+}

@@ -1,0 +1,94 @@
+//! The query plans that keep every step cheap at any backlog.
+
+use std::time::Duration;
+
+use storage_core::prelude::*;
+use storage_core::{Prefix, SystemClock};
+
+use super::TableSet;
+use super::query::Bind;
+use crate::SqliteStore;
+use crate::database::Location;
+
+/// Statements that read a whole table by design: it has a few rows, or they count it.
+const MAY_SCAN: [&str; 6] = [
+    "is_too_new",
+    "write_nothing",
+    "identity",
+    "paused",
+    "count_lanes",
+    "count_dead",
+];
+
+fn assert_plans(store: &SqliteStore) {
+    let table_set = TableSet::new(Prefix::default(), Box::new(SystemClock));
+    for (name, sql) in table_set.sql.all() {
+        let parameters = (1..=12).rfind(|number| sql.contains(&format!("?{number}")));
+        let binds = vec![Bind::Null; parameters.unwrap_or(0)];
+        let explain = |conn: &mut _| {
+            table_set
+                .on(conn)
+                .all(&format!("EXPLAIN QUERY PLAN {sql}"), &binds, |row| {
+                    let _ids = [row.int(), row.int(), row.int()];
+                    String::from_utf8(row.blob()).unwrap()
+                })
+        };
+        let plan = store.database().write(explain).unwrap().join("; ");
+        assert!(
+            MAY_SCAN.contains(&name) || !plan.contains("SCAN outbox"),
+            "{name} scans: {plan}"
+        );
+        // Lapsed jobs are the one set that no index has in claim order.
+        assert!(
+            name == "lapsed" || !plan.contains("TEMP B-TREE"),
+            "{name} sorts: {plan}"
+        );
+        let expected = match name {
+            "line" | "front" => "outbox_jobs_by_lane (name=? AND version=? AND lane>? AND lane<?)",
+            "count_lanes" => "COVERING INDEX outbox_jobs_by_lane",
+            "count_dead" => "COVERING INDEX outbox_dead_by_kind",
+            "lease" | "delete" | "plain_nonces" | "list" => {
+                "INTEGER PRIMARY KEY (rowid>? AND rowid<?)"
+            }
+            "finish_plain" => "INTEGER PRIMARY KEY (rowid=?)",
+            "unblock_next" => "outbox_jobs_by_key (ordering_key=? AND rowid>?)",
+            "list_group" => "outbox_jobs_by_group (job_group=? AND rowid>? AND rowid<?)",
+            "list_moved" => "(id_head,id_nonce)<(?,?)",
+            "list_dead" | "sweep" => "((head,nonce)>(?,?) AND (head,nonce)<(?,?))",
+            _ => continue,
+        };
+        assert!(
+            plan.contains(expected),
+            "{name} should use {expected}: {plan}"
+        );
+    }
+}
+
+fn analyze(store: &SqliteStore) {
+    use diesel::connection::SimpleConnection;
+    store
+        .database()
+        .write(|conn| anyhow::Ok(conn.batch_execute("ANALYZE")?))
+        .unwrap();
+}
+
+#[test]
+fn no_statistics_change_the_plans() {
+    let store = SqliteStore::builder(Location::memory()).migrate().unwrap();
+    assert_plans(&store);
+
+    store.put(NewJob::new("email", "")).unwrap();
+    analyze(&store);
+    assert_plans(&store);
+
+    let job = |n| {
+        NewJob::new("email", "")
+            .due(Duration::from_secs(n))
+            .ordering_key("one")
+            .group("one")
+            .unique_key(n.to_string())
+    };
+    store.put_all((0..2000).map(job)).unwrap();
+    analyze(&store);
+    assert_plans(&store);
+}

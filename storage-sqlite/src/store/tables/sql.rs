@@ -1,0 +1,213 @@
+//! Every statement of the outbox.
+//!
+//! Each names its index, so that no statistics can change its plan. `OR FAIL` spares SQLite a
+//! statement journal; a failed call is undone as a whole anyway. Lane 10 is leased, 11 to 13 wait
+//! by priority, and 14 is blocked.
+
+use storage_core::Prefix;
+
+/// How many jobs the statements in `Sql::insert` each take.
+pub(super) const INSERT_SIZES: [usize; 3] = [64, 8, 1];
+
+const FRAGMENTS: [(&str, &str); 9] = [
+    // The columns that `rows::read_job` reads, less the id.
+    (
+        "{job}",
+        "name, version, priority, due, attempts, lapses, ordering_key, job_group, last_error, headers, payload",
+    ),
+    // The columns that `claim::Candidate` reads. A large payload is fetched only if it is taken.
+    (
+        "{candidate}",
+        "lane, ready_at, seq, id_nonce, attempts, length(payload), \
+         CASE WHEN length(payload) <= 32768 THEN payload END, \
+         lane = 10 OR lane <> priority + 10 OR due <> ready_at OR lapses <> 0 \
+             OR coalesce(id_head, ordering_key, job_group, last_error, headers) IS NOT NULL, \
+         id_head, priority, due, lapses, ordering_key, job_group, last_error, headers",
+    ),
+    (
+        "{of_kind}",
+        "outbox_jobs INDEXED BY outbox_jobs_by_lane WHERE name = ?1 AND version = ?2",
+    ),
+    (
+        "{unpaused}",
+        "NOT EXISTS (SELECT 1 FROM outbox_paused WHERE name = ?1)",
+    ),
+    // A job that leaves no ordering key to free and no pages to drop, and whose seq is in its id.
+    (
+        "{plain}",
+        "id_head IS NULL AND ordering_key IS NULL AND name <> 'outbox.fanout'",
+    ),
+    ("{own_lane}", "10 + max(1, min(3, priority))"),
+    ("{no_token}", "-9223372036854775807"),
+    (
+        "{matches}",
+        "(?1 IS NULL OR name = ?1) AND (?2 IS NULL OR version = ?2) \
+         AND (?3 IS NULL OR job_group = ?3) AND (?4 IS NULL OR ordering_key = ?4)",
+    ),
+    (
+        "{in_state}",
+        "lane BETWEEN ?5 AND ?6 AND ready_at BETWEEN ?7 AND ?8",
+    ),
+];
+
+fn expand(prefix: &Prefix, sql: &str) -> String {
+    let sql = FRAGMENTS
+        .iter()
+        .fold(sql.to_owned(), |sql, (name, text)| sql.replace(name, text));
+    // Diesel copies and hashes the text on every call, so it is kept short.
+    prefix.apply(&sql.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Jobs that differ only in their seq (counting up from `?1`), nonce and payload.
+fn insert(jobs: usize) -> String {
+    let into =
+        "INSERT OR FAIL INTO outbox_jobs (seq, id_head, id_nonce, lane, ready_at, token, {job})";
+    let row = |seq: &str, nonce: &str, payload: &str| {
+        format!(
+            "{seq}, ?2, {nonce}, ?3, ?4, {{no_token}}, ?5, ?6, ?7, ?4, 0, 0, ?8, ?9, NULL, ?10, {payload}"
+        )
+    };
+    if jobs == 1 {
+        return format!("{into} VALUES ({})", row("?1", "?11", "?12"));
+    }
+    let values: Vec<_> = (0..jobs).map(|index| format!("({index},?,?)")).collect();
+    let columns = row("?1 + column1", "column2", "column3");
+    format!("{into} SELECT {columns} FROM (VALUES {})", values.join(","))
+}
+
+/// A page of the jobs whose seq is the head of their id, found through `access`.
+fn list(access: &str) -> String {
+    format!(
+        "SELECT lane, ready_at, seq, id_nonce, {{job}} FROM outbox_jobs {access}
+         AND id_head IS NULL AND {{matches}} AND {{in_state}}
+         AND seq BETWEEN ?12 AND ?9 AND (seq < ?9 OR id_nonce < ?10)
+         ORDER BY seq DESC LIMIT ?11"
+    )
+}
+
+macro_rules! statements {
+    ($($name:ident: $sql:expr,)*) => {
+        pub(super) struct Sql {
+            pub(super) insert: [String; INSERT_SIZES.len()],
+            $(pub(super) $name: String,)*
+        }
+
+        impl Sql {
+            pub(super) fn new(prefix: &Prefix) -> Self {
+                Self {
+                    insert: INSERT_SIZES.map(|jobs| expand(prefix, &insert(jobs))),
+                    $($name: expand(prefix, &$sql),)*
+                }
+            }
+
+            #[cfg(test)]
+            pub(super) fn all(&self) -> Vec<(&'static str, &str)> {
+                vec![$((stringify!($name), &self.$name),)*]
+            }
+        }
+    };
+}
+
+statements! {
+    is_too_new: "SELECT 1 FROM outbox_migrations WHERE oldest_compatible > ?1",
+    write_nothing: "DELETE FROM outbox_paused WHERE 0",
+    identity: "SELECT id FROM outbox_identity",
+
+    last_seq: "SELECT max(seq) FROM outbox_jobs",
+    has_ordering_key: "SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_key WHERE ordering_key = ?1",
+    find_key: "SELECT job_head, job_nonce, fingerprint FROM outbox_keys WHERE space = ?1 AND key = ?2",
+    insert_key: "INSERT OR FAIL INTO outbox_keys (space, key, job_head, job_nonce, fingerprint)
+                 VALUES (?1, ?2, ?3, ?4, ?5)",
+    insert_page: "INSERT OR FAIL INTO outbox_pages (job_head, job_nonce, number, page) VALUES (?1, ?2, ?3, ?4)",
+    first_page: "SELECT rowid, page FROM outbox_pages INDEXED BY outbox_pages_by_job
+                 WHERE job_head = ?1 AND job_nonce = ?2 ORDER BY number",
+    delete_page: "DELETE FROM outbox_pages WHERE rowid = ?1",
+    delete_pages: "DELETE FROM outbox_pages INDEXED BY outbox_pages_by_job WHERE job_head = ?1 AND job_nonce = ?2",
+
+    line: "SELECT {candidate} FROM {of_kind} AND lane BETWEEN ?3 AND ?4 AND {unpaused}
+           ORDER BY lane, ready_at, seq",
+    lapsed: "SELECT seq FROM {of_kind} AND lane = 10 AND ready_at <= ?3 AND {own_lane} <= ?4
+             ORDER BY priority, due, seq LIMIT ?5",
+    candidate: "SELECT {candidate} FROM outbox_jobs WHERE seq = ?1",
+    payload: "SELECT payload FROM outbox_jobs WHERE seq = ?1",
+    lease: "UPDATE OR FAIL outbox_jobs NOT INDEXED
+            SET attempts = attempts + (lane <> 10), lapses = lapses + (lane = 10),
+                lane = 10, ready_at = ?3, token = ?4
+            WHERE seq BETWEEN ?1 AND ?2",
+
+    locate: "SELECT seq, lane, ready_at, token FROM outbox_jobs
+                 WHERE seq = ?1 AND id_nonce = ?2 AND id_head IS NULL
+             UNION ALL SELECT seq, lane, ready_at, token FROM outbox_jobs INDEXED BY outbox_jobs_by_id
+                 WHERE id_head = ?1 AND id_nonce = ?2",
+    extend: "UPDATE OR FAIL outbox_jobs SET ready_at = ?2 WHERE seq = ?1 AND ready_at < ?2",
+    finish_plain: "DELETE FROM outbox_jobs WHERE seq = ?1 AND id_nonce = ?2 AND token = ?3 AND {plain}",
+    plain_nonces: "SELECT id_nonce FROM outbox_jobs NOT INDEXED
+                   WHERE seq BETWEEN ?1 AND ?2 AND token = ?3 AND {plain} ORDER BY seq",
+    delete: "DELETE FROM outbox_jobs NOT INDEXED WHERE seq BETWEEN ?1 AND ?2",
+    retry: "UPDATE OR FAIL outbox_jobs
+            SET lane = {own_lane}, token = {no_token}, ready_at = ?2, due = ?2, lapses = 0, last_error = ?3
+            WHERE seq = ?1",
+    defer: "UPDATE OR FAIL outbox_jobs
+            SET lane = {own_lane}, token = {no_token}, ready_at = ?2, due = ?2, lapses = 0,
+                attempts = max(attempts - 1, 0)
+            WHERE seq = ?1",
+    release: "UPDATE OR FAIL outbox_jobs
+              SET lane = {own_lane}, token = {no_token}, ready_at = due, attempts = max(attempts - 1, 0)
+              WHERE seq = ?1",
+    unblock_next: "UPDATE OR FAIL outbox_jobs SET lane = {own_lane} WHERE seq = (
+                       SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_key
+                       WHERE ordering_key = (SELECT ordering_key FROM outbox_jobs WHERE seq = ?1 AND lane <> 14)
+                           AND seq > ?1
+                       ORDER BY seq LIMIT 1)",
+
+    last_death: "SELECT max(head) FROM outbox_dead INDEXED BY outbox_dead_by_id WHERE head <= ?1",
+    bury: "INSERT OR FAIL INTO outbox_dead (head, nonce, reason, job_head, job_nonce, {job})
+           SELECT ?2, ?3, ?4, coalesce(id_head, seq), id_nonce, {job} FROM outbox_jobs WHERE seq = ?1",
+    sweep: "SELECT rowid, head, nonce, job_head, job_nonce FROM outbox_dead INDEXED BY outbox_dead_by_id
+            WHERE {matches} AND (head, nonce) >= (?5, ?6) AND (head, nonce) < (?7, ?8)
+            ORDER BY head, nonce LIMIT ?9",
+    is_key_taken: "SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_key
+                   WHERE ordering_key = (SELECT ordering_key FROM outbox_dead WHERE rowid = ?1)",
+    revive: "INSERT OR FAIL INTO outbox_jobs (seq, id_head, id_nonce, lane, ready_at, token, {job})
+             SELECT ?2, job_head, job_nonce, CASE WHEN ?4 THEN 14 ELSE {own_lane} END, ?3, {no_token},
+                 name, version, priority, ?3, 0, 0, ordering_key, job_group, NULL, headers, payload
+             FROM outbox_dead WHERE rowid = ?1",
+    delete_dead: "DELETE FROM outbox_dead WHERE rowid = ?1",
+
+    run_now: "UPDATE OR FAIL outbox_jobs SET due = ?2, ready_at = ?2 WHERE seq = ?1 AND due > ?2",
+    pause: "INSERT OR IGNORE INTO outbox_paused (name) VALUES (?1)",
+    resume: "DELETE FROM outbox_paused WHERE name = ?1",
+    idle_keys: "SELECT job_head, job_nonce FROM outbox_keys AS k INDEXED BY outbox_keys_by_age
+                WHERE space = ?1 AND job_head BETWEEN ?2 AND ?3
+                    AND NOT EXISTS (SELECT 1 FROM outbox_jobs
+                        WHERE seq = k.job_head AND id_nonce = k.job_nonce AND id_head IS NULL)
+                    AND NOT EXISTS (SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_id
+                        WHERE id_head = k.job_head AND id_nonce = k.job_nonce)
+                    AND NOT EXISTS (SELECT 1 FROM outbox_dead INDEXED BY outbox_dead_by_job
+                        WHERE job_head = k.job_head AND job_nonce = k.job_nonce)
+                ORDER BY job_head LIMIT ?4",
+    delete_key: "DELETE FROM outbox_keys INDEXED BY outbox_keys_by_age
+                 WHERE space = ?1 AND job_head = ?2 AND job_nonce = ?3",
+
+    front: "SELECT lane, ready_at FROM {of_kind} AND lane BETWEEN ?3 AND 13 AND {unpaused}
+            ORDER BY lane, ready_at",
+    paused: "SELECT name FROM outbox_paused",
+    count_lanes: "SELECT name, version, lane, count(*), sum(ready_at <= ?1), min(ready_at)
+                  FROM outbox_jobs INDEXED BY outbox_jobs_by_lane GROUP BY name, version, lane",
+    oldest_lapsed: "SELECT min(due) FROM {of_kind} AND lane = 10 AND ready_at <= ?3",
+    count_dead: "SELECT name, version, count(*) FROM outbox_dead INDEXED BY outbox_dead_by_kind
+                 GROUP BY name, version",
+
+    job: "SELECT lane, ready_at, coalesce(id_head, seq), id_nonce, {job} FROM outbox_jobs WHERE seq = ?1",
+    has_name: "SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+               WHERE name = ?1 AND version BETWEEN coalesce(?2, 1) AND coalesce(?2, 4294967295)",
+    list_moved: "SELECT lane, ready_at, id_head, id_nonce, {job} FROM outbox_jobs INDEXED BY outbox_jobs_by_id
+                 WHERE id_head IS NOT NULL AND {matches} AND {in_state} AND (id_head, id_nonce) < (?9, ?10)
+                 ORDER BY id_head DESC, id_nonce DESC LIMIT ?11",
+    list: list("NOT INDEXED WHERE 1"),
+    list_group: list("INDEXED BY outbox_jobs_by_group WHERE job_group = ?3"),
+    list_key: list("INDEXED BY outbox_jobs_by_key WHERE ordering_key = ?4"),
+    list_dead: "SELECT head, nonce, reason, job_head, job_nonce, {job} FROM outbox_dead INDEXED BY outbox_dead_by_id
+                WHERE {matches} AND (head, nonce) >= (?5, ?6) AND (head, nonce) < (?7, ?8)
+                ORDER BY head DESC, nonce DESC LIMIT ?9",
+}

@@ -1,0 +1,147 @@
+//! The store's own transactions.
+
+use std::sync::Arc;
+
+use diesel::SqliteConnection;
+use diesel::connection::{AnsiTransactionManager as Savepoints, TransactionManager};
+use storage_core::{Error, ErrorKind, Result};
+
+use super::handle::Shared;
+use super::tables::Tables;
+use crate::database::{Transaction, classify};
+
+/// A read transaction on a [`SqliteStore`](crate::SqliteStore).
+#[derive(Debug)]
+pub struct SqliteReadTx {
+    transaction: Transaction,
+    shared: Arc<Shared>,
+    is_schema_checked: bool,
+}
+
+impl SqliteReadTx {
+    pub(super) fn new(transaction: Transaction, shared: Arc<Shared>) -> Self {
+        Self {
+            transaction,
+            shared,
+            is_schema_checked: false,
+        }
+    }
+
+    /// The connection, for the application's own reads of the same snapshot.
+    pub fn connection(&mut self) -> &mut SqliteConnection {
+        self.transaction.connection()
+    }
+
+    pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
+        let mut tables = self.shared.table_set.on(self.transaction.connection());
+        if !self.is_schema_checked {
+            tables.check_schema()?;
+            self.is_schema_checked = true;
+        }
+        call(&mut tables)
+    }
+}
+
+/// A write transaction on a [`SqliteStore`](crate::SqliteStore).
+#[derive(Debug)]
+pub struct SqliteTx {
+    inner: SqliteReadTx,
+    /// A call failed halfway, so the transaction must not commit.
+    doom: Option<Error>,
+    made_work: bool,
+}
+
+impl SqliteTx {
+    pub(super) fn new(transaction: Transaction, shared: Arc<Shared>) -> Self {
+        Self {
+            inner: SqliteReadTx::new(transaction, shared),
+            doom: None,
+            made_work: false,
+        }
+    }
+
+    /// The connection, so that the application's Diesel queries share the transaction.
+    ///
+    /// ```
+    /// use diesel::prelude::*;
+    /// use storage_core::prelude::*;
+    /// use storage_sqlite::{SqliteStore, database::Location};
+    ///
+    /// let store = SqliteStore::builder(Location::memory()).migrate()?;
+    /// store.database().migrate(&[(1, "CREATE TABLE orders (id INTEGER PRIMARY KEY)")])?;
+    /// store.write(|tx| {
+    ///     diesel::sql_query("INSERT INTO orders VALUES (17)").execute(tx.connection())?;
+    ///     tx.put(NewJob::new("receipt.send", "order 17"))?;
+    ///
+    ///     let upsell = tx.savepoint(|tx| {
+    ///         tx.put(NewJob::new("coupon.send", "order 17"))?;
+    ///         Err::<(), _>(anyhow::anyhow!("no coupons left"))
+    ///     });
+    ///     assert!(upsell.is_err());
+    ///     anyhow::Ok(())
+    /// })?;
+    /// assert_eq!(store.stats()?.counts.total(), 1);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn connection(&mut self) -> &mut SqliteConnection {
+        self.inner.connection()
+    }
+
+    /// Runs `work` so that, if it fails, its rows and jobs are undone and the transaction goes on.
+    ///
+    /// # Errors
+    ///
+    /// That of `work`, or of the savepoint itself.
+    pub fn savepoint<T, E: From<Error>>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.manage(Savepoints::begin_transaction)?;
+        match work(self) {
+            Ok(value) => Ok(self
+                .manage(Savepoints::commit_transaction)
+                .map(|()| value)?),
+            Err(error) => {
+                // A failure here dooms the transaction, and must not hide `error`.
+                self.manage(Savepoints::rollback_transaction).ok();
+                Err(error)
+            }
+        }
+    }
+
+    fn manage(&mut self, step: fn(&mut SqliteConnection) -> diesel::QueryResult<()>) -> Result<()> {
+        let conn = self.connection();
+        let result = step(conn).map_err(|error| classify(conn, error));
+        self.doom = self.doom.take().or(result.clone().err());
+        result
+    }
+
+    pub(super) fn commit(self) -> Result<()> {
+        if let Some(error) = self.doom {
+            return Err(error);
+        }
+        self.inner.transaction.commit()?;
+        if self.made_work {
+            self.inner.shared.database.changes().notify();
+        }
+        Ok(())
+    }
+
+    pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
+        if let Some(error) = &self.doom {
+            return Err(error.clone());
+        }
+        let mut made_work = false;
+        let result = self
+            .inner
+            .call(|tables| call(tables).inspect(|_| made_work = tables.made_work()));
+        self.made_work |= made_work;
+        // Conflicts are found before anything is written.
+        self.doom = result
+            .as_ref()
+            .err()
+            .filter(|error| error.kind() != ErrorKind::Conflict)
+            .cloned();
+        result
+    }
+}
