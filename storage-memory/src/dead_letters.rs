@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use storage_core::backend::{Position, Sweep};
+use storage_core::backend::{IdParts, IdSource, Position, Sweep};
 use storage_core::{
     DeadLetter, DeadLetterId, DeadLetterStore, ErrorText, JobId, Result, Timestamp,
 };
@@ -30,7 +30,20 @@ impl DeadLetterStore for MemoryTx {
 
 impl State {
     pub(crate) fn bury(&mut self, job: JobId, reason: &ErrorText, now: Timestamp) -> Result<()> {
-        let id = DeadLetterId::from_u128(self.new_ids(now, 1)?[0]);
+        // The clock may have left this millisecond and come back, so count on from its last death.
+        let mut ids = IdSource::new(now)?;
+        let last = self.dead.get_prev(&Position {
+            time: now,
+            id: u128::MAX,
+        });
+        if let Some(last) = last.and_then(|(position, _)| IdParts::split(position.id)) {
+            ids.resume_after(last.head);
+        }
+        // Letters that were replayed count too: a replay under way stops at the newest that it saw.
+        ids.resume_after(self.last_id_head);
+        let parts = ids.make();
+        self.last_id_head = parts.head;
+        let id = DeadLetterId::from_u128(parts.join());
         if let Some(entry) = self.dequeue(job) {
             let letter = DeadLetter::new(id, now, reason.clone(), entry.job());
             self.dead.insert(Position::from(&letter), Arc::new(letter));

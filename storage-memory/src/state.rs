@@ -24,7 +24,7 @@ pub(crate) struct State {
     pub(crate) pages: OrdMap<JobId, imbl::Vector<Arc<[u8]>>>,
     pub(crate) paused: OrdSet<Name>,
     last_seq: u64,
-    last_id_head: i64,
+    pub(crate) last_id_head: i64,
 }
 
 /// A queued job. What changes often is kept beside the job, so that its payload is never copied.
