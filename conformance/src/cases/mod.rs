@@ -1,0 +1,190 @@
+//! The suite's tests, one file for each topic. Each checks one rule, through the public traits.
+
+pub(crate) mod claim;
+pub(crate) mod dead;
+pub(crate) mod durability;
+pub(crate) mod fanout;
+pub(crate) mod lease;
+pub(crate) mod limits;
+pub(crate) mod listing;
+pub(crate) mod ordering;
+pub(crate) mod prune;
+pub(crate) mod put;
+pub(crate) mod settle;
+pub(crate) mod stats;
+pub(crate) mod steer;
+pub(crate) mod transaction;
+pub(crate) mod unique;
+pub(crate) mod watch;
+
+/// Hands `$then` its own arguments, then every topic with the part that it needs and its cases.
+///
+/// A case that is missing here is dead code, which the compiler reports.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __cases {
+    ([$($then:tt)*] $($arguments:tt)*) => {
+        $($then)*! {
+            $($arguments)*
+            transaction [] {
+                commits_every_call
+                error_rolls_back_every_call
+                panic_rolls_back
+                refused_call_leaves_it_usable
+                re_entry_never_deadlocks
+                read_sees_nothing_uncommitted
+                read_sees_one_snapshot
+                time_is_the_stores_clock
+                clock_is_read_after_the_lock
+                outboxes_are_separate
+            }
+            put [] {
+                keeps_every_field
+                defaults_are_plain
+                delay_counts_from_the_stores_time
+                receipts_are_in_input_order
+                large_batch_is_atomic
+                ids_are_v7_and_never_reused
+                order_holds_while_the_clock_stands_still
+                order_holds_when_the_clock_steps_back
+            }
+            unique [] {
+                repeat_returns_the_first_id
+                other_content_conflicts
+                key_outlives_its_job
+                repeats_in_a_batch_act_in_sequence
+                conflict_frees_the_batchs_other_keys
+                first_of_two_racers_creates
+                second_racer_creates_after_a_rollback
+            }
+            prune [] {
+                age_counts_from_the_first_put
+                spares_keys_of_queued_and_dead_jobs
+                batch_is_bounded_and_oldest_first
+                works_through_many_keys_of_one_time
+            }
+            limits [] {
+                longest_texts_are_kept
+                largest_payload_is_kept
+                past_a_limit_nothing_is_written
+                texts_are_compared_exactly
+                earliest_and_latest_times_are_kept
+                error_text_is_never_refused
+                largest_claim_is_whole
+            }
+            claim [] {
+                orders_by_priority_due_time_then_put
+                merges_kinds_into_one_line
+                due_means_at_or_before_now
+                due_job_waits_again_if_the_clock_steps_back
+                takes_only_exact_kinds
+                takes_no_more_than_its_total
+                keeps_to_each_kinds_maximum
+                stops_at_the_byte_budget
+                budget_ignores_jobs_past_a_maximum
+                leaves_lower_priorities_alone
+                leases_under_one_fresh_token
+                looks_past_what_it_cannot_take
+            }
+            lease [] {
+                hides_the_job_until_it_ends
+                takeover_adds_a_lapse_not_an_attempt
+                lapsed_job_keeps_its_place
+                stale_holder_cannot_settle
+                stale_holder_cannot_extend
+                lapsed_lease_that_nobody_took_is_good
+                survives_a_claim_that_passes_it_over
+                extend_counts_from_now_and_never_shortens
+                extend_reports_on_each_lease
+                ends_with_any_verdict
+            }
+            settle [] {
+                done_deletes_the_job
+                retry_keeps_the_attempt_and_the_error
+                defer_gives_the_attempt_back
+                release_keeps_the_place_and_the_lapses
+                retried_job_keeps_its_put_order
+                repeated_lease_acts_once
+                large_mixed_batch_skips_only_stale_leases
+            }
+            ordering [] {
+                one_at_a_time_in_put_order
+                keys_are_independent
+                waiting_head_is_never_displaced
+                unfinished_head_keeps_the_key
+                done_dead_or_cancelled_head_frees_the_key
+                cancelling_a_follower_frees_nothing
+                freed_job_keeps_its_time_and_place
+                holds_within_one_transaction
+                put_that_overlaps_the_heads_end_is_not_stranded
+                late_commit_never_joins_a_running_head
+            }
+            dead [] {
+                letter_keeps_the_whole_job
+                replay_restores_the_job_without_its_history
+                replayed_job_is_last_in_its_key
+                replay_takes_its_turn_among_puts
+                same_millisecond_deaths_replay_in_order
+                replay_keeps_a_keys_order
+                purge_deletes_one_letter
+                batch_is_bounded_and_oldest_first
+                filters_choose_what_is_swept
+                sweep_ends_at_its_cutoff
+            }
+            stats [] {
+                each_job_has_one_state
+                counts_each_kind
+                oldest_available_ignores_other_states
+                next_due_covers_due_times_and_lease_ends
+                next_due_skips_what_no_claim_can_take
+            }
+            listing [] {
+                pages_newest_first_through_ties
+                page_has_ten_to_a_thousand_rows
+                cursor_survives_the_deletion_of_its_row
+                cursor_from_a_time_is_strictly_before_it
+                cursor_may_hold_any_id
+                cursor_belongs_to_one_listing_and_outbox
+                replayed_job_is_listed_by_its_creation_time
+                filters_apply_before_the_limit
+                finds_a_job_by_id_or_unique_key
+            }
+            steer [] {
+                cancel_removes_a_job_that_is_not_running
+                cancel_of_a_running_job_needs_force
+                run_now_makes_a_job_due
+                run_now_leaves_a_lease_alone
+                run_now_never_jumps_a_key
+                pause_holds_every_version_on_every_handle
+                pause_lets_leased_jobs_finish
+            }
+            watch [] {
+                wakes_for_a_put_on_any_handle
+                wakes_after_the_commit
+                wakes_for_whatever_frees_a_job
+                commit_between_mark_and_wait_is_not_missed
+                can_be_interrupted
+                holds_no_connection
+            }
+            fanout [fanout] {
+                event_is_one_job_until_dispatched
+                delivery_carries_the_event_and_its_target
+                repeat_is_a_no_op
+                refused_event_writes_nothing
+                event_ids_and_unique_keys_never_meet
+                pages_are_taken_once_in_order
+                pages_survive_death_and_replay
+                pages_go_with_their_job
+                each_target_gets_one_job_whatever_fails
+                delivery_retries_and_dies_alone
+                keyed_events_reach_each_target_in_order
+                unreadable_event_dies_and_stops_no_other
+            }
+            durability [durability] {
+                everything_committed_survives
+                put_order_goes_on
+                cursor_still_works
+            }
+        }
+    };
+}

@@ -1,0 +1,151 @@
+//! States, counts and the next due time.
+
+use storage_core::{JobFilter, JobState, Kind, Name, NewJob, Outbox, Paging, Priority, Transactor};
+
+use crate::check::{Outcome, same};
+use crate::rig::{LEASE, Rig, WORK, job, kind, label, ms};
+
+pub(crate) fn each_job_has_one_state(t: Rig) -> Outcome {
+    t.bury([job("dead")])?;
+    t.put(job("processing").ordering_key("k"))?;
+    let held = t.claim_next("processing")?;
+    t.put_all([
+        job("blocked").ordering_key("k").due(ms(5)),
+        job("scheduled").due(ms(1)),
+        job("available"),
+    ])?;
+    for row in t.rows()? {
+        same(
+            row.state.as_str(),
+            label(&row.job),
+            "a job's state is the first that holds",
+        );
+        same(
+            t.jobs(JobFilter::all().state(row.state), Paging::default())?
+                .rows,
+            [row],
+            "a filter by state agrees with the state",
+        );
+    }
+    let counts = || {
+        t.stats()
+            .map(|stats| stats.counts)
+            .map(|c| [c.available, c.scheduled, c.blocked, c.processing, c.dead])
+    };
+    let rule = "counts are exact (available, scheduled, blocked, processing, dead)";
+    same(counts()?, [1; 5], rule);
+    t.clock.set(held.lease_end);
+    same(counts()?, [3, 0, 1, 0, 1], rule);
+    let row = t.row(held.job.id)?;
+    same(
+        (row.state, row.lease_end),
+        (JobState::Available, Some(held.lease_end)),
+        "a job is available from the end of its lease",
+    );
+    Ok(())
+}
+
+pub(crate) fn counts_each_kind(t: Rig) -> Outcome {
+    same(t.stats()?.kinds.len(), 0, "an empty outbox has no kinds");
+    t.put(job("finished"))?;
+    t.drain()?;
+    t.bury([NewJob::new("a", ""), NewJob::new("a", "")])?;
+    t.put_all([("b", 1), ("b", 2), ("b", 2)].map(|kind| NewJob::new(kind, "")))?;
+    t.pause("idle")?;
+    t.pause("b")?;
+    let stats = t.stats()?;
+    let kinds = stats.kinds.iter().map(|(kind, of)| {
+        format!(
+            "{kind}: {} available, {} dead, paused {}",
+            of.counts.available, of.counts.dead, of.paused
+        )
+    });
+    same(
+        kinds.collect::<Vec<_>>(),
+        [
+            "a v1: 0 available, 2 dead, paused false",
+            "b v1: 1 available, 0 dead, paused true",
+            "b v2: 2 available, 0 dead, paused true",
+        ],
+        "stats list each kind that has a job or a dead letter",
+    );
+    same(
+        stats.paused,
+        [Name::new("b")?, Name::new("idle")?],
+        "stats list every paused name",
+    );
+    Ok(())
+}
+
+pub(crate) fn oldest_available_ignores_other_states(t: Rig) -> Outcome {
+    let oldest = || {
+        t.stats()
+            .map(|stats| stats.kinds.values().find_map(|kind| kind.oldest_available))
+    };
+    t.put_all([
+        job("a").ordering_key("k").due(t.at(-50)),
+        job("").ordering_key("k").due(t.at(-90)),
+        job("").due(ms(5)),
+    ])?;
+    let held = t.claim_next("a")?;
+    let rule = "the oldest available time is the earliest due time of an available job";
+    same(oldest()?, None, rule);
+    t.put_all([
+        job("").priority(Priority::High),
+        job("").priority(Priority::Low).due(t.at(-7)),
+    ])?;
+    same(oldest()?, Some(t.at(-7)), rule);
+    t.advance(LEASE);
+    same(oldest()?, Some(held.job.due), rule);
+    Ok(())
+}
+
+pub(crate) fn next_due_covers_due_times_and_lease_ends(t: Rig) -> Outcome {
+    same(t.next_due()?, None, "with no job, nothing is due");
+    t.put(job("later").due(ms(2 * LEASE)).priority(Priority::High))?;
+    same(
+        t.next_due()?,
+        Some(t.at(2 * LEASE as i64)),
+        "the next due time covers scheduled jobs",
+    );
+    t.put(job("a").due(t.at(-5)).priority(Priority::Low))?;
+    same(
+        t.next_due()?,
+        Some(t.at(-5)),
+        "the next due time covers overdue jobs",
+    );
+    let end = t.claim_next("a")?.lease_end;
+    same(
+        t.next_due()?,
+        Some(end),
+        "a leased job is next due when its lease ends",
+    );
+    t.advance(LEASE + 5);
+    same(
+        t.next_due()?,
+        Some(end),
+        "the next due time covers leases that ran out",
+    );
+    Ok(())
+}
+
+pub(crate) fn next_due_skips_what_no_claim_can_take(t: Rig) -> Outcome {
+    let other = Kind::new(WORK, 2)?;
+    t.put_all([
+        NewJob::new(&other, "").ordering_key("k").due(ms(9)),
+        job("blocked").ordering_key("k"),
+    ])?;
+    let rule = "the next due time leaves out blocked, paused and other-kind jobs";
+    same(t.next_due()?, None, rule);
+    same(t.read(|tx| tx.next_due(&[]))?, None, rule);
+    same(
+        t.read(|tx| tx.next_due(&[kind(WORK)?, other]))?,
+        Some(t.at(9)),
+        "the next due time covers every given kind",
+    );
+    t.put_all([job("a"), job("b")])?;
+    t.claim_next("a")?;
+    t.pause(WORK)?;
+    same(t.next_due()?, None, rule);
+    Ok(())
+}

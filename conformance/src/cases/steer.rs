@@ -1,0 +1,163 @@
+//! Cancel, run now and pause.
+
+use storage_core::{Cancelled, Fenced, JobId, Kind, NewJob, Outbox, RanNow, Verdict};
+
+use crate::check::{Outcome, none, same};
+use crate::rig::{LEASE, Rig, WORK, dead, job, kind, labels, ms, retry_in, work};
+
+pub(crate) fn cancel_removes_a_job_that_is_not_running(t: Rig) -> Outcome {
+    t.bury([job("dead")])?;
+    t.put(job("lapsed"))?;
+    let lapsed = t.claim_next("lapsed")?;
+    t.advance(LEASE);
+    for id in [
+        lapsed.job.id,
+        t.add(job("due"))?,
+        t.add(job("later").due(ms(5)))?,
+    ] {
+        same(
+            [t.cancel(id, false)?, t.cancel(id, true)?],
+            [Cancelled::Removed, Cancelled::NotFound],
+            "a job without a live lease is removed, once",
+        );
+    }
+    none(t.queued()?, "a cancelled job is gone");
+    same(
+        t.try_settle(&lapsed, retry_in(0))?,
+        [Fenced::LeaseLost],
+        "a cancelled job cannot be settled",
+    );
+    for id in [t.letter()?.job.id, JobId::from_u128(7)] {
+        same(
+            t.cancel(id, true)?,
+            Cancelled::NotFound,
+            "cancel finds only jobs in the queue",
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn cancel_of_a_running_job_needs_force(t: Rig) -> Outcome {
+    let id = t.add(job("a"))?;
+    let held = t.claim_next("a")?;
+    let rule = "a running job is removed only with force";
+    same(t.cancel(id, false)?, Cancelled::Running, rule);
+    same(t.extend(&held, LEASE)?, [Fenced::Applied], rule);
+    same(t.cancel(id, true)?, Cancelled::Removed, rule);
+    same(
+        t.try_settle(&held, dead())?,
+        [Fenced::LeaseLost],
+        "the holder of a cancelled job has lost its lease",
+    );
+    Ok(())
+}
+
+pub(crate) fn run_now_makes_a_job_due(t: Rig) -> Outcome {
+    let (later, overdue) = (
+        t.add(job("later").due(ms(500)))?,
+        t.add(job("overdue").due(t.at(-5)))?,
+    );
+    same(
+        [t.run_now(later)?, t.run_now(overdue)?],
+        [RanNow::Due; 2],
+        "run-now works on a job without a lease",
+    );
+    same(
+        [t.row(later)?.job.due, t.row(overdue)?.job.due],
+        [t.at(0), t.at(-5)],
+        "run-now moves a due time back to now, and never forwards",
+    );
+    same(
+        t.drain()?,
+        ["overdue", "later"],
+        "a hurried job can be claimed",
+    );
+    same(
+        t.run_now(later)?,
+        RanNow::NotFound,
+        "run-now finds only jobs in the queue",
+    );
+    Ok(())
+}
+
+pub(crate) fn run_now_leaves_a_lease_alone(t: Rig) -> Outcome {
+    let id = t.add(job("a"))?;
+    t.claim_next("a")?;
+    same(
+        t.run_now(id)?,
+        RanNow::Running,
+        "run-now reports a running job",
+    );
+    none(t.claim_all()?, "run-now does not end a lease");
+    t.advance(LEASE);
+    same(
+        t.run_now(id)?,
+        RanNow::Due,
+        "a job whose lease ran out is not running",
+    );
+    same(
+        t.claim_next("a")?.job.lapses,
+        1,
+        "run-now does not hide a lapse",
+    );
+    Ok(())
+}
+
+pub(crate) fn run_now_never_jumps_a_key(t: Rig) -> Outcome {
+    let receipts = t.put_all(["a", "b"].map(|label| job(label).ordering_key("k").due(ms(500))))?;
+    same(
+        t.run_now(receipts[1].id)?,
+        RanNow::Due,
+        "run-now works on a blocked job",
+    );
+    none(t.claim_all()?, "run-now never jumps an ordering key");
+    let _ = t.run_now(receipts[0].id)?;
+    same(
+        t.drain()?,
+        ["a", "b"],
+        "a blocked job that was hurried is due when its turn comes",
+    );
+    Ok(())
+}
+
+pub(crate) fn pause_holds_every_version_on_every_handle(t: Rig) -> Outcome {
+    let other = t.second_handle()?;
+    let claim = work(10)?
+        .with_kind(Kind::new(WORK, 2)?, 10)
+        .with_kind(kind("other")?, 10);
+    none(other.claim(&claim)?, "an empty outbox has nothing to claim");
+    t.put(job("a"))?;
+    same(
+        [t.resume(WORK)?, t.pause(WORK)?, other.pause(WORK)?],
+        [false, true, false],
+        "pause and resume say whether they changed anything",
+    );
+    t.put_all([NewJob::new((WORK, 2), "b"), NewJob::new("other", "free")])?;
+    same(
+        labels(&other.claim(&claim)?),
+        ["free"],
+        "a pause holds every version of its name, and no other name",
+    );
+    same(t.resume(WORK)?, true, "resume undoes a pause");
+    same(
+        labels(&other.claim(&claim)?),
+        ["a", "b"],
+        "resumed jobs can be claimed",
+    );
+    Ok(())
+}
+
+pub(crate) fn pause_lets_leased_jobs_finish(t: Rig) -> Outcome {
+    t.put_all([job("a"), job("b")])?;
+    let held = t.claim_all()?;
+    t.pause(WORK)?;
+    same(
+        t.extend(&held[0], LEASE)?,
+        [Fenced::Applied],
+        "a paused job's lease can be extended",
+    );
+    t.settle(&held[0], Verdict::Done)?;
+    t.advance(LEASE);
+    none(t.claim_all()?, "a paused job is not taken over");
+    Ok(())
+}

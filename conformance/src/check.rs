@@ -1,0 +1,43 @@
+//! Assertions that name the rule, what was expected and what came.
+
+use std::fmt::Debug;
+
+use storage_core::{BoxError, ErrorKind, Result};
+
+/// How a case ends. An error is one that no rule allows.
+pub(crate) type Outcome<T = ()> = Result<T, BoxError>;
+
+pub(crate) fn report(rule: &str, expected: impl Debug, came: impl Debug) -> String {
+    let brief = |text: String| match text.char_indices().nth(2000) {
+        Some((end, _)) => format!("{}... ({} bytes)", &text[..end], text.len()),
+        None => text,
+    };
+    let (expected, came) = (brief(format!("{expected:?}")), brief(format!("{came:?}")));
+    format!("broken rule: {rule}\n   expected: {expected}\n       came: {came}")
+}
+
+#[track_caller]
+pub(crate) fn same<C: PartialEq<E> + Debug, E: Debug>(came: C, expected: E, rule: &str) {
+    assert!(came == expected, "{}", report(rule, expected, came));
+}
+
+#[track_caller]
+pub(crate) fn none<T: Debug>(came: Vec<T>, rule: &str) {
+    assert!(
+        came.is_empty(),
+        "{}",
+        report(rule, format_args!("nothing"), came)
+    );
+}
+
+/// For an expectation that is not one value.
+#[track_caller]
+pub(crate) fn holds(held: bool, expected: &str, came: impl Debug, rule: &str) {
+    assert!(held, "{}", report(rule, format_args!("{expected}"), came));
+}
+
+#[track_caller]
+pub(crate) fn refused<T: Debug>(came: Result<T>, kind: ErrorKind, rule: &str) {
+    let held = came.as_ref().is_err_and(|error| error.kind() == kind);
+    holds(held, &format!("an error of kind {kind:?}"), came, rule);
+}

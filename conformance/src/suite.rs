@@ -1,0 +1,170 @@
+//! From the list of cases to one `#[test]` for each.
+
+use crate::check::Outcome;
+use crate::rig::{Factory, Rig};
+use crate::{Fixture, cases};
+
+/// Defines a `#[test]` for every check of the kit, on the backend of a [`Fixture`].
+///
+/// The tests are in one module per topic, such as `lease::stale_holder_cannot_settle`, so give the
+/// call a file or a module of its own. After the fixture come the optional parts that the backend
+/// has. The tests of a part that is left out show as ignored.
+///
+/// | Part | The backend |
+/// |---|---|
+/// | `fanout` | returns a store from [`Store::fanout`](storage_core::Store::fanout) |
+/// | `durability` | keeps an outbox after its last handle is dropped |
+///
+/// Attributes before the fixture go on every test:
+///
+/// ```
+/// # use storage_core::{AnyStore, BoxError, ManualClock};
+/// # struct Server;
+/// # impl conformance::Fixture for Server {
+/// #     type Store = AnyStore;
+/// #     fn create(_: ManualClock) -> Result<Self, BoxError> { Err("no server".into()) }
+/// #     fn open(&self) -> Result<AnyStore, BoxError> { Err("no server".into()) }
+/// # }
+/// conformance::suite!(#[ignore = "needs a server"] Server, fanout, durability);
+/// # fn main() {}
+/// ```
+///
+/// `CONFORMANCE_HISTORIES` sets how many histories the model runs, and `CONFORMANCE_SEED` which.
+#[macro_export]
+macro_rules! suite {
+    ($(#[$attribute:meta])* $fixture:ty $(, $part:ident)* $(,)?) => {
+        #[allow(dead_code)]
+        fn run_conformance_case(name: &str) {
+            $crate::__private::run::<$fixture>(name, $crate::__private::Parts::default()$(.$part())*);
+        }
+        $crate::__cases!([$crate::__tests] [$(#[$attribute])*] [$($part)*]);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __tests {
+    ($attributes:tt $parts:tt $($topic:ident $needs:tt $cases:tt)*) => {
+        $($crate::__topic!($topic $needs $parts $attributes $cases);)*
+    };
+}
+
+/// Looks for the part that a topic needs among those that the backend has.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __topic {
+    ($topic:ident [] $parts:tt $attributes:tt { $($case:ident)* }) => {
+        // A test may be ignored both by the caller and for a missing part.
+        #[allow(unused_attributes)]
+        mod $topic {
+            $($crate::__topic!(@test $topic $case $attributes);)*
+        }
+    };
+    (@test $topic:ident $case:ident [$($attribute:tt)*]) => {
+        #[test]
+        $($attribute)*
+        fn $case() {
+            super::run_conformance_case(concat!(stringify!($topic), "::", stringify!($case)));
+        }
+    };
+    ($topic:ident [fanout] [fanout $($other:ident)*] $($rest:tt)*) => {
+        $crate::__topic!($topic [] [] $($rest)*);
+    };
+    ($topic:ident [durability] [durability $($other:ident)*] $($rest:tt)*) => {
+        $crate::__topic!($topic [] [] $($rest)*);
+    };
+    ($topic:ident $needs:tt [$first:ident $($other:ident)*] $($rest:tt)*) => {
+        $crate::__topic!($topic $needs [$($other)*] $($rest)*);
+    };
+    ($topic:ident [fanout] [] [$($attribute:tt)*] $cases:tt) => {
+        $crate::__topic!($topic [] [] [#[ignore = "the backend does not opt into fanout"] $($attribute)*] $cases);
+    };
+    ($topic:ident [durability] [] [$($attribute:tt)*] $cases:tt) => {
+        $crate::__topic!($topic [] [] [#[ignore = "the backend does not opt into durability"] $($attribute)*] $cases);
+    };
+}
+
+macro_rules! table {
+    ($($topic:ident $needs:tt { $($case:ident)* })*) => {
+        &[$($(Case {
+            name: concat!(stringify!($topic), "::", stringify!($case)),
+            needs: stringify!($needs),
+            run: |factory, parts| Check::run(cases::$topic::$case, factory, parts),
+        },)*)*]
+    };
+}
+
+/// The optional parts that a backend has.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Parts {
+    pub(crate) fanout: bool,
+    pub(crate) durability: bool,
+}
+
+impl Parts {
+    /// Adds fan-out.
+    pub fn fanout(self) -> Self {
+        Self {
+            fanout: true,
+            ..self
+        }
+    }
+
+    /// Adds durability.
+    pub fn durability(self) -> Self {
+        Self {
+            durability: true,
+            ..self
+        }
+    }
+
+    fn cover(self, needs: &str) -> bool {
+        (self.fanout || !needs.contains("fanout"))
+            && (self.durability || !needs.contains("durability"))
+    }
+}
+
+/// One test of the suite.
+#[derive(Debug)]
+pub struct Case {
+    /// Its topic and name, as `topic::name`.
+    pub name: &'static str,
+    needs: &'static str,
+    run: fn(Factory, Parts) -> Outcome,
+}
+
+/// A case takes one fresh outbox; the model makes its own.
+trait Check<Arguments> {
+    fn run(self, factory: Factory, parts: Parts) -> Outcome;
+}
+
+impl<F: Fn(Rig) -> Outcome> Check<Rig> for F {
+    fn run(self, factory: Factory, _: Parts) -> Outcome {
+        self(factory()?)
+    }
+}
+
+impl<F: Fn(Factory, Parts) -> Outcome> Check<(Factory, Parts)> for F {
+    fn run(self, factory: Factory, parts: Parts) -> Outcome {
+        self(factory, parts)
+    }
+}
+
+/// Every test of the suite.
+pub const CASES: &[Case] = crate::__cases!([table]);
+
+/// Runs the test `name`, and panics if it fails.
+pub fn run<F: Fixture>(name: &str, parts: Parts) {
+    let Some(case) = CASES.iter().find(|case| case.name == name) else {
+        panic!("the kit has no case {name}");
+    };
+    assert!(
+        parts.cover(case.needs),
+        "{name} needs the part {}; add it to the call of `suite!`",
+        case.needs
+    );
+    if let Err(error) = (case.run)(Rig::create::<F>, parts) {
+        panic!("{name} failed: {error}");
+    }
+}
