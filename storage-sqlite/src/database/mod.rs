@@ -17,8 +17,6 @@
 //! # anyhow::Ok(())
 //! ```
 
-#![allow(dead_code)]
-
 mod builder;
 mod classify;
 mod connection;
@@ -45,7 +43,6 @@ pub use settings::{JournalMode, Synchronous};
 pub use table::{Column, Table, TableBuilder};
 pub use wait::{Retry, WaitExceeded, WaitLimit};
 
-#[allow(unused_imports)]
 pub(crate) use {
     connection::in_transaction,
     migration::ledger,

@@ -16,7 +16,6 @@ use diesel_migrations::MigrationHarness;
 use storage_core::backend::check_schema;
 use storage_core::{Error, ErrorKind, Prefix, Result};
 
-#[allow(unused_imports)]
 pub(crate) use super::script::{Script, read_dir};
 use super::script::{check_versions, failed};
 use crate::database::classify::classified;

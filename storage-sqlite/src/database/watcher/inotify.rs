@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::{Alarm, Woken};
+use super::{Alarm, WokenBy};
 use crate::database::lock;
 
 pub(super) struct Inotify {
@@ -47,17 +47,17 @@ impl Alarm for Inotify {
         watch.is_some()
     }
 
-    fn sleep(&self, time: Duration) -> Woken {
+    fn sleep(&self, time: Duration) -> WokenBy {
         let mut sources = [&self.stop, &self.events].map(|fd| PollFd::new(fd, PollFlags::IN));
         // A signal only makes this an early wake-up.
         let _ = poll(&mut sources, Timespec::try_from(time).ok().as_ref());
         match sources.map(|source| !source.revents().is_empty()) {
-            [true, _] => Woken::ByStop,
+            [true, _] => WokenBy::Stop,
             [_, true] => {
                 self.drain();
-                Woken::ByWrite
+                WokenBy::Write
             }
-            _ => Woken::ByTime,
+            _ => WokenBy::Time,
         }
     }
 

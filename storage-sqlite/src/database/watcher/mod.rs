@@ -37,16 +37,16 @@ trait Alarm: Send + Sync {
     /// Starts or stops listening for writes to the file. Tells whether it is now listening.
     fn listen(&self, on: bool) -> bool;
     /// Sleeps for `time`, or until [`stop`](Self::stop) or a write that it listens for.
-    fn sleep(&self, time: Duration) -> Woken;
+    fn sleep(&self, time: Duration) -> WokenBy;
     fn stop(&self);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Woken {
-    ByTime,
+enum WokenBy {
+    Time,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    ByWrite,
-    ByStop,
+    Write,
+    Stop,
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
@@ -167,7 +167,7 @@ impl Lookout {
         while writes <= FLOOD {
             is_listening = is_listening || self.alarm.listen(true);
             self.look();
-            if self.sleep(if is_listening { pause } else { POLL })? == Woken::ByWrite {
+            if self.sleep(if is_listening { pause } else { POLL })? == WokenBy::Write {
                 if window.elapsed() > BEAT {
                     (window, writes) = (Instant::now(), 0);
                 }
@@ -197,7 +197,7 @@ impl Lookout {
     }
 
     /// `None` if the handle is closed or nothing watches any more.
-    fn sleep(&mut self, time: Duration) -> Option<Woken> {
+    fn sleep(&mut self, time: Duration) -> Option<WokenBy> {
         if !self.changes.is_watched() {
             // Again under the lock, so that a new watch either is seen or starts a new thread.
             let mut state = lock(&self.state);
@@ -207,7 +207,7 @@ impl Lookout {
                 return None;
             }
         }
-        Some(self.alarm.sleep(time)).filter(|woken| *woken != Woken::ByStop)
+        Some(self.alarm.sleep(time)).filter(|woken| *woken != WokenBy::Stop)
     }
 
     /// Rings the watches if something was committed, and tells whether it was.

@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{Alarm, Woken};
+use super::{Alarm, WokenBy};
 use crate::database::lock;
 
 #[derive(Default)]
@@ -17,13 +17,13 @@ impl Alarm for Timer {
         false
     }
 
-    fn sleep(&self, time: Duration) -> Woken {
+    fn sleep(&self, time: Duration) -> WokenBy {
         let woken = self
             .stopped
             .wait_timeout_while(lock(&self.is_stopped), time, |is| !*is);
         match *woken.unwrap_or_else(PoisonError::into_inner).0 {
-            true => Woken::ByStop,
-            false => Woken::ByTime,
+            true => WokenBy::Stop,
+            false => WokenBy::Time,
         }
     }
 
