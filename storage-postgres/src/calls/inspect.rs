@@ -1,0 +1,199 @@
+//! Stats, listings and the next due time. None of them writes, so each works out for itself which
+//! waiting job the next claim would make the head of its ordering key.
+
+use diesel::QueryableByName;
+use diesel::sql_types::{self, Array, BigInt, Nullable, SmallInt, Text};
+use storage_core::backend::{KeySpace, RowReader, Scan};
+use storage_core::{
+    DeadFilter, DeadLetter, DeadLetterId, ErrorText, JobFilter, JobState, Key, Kind, Name,
+    QueuedJob, Result, Stats, Timestamp,
+};
+use uuid::Uuid;
+
+use super::row::{JobRow, id_at, position_of};
+use super::{Query, Session, bigint, only};
+
+/// One statement, for one snapshot. The scan counts every waiting job as blocked; the next two
+/// branches move those that are first in their keys to their true states.
+const STATS: &str = "
+    WITH clock AS (SELECT outbox_read_clock($1) AS now),
+    next_head AS (
+        SELECT head.name, head.version, head.due
+        FROM (SELECT DISTINCT ordering_key FROM outbox_unplaced) note,
+            outbox_first_of_key(note.ordering_key) head
+        WHERE head.waits
+    )
+    SELECT name, version, state, sum(jobs)::bigint AS count, min(due) AS time
+    FROM (
+        SELECT name, version, outbox_job_state(now, lease_end, waits, due), 1, due
+        FROM outbox_jobs, clock
+        UNION ALL SELECT name, version, 'blocked', -1, due FROM next_head
+        UNION ALL SELECT name, version, outbox_job_state(now, NULL, false, due), 1, due
+        FROM next_head, clock
+        UNION ALL SELECT name, version, 'dead', 1, 0 FROM outbox_dead_letters
+        UNION ALL SELECT name, 1, 'paused', 0, 0 FROM outbox_paused_names
+        UNION ALL SELECT '', 1, 'clock', 0, now FROM clock
+    ) tally (name, version, state, jobs, due)
+    GROUP BY name, version, state";
+
+/// Planned afresh with its values, so the conditions that are not set fall away.
+const JOBS: &str = "
+    SELECT * FROM (
+        SELECT *, outbox_job_state(
+            (SELECT outbox_read_clock($1)),
+            lease_end,
+            waits AND id <> (SELECT id FROM outbox_first_of_key(job.ordering_key)),
+            due) AS state
+        FROM outbox_jobs job
+    ) job
+    WHERE ($2 IS NULL OR id = $2) AND ($3 IS NULL OR id < $3)
+        AND ($5 IS NULL OR name = $5) AND ($6 IS NULL OR version = $6)
+        AND ($7 IS NULL OR group_name = $7) AND ($8 IS NULL OR ordering_key = $8)
+        AND ($9 IS NULL OR state = $9)
+        AND ($10 IS NULL OR id = (
+            SELECT known.job FROM outbox_unique_keys known WHERE key = $10 AND space = $11))
+    ORDER BY id DESC LIMIT $4";
+
+const DEAD_LETTERS: &str = "
+    SELECT id AS letter, reason, job AS id, name, version, priority, due, attempts, lapses,
+        ordering_key, group_name, last_error, headers, payload
+    FROM outbox_dead_letters
+    WHERE ($1 IS NULL OR id = $1) AND ($2 IS NULL OR id < $2)
+        AND ($4 IS NULL OR name = $4) AND ($5 IS NULL OR version = $5)
+        AND ($6 IS NULL OR group_name = $6) AND ($7 IS NULL OR ordering_key = $7)
+    ORDER BY letter DESC LIMIT $3";
+
+#[derive(QueryableByName)]
+struct Tally {
+    #[diesel(sql_type = Text)]
+    name: String,
+    #[diesel(sql_type = BigInt)]
+    version: i64,
+    #[diesel(sql_type = Text)]
+    state: String,
+    #[diesel(sql_type = BigInt)]
+    count: i64,
+    #[diesel(sql_type = BigInt)]
+    time: i64,
+}
+
+impl Tally {
+    fn kind(&self) -> Kind {
+        RowReader::new().kind(self.name.as_bytes(), self.version)
+    }
+}
+
+#[derive(QueryableByName)]
+struct Listed {
+    #[diesel(embed)]
+    job: JobRow,
+    #[diesel(sql_type = Text)]
+    state: String,
+    #[diesel(sql_type = Nullable<BigInt>)]
+    lease_end: Option<i64>,
+}
+
+#[derive(QueryableByName)]
+struct Dead {
+    #[diesel(embed)]
+    job: JobRow,
+    #[diesel(sql_type = sql_types::Uuid)]
+    letter: Uuid,
+    #[diesel(sql_type = Text)]
+    reason: String,
+}
+
+/// Binds the one id that is wanted, the id to stay below, and the limit.
+fn bind_range<'a, F>(query: Query<'a>, id: Option<u128>, scan: &Scan<F>) -> Query<'a> {
+    query
+        .bind::<Nullable<sql_types::Uuid>, _>(id.map(Uuid::from_u128))
+        .bind::<Nullable<sql_types::Uuid>, _>(scan.before.map(id_at).map(Uuid::from_u128))
+        .bind::<BigInt, _>(bigint(scan.limit))
+}
+
+/// Binds the parts that every filter has.
+pub(super) fn bind_parts<'a>(
+    query: Query<'a>,
+    name: &'a Option<Name>,
+    version: Option<u32>,
+    [group, ordering_key]: [&'a Option<Key>; 2],
+) -> Query<'a> {
+    query
+        .bind::<Nullable<Text>, _>(name.as_ref().map(Name::as_str))
+        .bind::<Nullable<BigInt>, _>(version.map(i64::from))
+        .bind::<Nullable<Text>, _>(group.as_ref().map(Key::as_str))
+        .bind::<Nullable<Text>, _>(ordering_key.as_ref().map(Key::as_str))
+}
+
+impl Session<'_> {
+    pub(crate) fn now(&mut self) -> Result<Timestamp> {
+        let sql = "SELECT outbox_read_clock($1) AS value";
+        only(self.values::<BigInt, _>(self.settings.timed_query(sql))?).map(Timestamp::clamped)
+    }
+
+    pub(crate) fn stats(&mut self) -> Result<Stats> {
+        let rows: Vec<Tally> = self.rows(self.settings.timed_query(STATS))?;
+        let labelled = |label| rows.iter().filter(move |row| row.state == label);
+        let now = only(labelled("clock").collect())?.time;
+        let paused = labelled("paused").map(|row| row.kind().name().clone());
+        let mut stats = Stats::new(Timestamp::clamped(now), paused.collect());
+        for row in labelled("dead") {
+            stats.add_dead(&row.kind(), row.count.cast_unsigned());
+        }
+        for row in &rows {
+            if let Ok(state) = row.state.parse() {
+                let earliest = Timestamp::clamped(row.time);
+                stats.add(&row.kind(), state, row.count.cast_unsigned(), earliest);
+            }
+        }
+        Ok(stats)
+    }
+
+    pub(crate) fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
+        let filter = &scan.filter;
+        let id = filter.id.map(|id| id.as_u128());
+        let query = bind_range(self.settings.timed_query(JOBS), id, scan);
+        let keys = [&filter.group, &filter.ordering_key];
+        let query = bind_parts(query, &filter.name, filter.version, keys)
+            .bind::<Nullable<Text>, _>(filter.state.map(JobState::as_str))
+            .bind::<Nullable<Text>, _>(filter.unique_key.as_ref().map(Key::as_str))
+            .bind::<SmallInt, _>(KeySpace::Job.code() as i16);
+        let read = |row: Listed| {
+            let job = row.job.read(&mut RowReader::new());
+            let lease_end = row.lease_end.map(Timestamp::clamped);
+            Ok(QueuedJob::new(job, row.state.parse()?, lease_end))
+        };
+        self.rows(query)?.into_iter().map(read).collect()
+    }
+
+    pub(crate) fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>> {
+        let filter = &scan.filter;
+        let id = filter.id.map(|id| id.as_u128());
+        let query = bind_range(self.settings.query(DEAD_LETTERS), id, scan);
+        let keys = [&filter.group, &filter.ordering_key];
+        let query = bind_parts(query, &filter.name, filter.version, keys);
+        let read = |row: Dead| {
+            let position = position_of(row.letter);
+            DeadLetter::new(
+                DeadLetterId::from_u128(position.id),
+                position.time,
+                ErrorText::new(row.reason),
+                row.job.read(&mut RowReader::new()),
+            )
+        };
+        Ok(self.rows(query)?.into_iter().map(read).collect())
+    }
+
+    pub(crate) fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
+        let (names, versions): (Vec<_>, Vec<_>) = (kinds.iter())
+            .map(|kind| (kind.name().as_str(), i64::from(kind.version())))
+            .unzip();
+        let query = self
+            .settings
+            .timed_query("SELECT outbox_next_due($1, $2, $3) AS value")
+            .bind::<Array<Text>, _>(names)
+            .bind::<Array<BigInt>, _>(versions);
+        let due: Option<i64> = only(self.values::<Nullable<BigInt>, _>(query)?)?;
+        Ok(due.map(Timestamp::clamped))
+    }
+}

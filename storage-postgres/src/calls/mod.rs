@@ -1,0 +1,172 @@
+//! The store's calls, as SQL on one connection. Their other halves are in `migrations/`.
+
+mod inspect;
+mod lease;
+pub(crate) mod put;
+mod row;
+mod steer;
+
+use std::fmt;
+use std::time::Duration;
+
+use diesel::connection::{AnsiTransactionManager, TransactionManager};
+use diesel::deserialize::{self, FromSql};
+use diesel::pg::{Pg, PgRowByRowLoadingMode};
+use diesel::query_builder::{BoxedSqlQuery, SqlQuery};
+use diesel::row::NamedRow;
+use diesel::sql_types::{BigInt, Nullable};
+use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl};
+use storage_core::{Clock, Error, ErrorKind, Prefix, Result, Timestamp, When};
+
+use crate::error::Context;
+
+pub(crate) use steer::Disposal;
+
+pub(crate) type Query<'a> = BoxedSqlQuery<'a, Pg, SqlQuery>;
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) prefix: Prefix,
+    pub(crate) clock: Option<Box<dyn Clock>>,
+    pub(crate) notifications: bool,
+}
+
+impl Settings {
+    /// An unnamed statement, which any pooler can pass on. The functions keep their own plans.
+    fn query<'a>(&self, sql: &str) -> Query<'a> {
+        diesel::sql_query(self.prefix.apply(sql)).into_boxed()
+    }
+
+    /// A statement whose `$1` is the injected time, or null for the server's.
+    fn timed_query<'a>(&self, sql: &str) -> Query<'a> {
+        let now = self.clock.as_ref().map(|clock| clock.now().as_millis());
+        self.query(sql).bind::<Nullable<BigInt>, _>(now)
+    }
+}
+
+/// One outbox on one connection.
+pub(crate) struct Session<'a> {
+    settings: &'a Settings,
+    connection: &'a mut PgConnection,
+    pooled: bool,
+    wakes: bool,
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn pooled(settings: &'a Settings, connection: &'a mut PgConnection) -> Self {
+        Self {
+            pooled: true,
+            ..Self::borrowed(settings, connection)
+        }
+    }
+
+    pub(crate) fn borrowed(settings: &'a Settings, connection: &'a mut PgConnection) -> Self {
+        Self {
+            settings,
+            connection,
+            pooled: false,
+            wakes: false,
+        }
+    }
+
+    /// Whether a call may have made a job claimable.
+    pub(crate) fn wakes(&self) -> bool {
+        self.wakes
+    }
+
+    /// We never see the application commit, so there the statement itself must notify.
+    fn notifies(&self) -> bool {
+        self.settings.notifications && !self.pooled
+    }
+
+    fn context(&mut self) -> Context {
+        let status = AnsiTransactionManager::transaction_manager_status_mut(self.connection);
+        Context {
+            pooled: self.pooled,
+            commits: matches!(status.transaction_depth(), Ok(None)),
+        }
+    }
+
+    fn rows<R: QueryableByName<Pg> + 'static>(&mut self, query: Query<'_>) -> Result<Vec<R>> {
+        let context = self.context();
+        let rows = match context.commits {
+            true => load_and_commit(self.connection, query),
+            false => query.load(self.connection),
+        };
+        rows.map_err(|error| context.classify(error))
+    }
+
+    /// The column `value` of each row.
+    fn values<Sql: 'static, T>(&mut self, query: Query<'_>) -> Result<Vec<T>>
+    where
+        T: FromSql<Sql, Pg> + 'static,
+    {
+        let rows: Vec<Value<Sql, T>> = self.rows(query)?;
+        Ok(rows.into_iter().map(|Value(value, _)| value).collect())
+    }
+}
+
+/// Outside a transaction, the server commits after it has sent the rows. `load` drops an error that
+/// comes so late, and would report a lost write as stored, so this reads once more past the end.
+fn load_and_commit<R: QueryableByName<Pg> + 'static>(
+    connection: &mut PgConnection,
+    query: Query<'_>,
+) -> QueryResult<Vec<R>> {
+    let mut results = query.load_iter::<R, PgRowByRowLoadingMode>(connection)?;
+    let rows = results.by_ref().collect::<QueryResult<_>>()?;
+    results.next().transpose().map(|_| rows)
+}
+
+struct Value<Sql, T>(T, std::marker::PhantomData<Sql>);
+
+impl<Sql, T: FromSql<Sql, Pg>> QueryableByName<Pg> for Value<Sql, T> {
+    fn build<'a>(row: &impl NamedRow<'a, Pg>) -> deserialize::Result<Self> {
+        NamedRow::get::<Sql, T>(row, "value").map(|value| Self(value, std::marker::PhantomData))
+    }
+}
+
+impl fmt::Debug for Session<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("settings", self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn only<T>(mut rows: Vec<T>) -> Result<T> {
+    rows.pop().ok_or_else(|| {
+        Error::classified(ErrorKind::Other, "a function of the outbox gave no result")
+    })
+}
+
+/// Short enough to add to any time without overflow.
+fn millis(duration: Duration) -> i64 {
+    Timestamp::MIN.saturating_add(duration).as_millis()
+}
+
+fn bigint(count: usize) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
+
+fn instant(when: When) -> Option<i64> {
+    match when {
+        When::At(time) => Some(time.as_millis()),
+        When::After(_) => None,
+    }
+}
+
+fn delay(when: When) -> Option<i64> {
+    match when {
+        When::At(_) => None,
+        When::After(delay) => Some(millis(delay)),
+    }
+}
+
+/// An array of one part of each item. If no item has that part it is empty, which reads as nulls.
+fn sparse<'a, I, T>(items: &'a [I], part: impl Fn(&'a I) -> Option<T>) -> Vec<Option<T>> {
+    let mut parts: Vec<_> = items.iter().map(part).collect();
+    if parts.iter().all(Option::is_none) {
+        parts.clear();
+    }
+    parts
+}

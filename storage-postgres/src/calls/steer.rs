@@ -1,0 +1,101 @@
+//! An operator's changes: to jobs, names, keys and dead letters.
+
+use diesel::sql_types::{self, BigInt, Bool, Nullable, SmallInt, Text};
+use storage_core::backend::{KeySweep, Position, Sweep};
+use storage_core::{Cancelled, JobId, Name, RanNow, Result, Timestamp};
+use uuid::Uuid;
+
+use super::inspect::bind_parts;
+use super::row::{id_at, position_of};
+use super::{Query, Session, bigint, only};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Disposal {
+    Replay,
+    Purge,
+}
+
+impl Session<'_> {
+    pub(crate) fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
+        let query = self.about_job("SELECT outbox_cancel_job($1, $2, $3) AS value", id);
+        Ok(match self.change_job(query.bind::<Bool, _>(force))? {
+            Some(true) => Cancelled::Removed,
+            Some(false) => Cancelled::Running,
+            None => Cancelled::NotFound,
+        })
+    }
+
+    pub(crate) fn run_now(&mut self, id: JobId) -> Result<RanNow> {
+        let query = self.about_job("SELECT outbox_hurry_job($1, $2) AS value", id);
+        Ok(match self.change_job(query)? {
+            Some(true) => RanNow::Due,
+            Some(false) => RanNow::Running,
+            None => RanNow::NotFound,
+        })
+    }
+
+    fn about_job(&self, sql: &str, id: JobId) -> Query<'static> {
+        let id = Uuid::from_u128(id.as_u128());
+        let query = self.settings.timed_query(sql);
+        query.bind::<sql_types::Uuid, _>(id)
+    }
+
+    fn change_job(&mut self, query: Query<'_>) -> Result<Option<bool>> {
+        let changed = only(self.values::<Nullable<Bool>, _>(query)?)?;
+        self.wakes |= changed == Some(true);
+        Ok(changed)
+    }
+
+    pub(crate) fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool> {
+        let query = self.settings.query(if paused {
+            "INSERT INTO outbox_paused_names VALUES ($1) ON CONFLICT DO NOTHING
+             RETURNING true AS value"
+        } else {
+            "DELETE FROM outbox_paused_names WHERE name = $1 RETURNING true AS value"
+        });
+        let rows = self.values::<Bool, bool>(query.bind::<Text, _>(name.as_str()))?;
+        self.wakes |= !paused && !rows.is_empty();
+        Ok(!rows.is_empty())
+    }
+
+    pub(crate) fn prune(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
+        let edge = |time, id| Uuid::from_u128(id_at(Position { time, id }));
+        let query = self
+            .settings
+            .query("SELECT * FROM outbox_prune_keys($1, $2, $3, $4) value")
+            .bind::<SmallInt, _>(sweep.space.code() as i16)
+            .bind::<sql_types::Uuid, _>(edge(sweep.from, 0))
+            .bind::<sql_types::Uuid, _>(edge(sweep.through, u128::MAX))
+            .bind::<BigInt, _>(bigint(sweep.limit));
+        let pruned = self.positions(query)?;
+        Ok(pruned.into_iter().map(|position| position.time).collect())
+    }
+
+    pub(crate) fn sweep(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {
+        let filter = &sweep.filter;
+        let mut from = sweep.after.map_or(0, |after| id_at(after) + 1);
+        let mut through = id_at(sweep.through);
+        if let Some(id) = filter.id {
+            (from, through) = (from.max(id.as_u128()), through.min(id.as_u128()));
+        }
+        let sql = "SELECT * FROM outbox_sweep_dead($1, $2, $3, $4, $5, $6, $7, $8, $9) value";
+        let query = self
+            .settings
+            .timed_query(sql)
+            .bind::<Bool, _>(disposal == Disposal::Replay)
+            .bind::<sql_types::Uuid, _>(Uuid::from_u128(from))
+            .bind::<sql_types::Uuid, _>(Uuid::from_u128(through))
+            .bind::<BigInt, _>(bigint(sweep.limit));
+        let keys = [&filter.group, &filter.ordering_key];
+        let swept = self.positions(bind_parts(query, &filter.name, filter.version, keys))?;
+        self.wakes |= disposal == Disposal::Replay && !swept.is_empty();
+        Ok(swept)
+    }
+
+    /// The positions of the ids that `query` gives, ascending.
+    fn positions(&mut self, query: Query<'_>) -> Result<Vec<Position>> {
+        let mut ids = self.values::<sql_types::Uuid, Uuid>(query)?;
+        ids.sort_unstable();
+        Ok(ids.into_iter().map(position_of).collect())
+    }
+}
