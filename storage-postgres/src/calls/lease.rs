@@ -133,7 +133,8 @@ impl Session<'_> {
         let mut seen = HashSet::with_capacity(settlements.len());
         let is_first: Vec<_> = settlements.iter().map(|s| seen.insert(s.lease)).collect();
         let items = (settlements.iter().zip(&is_first))
-            .filter_map(|(settlement, &first)| first.then(|| Item::new(settlement)))
+            .filter(|&(_, &first)| first)
+            .map(|(settlement, _)| Item::new(settlement))
             .collect::<Result<Vec<_>>>()?;
 
         let sql = "SELECT * FROM outbox_settle_leases($1, $2, $3, $4, $5, $6, $7, $8)";
