@@ -68,7 +68,8 @@ impl<D: Transactor> WorkerBuilder<D> {
     }
 
     /// Runs `handler` in a write transaction that also finishes the job, so what it writes there
-    /// happens exactly once. On a failure, a timeout or a lost lease nothing is committed.
+    /// happens exactly once. On a failure, a timeout or a lost lease nothing is committed. If
+    /// the store is too busy or full for the transaction, the job is deferred, at no attempt.
     ///
     /// On SQLite it holds the write lock, so it should do no slow work.
     pub fn handle_in_transaction<R: IntoRoute>(
@@ -203,7 +204,8 @@ impl<D: Transactor> WorkerBuilder<D> {
     }
 
     /// How many lapsed leases in a row make a dead letter of a job, unrun. From its second lapse a
-    /// job runs alone, so that one which kills its process takes no other with it. Default 5.
+    /// job runs alone, so that one which kills its process takes no other with it; that needs
+    /// a limit of 3 or more. Default 5.
     pub fn max_lapses(mut self, lapses: u32) -> Self {
         self.max_lapses = lapses;
         self

@@ -1,9 +1,10 @@
 //! A worker's settings, checked and fixed for its run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::handler::Runner;
 use super::{Backoff, BatchLimits, Observer};
+use crate::sync::after;
 use crate::{Job, Kind, LeaseTtl};
 
 /// When a run ends by itself. Either of the last two first waits for due events to be dispatched,
@@ -59,6 +60,16 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) fn lane_of(&self, kind: &Kind) -> Option<usize> {
         self.lanes.binary_search_by(|lane| lane.kind.cmp(kind)).ok()
+    }
+
+    /// When leases that were taken or extended at `began` may run out.
+    pub(super) fn lease_end(&self, began: Instant) -> Instant {
+        after(began, self.lease.get())
+    }
+
+    /// When to extend them.
+    pub(super) fn extend_time(&self, began: Instant) -> Instant {
+        after(began, self.lease.get() / 3)
     }
 
     pub(super) fn observe(&self, tell: impl Fn(&dyn Observer)) {

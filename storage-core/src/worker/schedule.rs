@@ -16,8 +16,9 @@ pub struct Schedule {
     name: String,
     ticks: Ticks,
     job: NewJob,
-    /// The tick that this worker put last.
-    queued: Option<Timestamp>,
+    /// The last two ticks that this worker put. A clock that steps back can bring the earlier one
+    /// round again, after its key was pruned.
+    queued: [Option<Timestamp>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -72,13 +73,7 @@ impl Schedule {
                 format!("{time_zone:?} is not a known time zone; use one like Europe/Paris");
             Error::with_source(ErrorKind::Invalid, message, source)
         })?;
-        let schedule = Self::new(name, Ticks::Cron(Box::new((cron, zone))), job.into())?;
-        match schedule.next_after(Timestamp::MIN) {
-            Some(_) => Ok(schedule),
-            None => Err(Error::invalid(format!(
-                "the cron pattern {pattern:?} never matches a date"
-            ))),
-        }
+        Self::new(name, Ticks::Cron(Box::new((cron, zone))), job.into())
     }
 
     fn new(name: &str, ticks: Ticks, job: NewJob) -> Result<Self> {
@@ -86,9 +81,13 @@ impl Schedule {
             name: crate::Name::named("the schedule's name", name)?.to_string(),
             ticks,
             job,
-            queued: None,
+            queued: [None; 2],
         };
         schedule.job_for(Timestamp::MAX)?;
+        if schedule.next_after(Timestamp::MIN).is_none() {
+            let message = format!("the schedule {name:?} never ticks; give one that does");
+            return Err(Error::invalid(message));
+        }
         Ok(schedule)
     }
 
@@ -124,15 +123,22 @@ impl Schedule {
         now: Timestamp,
     ) -> Result<Option<Timestamp>> {
         let next = self.next_after(now);
-        if let Some(tick) = next
-            && next != self.queued
-        {
-            match store.commit_jobs(vec![self.job_for(tick)?]) {
-                // A worker of another release has queued this tick with its own payload.
-                Err(error) if error.kind() != ErrorKind::Conflict => return Err(error),
-                _ => self.queued = next,
-            }
+        if next.is_none() || self.queued.contains(&next) {
+            return Ok(next);
         }
+        // The time is read again under the lock: a tick that passed during the wait may have run,
+        // and its key may be pruned already.
+        let next = store.write(|tx| {
+            let Some(tick) = self.next_after(tx.now()?) else {
+                return Ok(None);
+            };
+            match tx.insert(&[self.job_for(tick)?]) {
+                // A worker of another release has queued this tick with its own payload.
+                Err(error) if error.kind() != ErrorKind::Conflict => Err(error),
+                _ => Ok(Some(tick)),
+            }
+        })?;
+        self.queued = [self.queued[1], next];
         Ok(next)
     }
 }

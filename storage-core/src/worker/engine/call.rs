@@ -6,10 +6,11 @@ use std::time::Instant;
 
 use tracing::Span;
 
+use super::desk::Unsaved;
 use super::{Engine, Guard};
-use crate::Verdict;
 use crate::worker::handler::{Ending, Runner};
 use crate::worker::{Cancellation, Context, Failure, Outcome};
+use crate::{ErrorKind, Verdict};
 
 /// One job, or the jobs of a batch, in one slot.
 #[derive(Clone)]
@@ -84,9 +85,13 @@ impl Engine {
     pub(super) fn finish(&self, call: Call, Endings { spans, endings }: Endings) -> Guard<'_> {
         let (lane, ran_for) = (&self.plan.lanes[call.lane], Some(call.started.elapsed()));
         let mut committed = 0;
-        let mut verdicts = Vec::with_capacity(endings.len());
+        let mut unsaved = Vec::with_capacity(endings.len());
         for ((attempt, ending), span) in call.attempts.iter().zip(endings).zip(spans) {
-            let failure = match (ending, attempt.conclude()) {
+            let judge = |failure: Failure| {
+                span.in_scope(|| failure.verdict(attempt.attempt(), &lane.policy))
+            };
+            let mut maybe_saved = None;
+            let verdict = match (ending, attempt.conclude()) {
                 (Ending::Committed, _) => {
                     let outcome = Outcome {
                         job: attempt.id(),
@@ -99,14 +104,20 @@ impl Engine {
                     continue;
                 }
                 (_, Some(Cancellation::LeaseLost | Cancellation::Stopped)) => continue,
-                (_, Some(Cancellation::TimedOut)) => Some(Failure::timed_out(&lane.policy)),
-                (Ending::Failed(failure), None) => Some(failure),
-                (Ending::Done, None) => None,
+                (Ending::StoreFailed(error), _) => {
+                    span.in_scope(|| self.report(&error));
+                    maybe_saved =
+                        (error.kind() == ErrorKind::CommitUnknown).then_some(Verdict::Done);
+                    Verdict::Defer(lane.policy.backoff.delay(1).into())
+                }
+                (_, Some(Cancellation::TimedOut)) => judge(Failure::timed_out(&lane.policy)),
+                (Ending::Failed(failure), None) => judge(failure),
+                (Ending::Done, None) => Verdict::Done,
             };
-            let judge = |failure: Failure| {
-                span.in_scope(|| failure.verdict(attempt.attempt(), &lane.policy))
-            };
-            verdicts.push((attempt.lease(), failure.map_or(Verdict::Done, judge)));
+            unsaved.push(Unsaved {
+                maybe_saved,
+                ..Unsaved::new(call.lane, attempt.lease().settle(verdict), ran_for)
+            });
         }
 
         let mut state = self.lock();
@@ -114,9 +125,7 @@ impl Engine {
         if state.desk.end_call(&call) {
             // There is a free slot, and perhaps a freed ordering key or a follow-up job.
             state.starved = false;
-            for (lease, verdict) in verdicts {
-                state.desk.settle(call.lane, lease, verdict, ran_for);
-            }
+            state.desk.unsaved.append(&mut unsaved);
         }
         state
     }

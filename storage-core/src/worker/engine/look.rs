@@ -27,7 +27,7 @@ impl Engine {
             .filter(has_room);
         let kinds: Vec<_> = lanes.map(|lane| plan.lanes[lane].kind.clone()).collect();
         // Nothing can end that while this thread is away: there is no call to finish.
-        let was_idle = state.is_idle() && (state.starved || plan.lanes.is_empty());
+        let was_idle = state.is_idle() && !state.wants_claim(plan);
         (state.looking, state.last_look, state.next_look) = (true, began, after(began, plan.poll));
         drop(state);
 

@@ -13,6 +13,7 @@
 mod call;
 mod desk;
 mod look;
+mod request;
 mod rotation;
 mod round;
 mod slots;
@@ -88,6 +89,7 @@ impl Engine {
         self.adopt_runtime()?;
         let watch = self.store.watch();
         let mut state = self.lock();
+        state.restart();
         (state.phase, state.watch) = (Phase::Running, Some(watch.clone()));
         self.spawn(&mut state, "outbox-worker", move |engine| {
             engine.supervise(&watch)

@@ -1,121 +1,18 @@
 //! One write transaction: settle what has ended, extend what is held, claim what there is room for.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::desk::Unsaved;
+use super::request::{Answer, Request};
 use super::state::{State, earliest};
 use super::{Engine, Guard};
-use crate::sync::after;
 use crate::worker::Outcome;
 use crate::worker::plan::Plan;
-use crate::{
-    Claim, Error, ErrorKind, Fenced, JobId, Lease, LeasedJob, Priority, Result, Timestamp,
-    Transaction, Transactor,
-};
+use crate::{Error, ErrorKind, Fenced, JobId, LeasedJob, Result, Timestamp, Transactor, Verdict};
 
 /// After a look promised work that a claim did not get, the next look waits this long. On a backend
 /// whose claims skip locked rows, the two could otherwise chase each other.
 const FRUITLESS_PAUSE: Duration = Duration::from_millis(2);
-
-struct Request {
-    unsaved: Vec<Unsaved>,
-    extend: Option<Vec<Lease>>,
-    /// How many jobs each lane has room for, if the round claims.
-    rooms: Option<Vec<usize>>,
-    /// The rooms of the lanes whose turn it is, and the lowest priority that they may take.
-    turn: Option<(Vec<usize>, Priority)>,
-}
-
-struct Answer {
-    /// Taken once the lock was won, so the leases last at least their length from it.
-    began: Instant,
-    settled: Vec<Fenced>,
-    extended: HashMap<Lease, Fenced>,
-    claimed: Vec<LeasedJob>,
-    /// The claim came from the lanes whose turn it was.
-    took_turn: bool,
-    is_full: bool,
-}
-
-impl Request {
-    fn take(state: &mut State, plan: &Plan, now: Instant) -> Self {
-        let claims = state.wants_claim(plan) && state.claim_hold.until <= now;
-        let rooms: Option<Vec<_>> = claims.then(|| {
-            (0..plan.lanes.len())
-                .map(|lane| state.desk.room(plan, lane))
-                .collect()
-        });
-        state.saving = Some(state.desk.unsaved_jobs().collect());
-        Self {
-            unsaved: std::mem::take(&mut state.desk.unsaved),
-            extend: state
-                .desk
-                .extend_at
-                .take_if(|at| *at <= now)
-                .map(|_| state.desk.leases()),
-            turn: rooms.as_ref().and_then(|rooms| state.rotation.turn(rooms)),
-            rooms,
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.unsaved.is_empty()
-            && self.extend.as_ref().is_none_or(Vec::is_empty)
-            && self.rooms.is_none()
-    }
-
-    fn run(&self, plan: &Plan, tx: &mut dyn Transaction) -> Result<Answer> {
-        let began = Instant::now();
-        let settlements: Vec<_> = self
-            .unsaved
-            .iter()
-            .map(|unsaved| unsaved.settlement.clone())
-            .collect();
-        let settled = if settlements.is_empty() {
-            Vec::new()
-        } else {
-            tx.settle(&settlements)?
-        };
-        let extended = match self.extend.as_deref() {
-            None | Some([]) => HashMap::new(),
-            Some(leases) => leases
-                .iter()
-                .copied()
-                .zip(tx.extend(leases, plan.lease)?)
-                .collect(),
-        };
-        let mut answer = Answer {
-            began,
-            settled,
-            extended,
-            claimed: Vec::new(),
-            took_turn: false,
-            is_full: false,
-        };
-
-        if let Some((rooms, lowest)) = &self.turn {
-            answer.claimed = tx.claim(&claim(plan, rooms)?.with_lowest_priority(*lowest))?;
-            answer.took_turn = !answer.claimed.is_empty();
-        }
-        if let Some(rooms) = self.rooms.as_ref().filter(|_| !answer.took_turn) {
-            let claim = claim(plan, rooms)?;
-            answer.claimed = tx.claim(&claim)?;
-            answer.is_full = answer.claimed.len() == claim.total();
-        }
-        Ok(answer)
-    }
-}
-
-fn claim(plan: &Plan, rooms: &[usize]) -> Result<Claim> {
-    let total = rooms.iter().copied().max().unwrap_or(1);
-    let lanes = plan.lanes.iter().zip(rooms);
-    Ok(
-        lanes.fold(Claim::new(total, plan.lease)?, |claim, (lane, &room)| {
-            claim.with_kind(lane.kind.clone(), room)
-        }),
-    )
-}
 
 impl Engine {
     /// Takes a round, letting go of the lock meanwhile. Its error has been reported and planned for.
@@ -146,31 +43,33 @@ impl Engine {
 
     fn apply(&self, request: Request, answer: Answer) -> Guard<'_> {
         let plan = &self.plan;
-        let results = request.unsaved.iter().zip(&answer.settled);
-        let (saved, lost): (Vec<_>, Vec<_>) = results
-            .partition(|&(unsaved, &result)| result == Fenced::Applied || unsaved.maybe_saved);
-        let mut lost: Vec<_> = lost
-            .iter()
-            .map(|(unsaved, _)| (unsaved.lane, unsaved.settlement.lease.job))
-            .collect();
-        self.announce(saved.iter().map(|&(unsaved, _)| unsaved), &answer.claimed);
+        let (mut saved, mut lost) = (Vec::with_capacity(answer.settled.len()), Vec::new());
+        for (unsaved, result) in request.unsaved.iter().zip(&answer.settled) {
+            match (result, &unsaved.maybe_saved) {
+                (Fenced::Applied, _) => saved.push((unsaved, &unsaved.settlement.verdict)),
+                (Fenced::LeaseLost, Some(verdict)) => saved.push((unsaved, verdict)),
+                (Fenced::LeaseLost, None) => {
+                    lost.push((unsaved.lane, unsaved.settlement.lease.job));
+                }
+            }
+        }
+        self.announce(&saved, &answer.claimed);
 
         let (mut state, now) = (self.lock(), Instant::now());
-        let safe_until = after(answer.began, plan.lease.get());
-        saved
-            .iter()
-            .for_each(|(unsaved, _)| state.report.count(&unsaved.settlement.verdict));
+        for (_, verdict) in saved {
+            state.report.count(verdict);
+        }
         state.round_hold.succeed();
         if request.extend.is_some() {
-            // Any earlier request came from a job that this round has just extended.
-            state.desk.extend_at = Some(after(answer.began, plan.lease.get() / 3));
-            let gone = state.desk.extended(&answer.extended, safe_until);
+            let gone = state.desk.extended(plan, &answer.extended, answer.began);
             state.starved &= gone.is_empty();
             lost.extend(gone);
         }
         if request.rooms.is_some() {
             note_claim(&mut state, plan, &request, &answer, now);
-            state.desk.admit(plan, answer.claimed, now, safe_until);
+            state
+                .desk
+                .admit(plan, answer.claimed, now, Some(answer.began));
         }
         state.report.lost += lost.len() as u64;
         if lost.is_empty() {
@@ -186,10 +85,12 @@ impl Engine {
         let (plan, mut state, now) = (&self.plan, self.lock(), Instant::now());
         if let Some(answer) = unsure {
             for (unsaved, result) in request.unsaved.iter_mut().zip(answer.settled) {
-                unsaved.maybe_saved |= result == Fenced::Applied;
+                if result == Fenced::Applied {
+                    unsaved.maybe_saved = Some(unsaved.settlement.verdict.clone());
+                }
             }
             // The leases may exist. The extend that these jobs need before they start will tell.
-            state.desk.admit(plan, answer.claimed, now, now);
+            state.desk.admit(plan, answer.claimed, now, None);
         }
         state.desk.unsaved.splice(..0, request.unsaved);
         state.desk.extend_at = earliest([state.desk.extend_at, request.extend.map(|_| now)]);
@@ -203,23 +104,16 @@ impl Engine {
         state
     }
 
-    fn announce<'a>(&self, saved: impl Iterator<Item = &'a Unsaved>, claimed: &[LeasedJob]) {
+    fn announce(&self, saved: &[(&Unsaved, &Verdict)], claimed: &[LeasedJob]) {
         if self.plan.observers.is_empty() {
             return;
         }
-        for Unsaved {
-            settlement,
-            lane,
-            ran_for,
-            ..
-        } in saved
-        {
-            let (job, kind) = (settlement.lease.job, &self.plan.lanes[*lane].kind);
+        for &(unsaved, verdict) in saved {
             let outcome = Outcome {
-                job,
-                kind,
-                verdict: &settlement.verdict,
-                ran_for: *ran_for,
+                job: unsaved.settlement.lease.job,
+                kind: &self.plan.lanes[unsaved.lane].kind,
+                verdict,
+                ran_for: unsaved.ran_for,
             };
             self.plan.observe(|observer| observer.settled(&outcome));
         }

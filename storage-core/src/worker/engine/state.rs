@@ -113,6 +113,7 @@ impl State {
     pub(super) fn restart(&mut self) {
         let now = Instant::now();
         (self.round_hold, self.claim_hold, self.starved) = (Hold::new(now), Hold::new(now), true);
+        (self.look_hold, self.next_look) = (Hold::new(now), now);
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -7,9 +7,9 @@ use std::collections::HashMap;
 
 use self::failure::{BatchResult, Failure, HandlerResult};
 use self::route::Decode;
-use super::Context;
+use super::{Cancellation, Context};
 use crate::api::put::only;
-use crate::{Fenced, Store, Transactor, Verdict};
+use crate::{Error, ErrorKind, Fenced, Store, Transactor, Verdict};
 
 /// How one job's handler ended.
 #[derive(Clone, Debug)]
@@ -17,12 +17,26 @@ pub(super) enum Ending {
     Done,
     /// Done, and saved as such by the handler's own transaction.
     Committed,
+    /// The handler's transaction could not begin or commit, through no fault of the job.
+    StoreFailed(Error),
     Failed(Failure),
 }
 
 impl From<HandlerResult> for Ending {
     fn from(result: HandlerResult) -> Self {
         result.map_or_else(Self::Failed, |()| Self::Done)
+    }
+}
+
+/// Why a handler's transaction did not commit.
+enum Rollback {
+    Handler(Failure),
+    Store(Error),
+}
+
+impl From<Error> for Rollback {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
     }
 }
 
@@ -65,15 +79,29 @@ impl Runner {
     ) -> Self {
         Self::each(move |context| {
             let input = input(decode, context)?;
-            store.write(|tx| {
-                handler(input, context.clone(), tx)?;
+            let committed = store.write(|tx| {
+                // The wait for the lock may have used up the attempt's time.
+                if context.cancellation() == Some(Cancellation::TimedOut) {
+                    let late = "the handler's timeout passed before its transaction began";
+                    return Err(Error::classified(ErrorKind::TimedOut, late).into());
+                }
+                handler(input, context.clone(), tx).map_err(Rollback::Handler)?;
                 // The fence comes last: a row locked for the whole handler would stall its extends.
                 let done = [context.lease().settle(Verdict::Done)];
                 if context.conclude().is_none() && only(tx.settle(&done)?)? == Fenced::Applied {
-                    return Ok(Ending::Committed);
+                    return Ok(());
                 }
-                Err("the attempt lost its lease or its time, and was rolled back".into())
-            })
+                let stale = "the attempt lost its lease or its time, and was rolled back";
+                Err(Rollback::Handler(stale.into()))
+            });
+            match committed {
+                Ok(()) => Ok(Ending::Committed),
+                Err(Rollback::Store(error)) if error.is_retryable() => {
+                    Ok(Ending::StoreFailed(error))
+                }
+                Err(Rollback::Store(error)) => Err(error.into()),
+                Err(Rollback::Handler(failure)) => Err(failure),
+            }
         })
     }
 
