@@ -33,7 +33,10 @@ mod cases;
 mod check;
 mod faults;
 mod fixture;
+mod model;
+mod race;
 mod rig;
+mod settings;
 mod suite;
 
 pub use faults::{Fault, Faults, Faulty};

@@ -29,7 +29,11 @@ use crate::{Fixture, cases};
 /// # fn main() {}
 /// ```
 ///
-/// `CONFORMANCE_HISTORIES` sets how many histories the model runs, and `CONFORMANCE_SEED` which.
+/// | Variable | Default | Sets |
+/// |---|---|---|
+/// | `CONFORMANCE_HISTORIES` | 200 | how many histories the model runs |
+/// | `CONFORMANCE_ROUNDS` | 60 | how many rounds each thread of a race runs |
+/// | `CONFORMANCE_SEED` | 0 | the seed of the first history, and of a race's choices |
 #[macro_export]
 macro_rules! suite {
     ($(#[$attribute:meta])* $fixture:ty $(, $part:ident)* $(,)?) => {

@@ -7,6 +7,7 @@ use storage_core::{
 };
 
 use crate::check::{Outcome, none, refused, same};
+pub(crate) use crate::race::racing_dispatchers_reach_each_target_once;
 use crate::rig::{
     LEASE, Rig, abort, aborted, dead, job, kind, labels, ms, numbered, retry_in, sorted, up_to,
 };

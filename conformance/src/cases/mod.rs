@@ -17,6 +17,8 @@ pub(crate) mod transaction;
 pub(crate) mod unique;
 pub(crate) mod watch;
 
+pub(crate) use crate::{model, race};
+
 /// Hands `$then` its own arguments, then every topic with the part that it needs and its cases.
 ///
 /// A case that is missing here is dead code, which the compiler reports.
@@ -179,11 +181,24 @@ macro_rules! __cases {
                 delivery_retries_and_dies_alone
                 keyed_events_reach_each_target_in_order
                 unreadable_event_dies_and_stops_no_other
+                racing_dispatchers_reach_each_target_once
             }
             durability [durability] {
                 everything_committed_survives
                 put_order_goes_on
                 cursor_still_works
+            }
+            model [] {
+                agrees_over_random_histories
+            }
+            race [] {
+                no_job_is_lost_or_under_two_leases
+                each_key_keeps_its_order
+                each_unique_key_has_one_creator
+                each_dead_letter_is_taken_once
+                job_is_cancelled_or_claimed
+                no_reader_sees_half_a_transaction
+                key_of_a_live_job_is_never_pruned
             }
         }
     };
