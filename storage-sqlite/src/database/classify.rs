@@ -7,7 +7,7 @@ use storage_core::{Error, ErrorKind};
 
 use super::connection::raw;
 
-const KINDS: [(i32, ErrorKind); 11] = [
+const KINDS: [(i32, ErrorKind); 10] = [
     (ffi::SQLITE_BUSY, ErrorKind::Busy),
     (ffi::SQLITE_LOCKED, ErrorKind::Busy),
     (ffi::SQLITE_PROTOCOL, ErrorKind::Busy),
@@ -17,7 +17,6 @@ const KINDS: [(i32, ErrorKind); 11] = [
     (ffi::SQLITE_CORRUPT, ErrorKind::Corrupt),
     (ffi::SQLITE_NOTADB, ErrorKind::Corrupt),
     (ffi::SQLITE_READONLY, ErrorKind::ReadOnly),
-    (ffi::SQLITE_PERM, ErrorKind::ReadOnly),
     (ffi::SQLITE_TOOBIG, ErrorKind::Invalid),
 ];
 

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -10,7 +9,7 @@ use diesel::SqliteConnection;
 use storage_core::backend::Changes;
 use storage_core::{Error, ErrorKind, Result, Watch};
 
-use super::connection::{Connector, Link, Pool};
+use super::connection::{Connector, Link, Pool, inherited};
 use super::counters::Tally;
 use super::queue::Turns;
 use super::settings::Settings;
@@ -24,8 +23,9 @@ use super::{Builder, Counters, Location, lock};
 /// A transaction commits when its closure returns `Ok`, and rolls back on `Err` or a panic. The
 /// closure never runs twice. Inside it, Diesel's `transaction` makes a savepoint.
 ///
-/// After a `fork`, the child's copy gives [`ErrorKind::Misuse`] and closes nothing, unless it keeps
-/// no connections ([`Builder::max_idle`] of 0) and none was in use at the time.
+/// A child of `fork` cannot use a file that had connections open at that moment: its copy of the
+/// handle closes nothing and gives [`ErrorKind::Misuse`], and so does opening the file again. A
+/// handle that keeps no connections ([`Builder::max_idle`] of 0) works in the child.
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
 
@@ -38,10 +38,9 @@ pub(super) struct Shared {
     writer: Pool,
     readers: Option<Pool>,
     /// An in-memory database lasts as long as one connection to it.
-    anchor: Mutex<Option<SqliteConnection>>,
+    anchor: Mutex<Option<Link>>,
     changes: Changes,
     watcher: Option<Watcher>,
-    is_closed: AtomicBool,
     process: u32,
     /// What stands in for this handle in a forked child, where its threads and locks are not ours.
     successor: OnceLock<Database>,
@@ -103,7 +102,6 @@ impl Database {
             anchor: Mutex::new(anchor),
             changes,
             watcher,
-            is_closed: AtomicBool::new(false),
             process: std::process::id(),
             successor: OnceLock::new(),
         })))
@@ -213,10 +211,8 @@ impl Database {
         if !shared.survives_a_fork() {
             return Err(inherited());
         }
-        let Connector {
-            location, settings, ..
-        } = &*shared.connector;
-        let successor = Self::start(location, settings.clone(), |_| Ok(()))?;
+        let connector = &shared.connector;
+        let successor = Self::start(&connector.location, connector.settings.clone(), |_| Ok(()))?;
         shared.successor.get_or_init(|| successor).here()
     }
 }
@@ -255,14 +251,12 @@ impl Shared {
         }
     }
 
-    /// SQLite tracks its file locks per process. If a connection was open at the fork, the child
-    /// believes that it holds locks that it does not, even on connections that it opens later.
+    /// Whether a child may start over. Opening fails there if a connection was in use at the fork.
     fn survives_a_fork(&self) -> bool {
-        self.connector.settings.max_idle == 0
-            && !self.is_closed.load(SeqCst)
-            && self.writer.is_unused()
-            && self.readers.as_ref().is_none_or(Pool::is_unused)
-            && self.watcher.as_ref().is_some_and(Watcher::is_unused)
+        let connector = &self.connector;
+        connector.settings.max_idle == 0
+            && connector.location.file().is_some()
+            && !connector.is_closed()
     }
 
     fn current(&self) -> &Self {
@@ -272,19 +266,13 @@ impl Shared {
     }
 
     fn close(&self) {
-        self.is_closed.store(true, SeqCst);
+        self.connector.close();
         self.watcher.iter().for_each(Watcher::close);
         self.turns.iter().for_each(Turns::close);
-        self.readers.iter().for_each(Pool::close);
-        self.writer.close();
+        self.readers.iter().for_each(Pool::close_idle);
+        self.writer.close_idle();
         lock(&self.anchor).take();
     }
-}
-
-fn inherited() -> Error {
-    let message = "this database handle came through a fork with connections open; open the \
-                   database after the fork, or keep no idle connections";
-    Error::new(ErrorKind::Misuse, message)
 }
 
 impl Drop for Shared {

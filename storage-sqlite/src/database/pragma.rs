@@ -41,6 +41,7 @@ impl Pragma {
     /// other programs, so it is overruled and not refused.
     pub(super) fn from_url(text: &str) -> Result<Option<Self>, String> {
         let call = text.strip_suffix(')').and_then(|text| text.split_once('('));
+        let call = call.filter(|(name, _)| !name.contains('='));
         let Some((name, value)) = call.or_else(|| text.split_once('=')) else {
             return Err(format!("write the _pragma {text:?} as name(value)"));
         };

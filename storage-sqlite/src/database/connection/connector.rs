@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
@@ -9,6 +10,7 @@ use diesel::{Connection, ConnectionError, SqliteConnection};
 use storage_core::{Error, ErrorKind, Result};
 
 use super::checkpoint::Checkpointer;
+use super::open_files::OpenFile;
 use super::statements::{integer, texts};
 use super::{Link, raw};
 use crate::database::classify::classified;
@@ -29,6 +31,7 @@ pub(in crate::database) struct Connector {
     pub(in crate::database) location: Location,
     pub(in crate::database) settings: Settings,
     pragmas: Vec<Pragma>,
+    is_closed: AtomicBool,
 }
 
 impl Connector {
@@ -44,7 +47,16 @@ impl Connector {
             location: location.pin()?,
             settings,
             pragmas,
+            is_closed: AtomicBool::new(false),
         })
+    }
+
+    pub(in crate::database) fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+    }
+
+    pub(in crate::database) fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
     }
 
     /// Opens the handle's first connection, the only one that may create the file. Also tells
@@ -61,9 +73,6 @@ impl Connector {
                 kind => self.cannot_open(kind, error),
             })?;
         wait.retry(|timeout| link.within(timeout, &mut check))?;
-        for pragma in self.pragmas.iter().filter(|it| it.shapes_the_file()) {
-            link.retry(wait, |conn| conn.batch_execute(&pragma.sql()))?;
-        }
         let is_wal = self.configure(&mut link, wait)?;
         Ok((link, is_wal))
     }
@@ -76,10 +85,10 @@ impl Connector {
     }
 
     /// Opens a connection with no setup, which never waits for a lock.
-    pub(in crate::database) fn bare(&self) -> Result<SqliteConnection> {
-        let mut conn = self.establish(false)?.conn;
-        conn.set_busy_timeout(Duration::ZERO);
-        Ok(conn)
+    pub(in crate::database) fn bare(&self) -> Result<Link> {
+        let mut link = self.establish(false)?;
+        link.conn.set_busy_timeout(Duration::ZERO);
+        Ok(link)
     }
 
     pub(super) fn establish(&self, create: bool) -> Result<Link> {
@@ -89,12 +98,18 @@ impl Connector {
             let cause = "it is read-only; open it with write access";
             return Err(self.cannot_open(ErrorKind::ReadOnly, cause));
         }
+        let file = raw::file_name(&mut conn).map(OpenFile::register);
         raw::record_failures(&mut conn);
-        Ok(Link::new(conn, self.settings.busy_timeout))
+        Ok(Link::new(
+            conn,
+            file.transpose()?,
+            self.settings.busy_timeout,
+        ))
     }
 
     /// Tells whether the file is in WAL mode.
     pub(super) fn configure(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<bool> {
+        self.shape_a_new_file(link, wait)?;
         let is_wal = self.set_journal_mode(link, wait)?;
         let synchronous = match self.settings.synchronous() {
             Synchronous::Normal => "NORMAL",
@@ -113,6 +128,18 @@ impl Connector {
         Ok(is_wal)
     }
 
+    /// On any connection, because until something is written these pragmas last only as long as it.
+    fn shape_a_new_file(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<()> {
+        let mut pragmas = Vec::from_iter(self.pragmas.iter().filter(|it| it.shapes_the_file()));
+        if pragmas.is_empty() || link.retry(wait, |conn| integer(conn, "PRAGMA page_count"))? > 0 {
+            return Ok(());
+        }
+        // This one writes the first page, which fixes the others.
+        pragmas.sort_by_key(|pragma| pragma.name() == "auto_vacuum");
+        let sql = Vec::from_iter(pragmas.iter().map(|pragma| pragma.sql())).join(";");
+        link.retry(wait, |conn| conn.batch_execute(&sql))
+    }
+
     fn set_journal_mode(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<bool> {
         let wants_wal = self.settings.journal_mode == JournalMode::Wal;
         let pragma = match wants_wal {
@@ -123,7 +150,7 @@ impl Connector {
         let mode = link.retry(wait, |conn| texts(conn, pragma))?.concat();
         let is_accepted = match &*mode {
             "wal" => true,
-            "memory" | "off" => !raw::has_file(&mut link.conn),
+            "memory" | "off" => link.file.is_none(),
             _ => !wants_wal,
         };
         if !is_accepted {
@@ -190,19 +217,34 @@ fn refuse_unknown(pragmas: &[Pragma]) -> Result<()> {
 }
 
 fn warn_of_wal_reset_bug(version: i32) {
-    // The fix of 3.51.3 was also released for two older lines.
-    if !matches!(
-        version,
-        3_051_003..|3_050_007..3_051_000| 3_044_006..3_045_000
-    ) {
-        let (major, minor, patch) = (
-            version / 1_000_000,
-            version / 1_000 % 1_000,
-            version % 1_000,
-        );
+    if has_wal_reset_bug(version) {
+        let [major, minor, patch] = [1_000_000, 1_000, 1].map(|unit| version / unit % 1_000);
         tracing::warn!(
             "SQLite {major}.{minor}.{patch} has the WAL-reset bug, which can corrupt a file that \
              several connections write; link 3.51.3 or later, or use the `bundled` feature"
         );
+    }
+}
+
+fn has_wal_reset_bug(version: i32) -> bool {
+    // The fix of 3.51.3 was also released for two older lines.
+    let fixed = [
+        3_044_006..3_045_000,
+        3_050_007..3_051_000,
+        3_051_003..i32::MAX,
+    ];
+    !fixed.iter().any(|versions| versions.contains(&version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_wal_reset_bug;
+
+    #[test]
+    fn only_the_fixed_versions_are_trusted() {
+        let buggy = [3_040_001, 3_044_005, 3_045_000, 3_050_006, 3_051_002];
+        assert_eq!(buggy.map(has_wal_reset_bug), [true; 5]);
+        let fixed = [3_044_006, 3_050_007, 3_051_003, 3_054_001];
+        assert_eq!(fixed.map(has_wal_reset_bug), [false; 4]);
     }
 }

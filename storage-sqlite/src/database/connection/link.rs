@@ -11,6 +11,7 @@ use storage_core::{Error, ErrorKind, Result};
 
 use super::checkpoint::Checkpointer;
 use super::in_transaction;
+use super::open_files::OpenFile;
 use super::statements::{Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback};
 use crate::database::classify::{classified, classify};
 use crate::database::transaction::Mode;
@@ -28,10 +29,16 @@ pub(in crate::database) struct Link {
     pub(super) checkpointer: Option<Checkpointer>,
     busy_timeout: Duration,
     is_query_only: bool,
+    /// After `conn`, to be dropped after it.
+    pub(super) file: Option<OpenFile>,
 }
 
 impl Link {
-    pub(super) fn new(mut conn: SqliteConnection, busy_timeout: Duration) -> Self {
+    pub(super) fn new(
+        mut conn: SqliteConnection,
+        file: Option<OpenFile>,
+        busy_timeout: Duration,
+    ) -> Self {
         conn.set_busy_timeout(busy_timeout);
         Self {
             conn,
@@ -41,6 +48,7 @@ impl Link {
             checkpointer: None,
             busy_timeout,
             is_query_only: false,
+            file,
         }
     }
 
@@ -156,7 +164,11 @@ fn try_commit(conn: &mut SqliteConnection) -> Result<()> {
     let Err(cause) = Commit.execute(conn) else {
         return Ok(());
     };
-    let was_rolled_back = cause == diesel::result::Error::TransactionRolledBackByDatabase;
+    // Not `==`, which Diesel does not implement for this variant.
+    let was_rolled_back = matches!(
+        cause,
+        diesel::result::Error::TransactionRolledBackByDatabase
+    );
     let error = classify(conn, cause);
     Err(match error.kind() {
         // Not `Busy`, which would be tried again with no transaction left to commit.

@@ -6,7 +6,6 @@
 
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -33,7 +32,6 @@ struct Inner {
     kept: Option<r2d2::Pool<Manager>>,
     size: u32,
     max_idle: u32,
-    is_closed: AtomicBool,
 }
 
 impl Pool {
@@ -71,11 +69,10 @@ impl Pool {
                 kept,
                 size,
                 max_idle,
-                is_closed: AtomicBool::new(false),
             }))
         };
         let writer = pool(1, max_idle, Some(Box::new(first)));
-        // Moves `first` in among the idle connections, where `close` finds it.
+        // Moves `first` in among the idle connections, where `close_idle` finds it.
         writer.0.slot()?;
         // r2d2 reserves memory for the whole size, and no process can open this many files.
         let readers = (size - 1).min(1 << 16);
@@ -85,11 +82,6 @@ impl Pool {
 
     pub(in crate::database) fn size(&self) -> u32 {
         self.0.size
-    }
-
-    /// Whether no connection is checked out. It never blocks, so a forked child can ask.
-    pub(in crate::database) fn is_unused(&self) -> bool {
-        self.0.gate.free_passes() == Some(self.0.size)
     }
 
     /// Waits for the right to a connection.
@@ -105,16 +97,15 @@ impl Pool {
         })
     }
 
-    /// Closes the idle connections now, and the others as they come back.
-    pub(in crate::database) fn close(&self) {
-        self.0.is_closed.store(true, SeqCst);
+    /// Once the connector is closed, the others are closed as they come back.
+    pub(in crate::database) fn close_idle(&self) {
         self.0.close_idle();
     }
 }
 
 impl Inner {
     fn check_open(&self) -> Result<()> {
-        if self.is_closed.load(SeqCst) {
+        if self.connector.is_closed() {
             let message = "the database handle is closed; open a new one";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
@@ -172,7 +163,7 @@ impl Checkout {
 impl Drop for Checkout {
     fn drop(&mut self) {
         self.pooled = None;
-        if self.pool.is_closed.load(SeqCst) {
+        if self.pool.connector.is_closed() {
             self.pool.close_idle();
         }
     }
@@ -213,6 +204,8 @@ impl r2d2::CustomizeConnection<Slot, Infallible> for Customizer {
                 *slot = None;
             }
         }
+        // Whoever asked for it may have been served by another, and the handle closed since.
+        slot.take_if(|_| self.0.is_closed());
         Ok(())
     }
 }

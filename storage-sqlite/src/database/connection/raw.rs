@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use diesel::connection::{Instrumentation, InstrumentationEvent, get_default_instrumentation};
 use diesel::result::Error as DieselError;
@@ -29,13 +29,13 @@ pub(super) fn is_read_only(conn: &mut SqliteConnection) -> bool {
     unsafe { conn.with_raw_connection(|db| ffi::sqlite3_db_readonly(db, c"main".as_ptr())) == 1 }
 }
 
-/// Whether the database lives in a file.
-pub(super) fn has_file(conn: &mut SqliteConnection) -> bool {
+/// The full path of the database's file, if it has one.
+pub(super) fn file_name(conn: &mut SqliteConnection) -> Option<CString> {
     // SAFETY: the handle is open for the call, and the name is null or a C string that it owns.
     unsafe {
         conn.with_raw_connection(|db| {
             let name = ffi::sqlite3_db_filename(db, c"main".as_ptr());
-            !name.is_null() && *name != 0
+            (!name.is_null() && *name != 0).then(|| CStr::from_ptr(name).to_owned())
         })
     }
 }

@@ -35,11 +35,6 @@ impl Gate {
         })))
     }
 
-    /// `None` if a thread is just passing.
-    pub(in crate::database) fn free_passes(&self) -> Option<u32> {
-        self.0.try_lock().ok().map(|line| line.free)
-    }
-
     pub(in crate::database) fn enter(&self, wait: &mut Wait<'_>) -> Result<Pass> {
         let mut line = lock(&self.0);
         line.last_number += 1;

@@ -4,50 +4,52 @@
 //! comes straight back finds `-next` taken and cannot overtake while the other is still waking.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, Read, Seek, Write};
-use std::path::Path;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 #[derive(Debug)]
 pub(super) struct SideFiles {
     pub(super) next: Lock,
     pub(super) turn: Lock,
+    turn_path: PathBuf,
 }
 
 impl SideFiles {
     pub(super) fn open(database: &Path) -> io::Result<Self> {
+        let turn_path = beside(database, "-turn");
         Ok(Self {
-            next: Lock::open(database, "-next")?,
-            turn: Lock::open(database, "-turn")?,
+            next: Lock::open(&beside(database, "-next"))?,
+            turn: Lock::open(&turn_path)?,
+            turn_path,
         })
     }
 
     /// Shows the waiters that the line has moved.
     pub(super) fn stamp(&self) {
         let mut file = &self.turn.0;
-        let stamp = fastrand::u32(..) ^ std::process::id();
         // Without the stamp, waiters only ask SQLite sooner whether its lock is free.
-        let _ = file
-            .rewind()
-            .and_then(|()| file.write_all(&stamp.to_le_bytes()));
+        let _ = file.rewind().and_then(|()| file.write_all(&[0]));
     }
 
-    pub(super) fn read_stamp(&self) -> Option<[u8; 4]> {
-        let (mut file, mut stamp) = (&self.turn.0, [0; 4]);
-        file.rewind()
-            .and_then(|()| file.read_exact(&mut stamp))
-            .ok()?;
-        Some(stamp)
+    /// By name: on Windows a locked file cannot be read, and a call on a handle waits for any other
+    /// call on it, such as the helper's for the lock.
+    pub(super) fn read_stamp(&self) -> Option<SystemTime> {
+        self.turn_path.metadata().ok()?.modified().ok()
     }
+}
+
+fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
 }
 
 #[derive(Debug)]
 pub(super) struct Lock(File);
 
 impl Lock {
-    fn open(database: &Path, suffix: &str) -> io::Result<Self> {
-        let mut path = database.as_os_str().to_owned();
-        path.push(suffix);
-        let path = Path::new(&path);
+    fn open(path: &Path) -> io::Result<Self> {
         // A link would aim our stamp at some other file, and a pipe would block.
         if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             return Err(io::Error::other(format!("{path:?} is not a plain file")));

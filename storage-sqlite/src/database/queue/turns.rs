@@ -12,7 +12,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use storage_core::Result;
@@ -27,8 +27,10 @@ const SLICE: Duration = Duration::from_millis(2);
 const GRACE: Duration = Duration::from_micros(50);
 /// How often a waiter looks whether the line has moved.
 const PATIENCE: Duration = Duration::from_millis(200);
-/// How often it asks SQLite for the lock, once the line has stopped.
-const PROBE: Duration = Duration::from_millis(20);
+
+/// The queues of dropped handles whose helpers still wait in the kernel, by process and database.
+/// The next handle takes one over, so that opening, timing out and dropping piles up no threads.
+static ORPHANS: Mutex<Vec<(u32, PathBuf, Weak<Queue>)>> = Mutex::new(Vec::new());
 
 /// One handle's place among the processes. Only one of its threads may use it at a time.
 pub(in crate::database) struct Turns {
@@ -104,7 +106,10 @@ impl Turns {
         wait: &mut Wait<'_>,
         is_free: impl FnMut() -> bool,
     ) -> Result<Option<Turn>> {
-        let Some(queue) = self.queue.get_or_init(|| self.open()) else {
+        let Some(queue) = self
+            .queue
+            .get_or_init(|| self.adopt().or_else(|| self.open()))
+        else {
             return Ok(None);
         };
         // From here on, any way out gives up the turn or the wish for one.
@@ -113,6 +118,19 @@ impl Turns {
             queue.wait(wait, is_free)?;
         }
         Ok(Some(turn))
+    }
+
+    fn adopt(&self) -> Option<Arc<Queue>> {
+        let mut orphans = lock(&ORPHANS);
+        orphans.retain(|(process, _, queue)| {
+            *process == std::process::id() && queue.strong_count() > 0
+        });
+        let index = orphans
+            .iter()
+            .position(|(_, database, _)| *database == self.database)?;
+        let queue = orphans.swap_remove(index).2.upgrade()?;
+        lock(&queue.state).is_closed = false;
+        Some(queue)
     }
 
     fn open(&self) -> Option<Arc<Queue>> {
@@ -130,6 +148,17 @@ impl Turns {
         if let Some(Some(queue)) = self.queue.get() {
             lock(&queue.state).is_closed = true;
             queue.wake_helper.notify_one();
+        }
+    }
+}
+
+impl Drop for Turns {
+    fn drop(&mut self) {
+        if let Some(Some(queue)) = self.queue.get()
+            && lock(&queue.state).phase == Phase::Queued
+        {
+            let database = std::mem::take(&mut self.database);
+            lock(&ORPHANS).push((std::process::id(), database, Arc::downgrade(queue)));
         }
     }
 }
@@ -207,8 +236,7 @@ impl Queue {
         wait.queue("another process is writing", |time| {
             let start = Instant::now();
             loop {
-                let step = PATIENCE.saturating_sub(moved.elapsed()).max(PROBE);
-                if self.wait_for_helper(step.min(time.saturating_sub(start.elapsed()))) {
+                if self.wait_for_helper(PATIENCE.min(time.saturating_sub(start.elapsed()))) {
                     return Some(());
                 }
                 let (latest, is_over) = (self.files.read_stamp(), start.elapsed() >= time);
@@ -247,6 +275,7 @@ impl Queue {
             let woken = self.wake_helper.wait_while(state, has_no_work);
             state = woken.unwrap_or_else(PoisonError::into_inner);
             if state.phase != Phase::Queued {
+                state.has_helper = false;
                 return;
             }
             let holds_next = state.holds_next;

@@ -12,12 +12,12 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use diesel::{RunQueryDsl, SqliteConnection};
+use diesel::RunQueryDsl;
 use storage_core::Watch;
 use storage_core::backend::Changes;
 
-use super::connection::Connector;
 use super::connection::statements::DataVersion;
+use super::connection::{Connector, Link};
 use super::lock;
 
 /// A write to the file comes before its commit is visible, so the question is repeated after
@@ -102,7 +102,7 @@ impl Watcher {
             let alarm = alarm_for(&self.file);
             let mut lookout = Lookout {
                 connector: Arc::clone(&self.connector),
-                conn: None,
+                link: None,
                 version: None,
                 changes: self.changes.clone(),
                 state: Arc::clone(&self.state),
@@ -117,13 +117,6 @@ impl Watcher {
             }
         }
         watch
-    }
-
-    /// Whether it has no connection. It never blocks, so a forked child can ask.
-    pub(super) fn is_unused(&self) -> bool {
-        self.state
-            .try_lock()
-            .is_ok_and(|state| state.running.is_none())
     }
 
     /// Returns once the thread has closed its connection.
@@ -143,7 +136,7 @@ impl Watcher {
 /// The thread's side.
 struct Lookout {
     connector: Arc<Connector>,
-    conn: Option<SqliteConnection>,
+    link: Option<Link>,
     version: Option<i64>,
     changes: Changes,
     state: Arc<Mutex<State>>,
@@ -202,7 +195,7 @@ impl Lookout {
             // Again under the lock, so that a new watch either is seen or starts a new thread.
             let mut state = lock(&self.state);
             if !self.changes.is_watched() {
-                self.conn = None;
+                self.link = None;
                 state.running = None;
                 return None;
             }
@@ -223,9 +216,40 @@ impl Lookout {
 
     /// A failure costs only latency, and the transactions that meet it too will report it.
     fn read_version(&mut self) -> Option<i64> {
-        if self.conn.is_none() {
-            self.conn = self.connector.bare().ok();
+        if self.link.is_none() {
+            self.link = self.connector.bare().ok();
         }
-        DataVersion.get_result(self.conn.as_mut()?).ok()
+        DataVersion.get_result(&mut self.link.as_mut()?.conn).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use diesel::connection::SimpleConnection;
+    use storage_core::Wake;
+
+    use super::*;
+    use crate::database::settings::Settings;
+    use crate::database::{Database, Location};
+
+    /// Each alarm, the portable one included, through single commits and a flood of them.
+    #[test]
+    fn every_commit_of_another_connection_rings() -> anyhow::Result<()> {
+        for alarm in [alarm_for, |_: &Path| Arc::new(timer::Timer::default()) as _] {
+            let folder = tempfile::tempdir()?;
+            let file = folder.path().join("watched.db");
+            let writer = Database::open(&file)?;
+            let connector = Connector::new(&Location::path(&file), Settings::default())?;
+            let watcher = Watcher::new(&Arc::new(connector), &file, true, &Changes::new());
+            let watch = watcher.watch_with(alarm);
+            for version in 1..=100 {
+                let mark = watch.mark();
+                let change = format!("PRAGMA user_version = {version}");
+                writer.write(|conn| anyhow::Ok(conn.batch_execute(&change)?))?;
+                assert_eq!(watch.wait(mark, Duration::from_secs(60)), Wake::Changed);
+            }
+            watcher.close();
+        }
+        Ok(())
     }
 }
