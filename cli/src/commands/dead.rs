@@ -1,0 +1,215 @@
+//! `outbox dead`
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::ArgGroup;
+use storage_core::{
+    AnyStore, DeadFilter, DeadLetter, DeadLetterId, InspectExt, Outbox, ReadTransaction,
+};
+
+use super::flags::Filter;
+use super::paging::{self, Fetch, Listing};
+use super::show::View;
+use super::sweep::Sweep;
+use crate::exit::Usage;
+use crate::output::{progress, text};
+
+const REPLAY: Sweep = Sweep {
+    doing: "replaying",
+    done: "replayed",
+    noun: "dead letter",
+};
+const PURGE: Sweep = Sweep {
+    doing: "purging",
+    done: "purged",
+    ..REPLAY
+};
+
+/// List, show, replay or purge the jobs that failed for good
+#[derive(Debug, clap::Subcommand)]
+#[command(after_help = "\
+Examples:
+  outbox dead list
+  outbox dead replay --name email.send
+  outbox dead purge --older-than 30d --yes")]
+pub(crate) enum Dead {
+    /// List dead letters, newest first
+    #[command(after_help = "\
+Examples:
+  outbox dead list --name email.send
+  outbox dead list --all --json")]
+    List {
+        #[command(flatten)]
+        filter: AgedFilter,
+        #[command(flatten)]
+        listing: Listing,
+    },
+
+    /// Show everything about one dead letter
+    #[command(after_help = "Examples:\n  outbox dead show \"$id\"")]
+    Show {
+        /// The dead letter's id, which is not its job's
+        id: DeadLetterId,
+        #[command(flatten)]
+        view: View,
+    },
+
+    /// Put dead letters' jobs back in the queue, due now and with no attempts
+    #[command(after_help = "\
+Examples:
+  outbox dead replay \"$id\"
+  outbox dead replay --name email.send --group acme
+  outbox dead replay --all")]
+    Replay(Choice),
+
+    /// Delete dead letters for good
+    #[command(after_help = "\
+Examples:
+  outbox dead purge \"$id\"
+  outbox dead purge --name email.send
+  outbox dead purge --older-than 30d --yes")]
+    Purge {
+        #[command(flatten)]
+        choice: Choice,
+        /// Do not ask; needed with a filter or --all, unless on a terminal
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct AgedFilter {
+    #[command(flatten)]
+    filter: Filter,
+
+    /// Only those that died at least this long ago, such as 30d
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+}
+
+const FILTERS: [&str; 5] = ["name", "group", "ordering_key", "older_than", "all"];
+
+// Which dead letters to replay or purge. Choosing none is a mistake, and never means all.
+#[derive(Debug, clap::Args)]
+#[command(group(ArgGroup::new("which").required(true).multiple(true).arg("ids").args(FILTERS)))]
+pub(crate) struct Choice {
+    /// Ids of dead letters, which are not those of their jobs
+    #[arg(value_name = "ID", conflicts_with_all = FILTERS, conflicts_with = "schema_version")]
+    ids: Vec<DeadLetterId>,
+
+    #[command(flatten)]
+    filter: AgedFilter,
+
+    /// All that match, or with no filter, every dead letter
+    #[arg(long)]
+    all: bool,
+
+    /// Print the count as a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Dead {
+    pub(super) fn run(self, store: &AnyStore) -> Result<()> {
+        match self {
+            Self::List { filter, listing } => listing.print(store, fetch(filter.into())),
+            Self::Show { id, view } => {
+                view.print(store, fetch(DeadFilter::one(id)), no_such(&[id]))
+            }
+            Self::Replay(choice) if choice.ids.is_empty() => replay_matching(store, choice),
+            Self::Replay(choice) => choice.each_id(REPLAY, |id| Ok(store.replay(id)?.is_some())),
+            Self::Purge { choice, yes } if choice.ids.is_empty() => {
+                purge_matching(store, choice, yes)
+            }
+            Self::Purge { choice, .. } => choice.each_id(PURGE, |id| store.purge(id)),
+        }
+    }
+}
+
+impl From<AgedFilter> for DeadFilter {
+    fn from(AgedFilter { filter, older_than }: AgedFilter) -> Self {
+        let filter = filter.dead_letters();
+        older_than.into_iter().fold(filter, Self::older_than)
+    }
+}
+
+impl Choice {
+    /// An unknown id does not stop the others, but fails the command.
+    fn each_id(
+        self,
+        sweep: Sweep,
+        take: impl Fn(DeadLetterId) -> storage_core::Result<bool>,
+    ) -> Result<()> {
+        let mut missing = Vec::new();
+        let batches = self.ids.iter().map(|&id| {
+            let found = take(id)?;
+            missing.extend((!found).then_some(id));
+            Ok(usize::from(found))
+        });
+        let swept = sweep.run(batches, Some(self.ids.len() as u64), self.json);
+        if swept
+            .as_ref()
+            .err()
+            .is_none_or(anyhow::Error::is::<crate::output::Closed>)
+        {
+            ensure!(missing.is_empty(), no_such(&missing));
+        }
+        swept
+    }
+}
+
+fn replay_matching(store: &AnyStore, choice: Choice) -> Result<()> {
+    let filter = DeadFilter::from(choice.filter);
+    let batches = store.replay_all(filter.clone())?;
+    REPLAY.run(batches, count_for_terminal(store, filter)?, choice.json)
+}
+
+fn purge_matching(store: &AnyStore, choice: Choice, yes: bool) -> Result<()> {
+    ensure!(
+        yes || (io::stdin().is_terminal() && io::stderr().is_terminal()),
+        Usage("a purge cannot be undone, and there is no terminal to ask on; add --yes")
+    );
+    let filter = DeadFilter::from(choice.filter);
+    // This fixes the cutoff, so a job that dies while the question is open is kept.
+    let batches = store.purge_all(filter.clone())?;
+    let expected = count_for_terminal(store, filter)?;
+    if let Some(letters @ 1..) = expected.filter(|_| !yes) {
+        let question = format!("Delete {} for good?", text::count(letters, PURGE.noun));
+        ensure!(confirm(&question)?, "nothing was purged");
+    }
+    PURGE.run(batches, expected, choice.json)
+}
+
+/// Counting reads every match, so it is done only when someone is there to see the number.
+fn count_for_terminal(store: &AnyStore, filter: DeadFilter) -> Result<Option<u64>> {
+    if !io::stderr().is_terminal() {
+        return Ok(None);
+    }
+    let bar = progress::start("counting", None);
+    paging::walk(store, None, usize::MAX, fetch(filter), |_, _, _| {
+        bar.inc(1);
+        Ok(())
+    })?;
+    Ok(Some(bar.position()))
+}
+
+fn confirm(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
+fn fetch(filter: DeadFilter) -> impl Fetch<DeadLetter> {
+    move |tx: &mut dyn ReadTransaction, paging| tx.dead_letters(filter.clone(), paging)
+}
+
+fn no_such(ids: &[DeadLetterId]) -> String {
+    let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+    format!(
+        "there is no dead letter {}; give its own id from `outbox dead list`, not its job's",
+        ids.join(" or ")
+    )
+}

@@ -1,0 +1,76 @@
+//! `outbox fanout`
+
+use anyhow::{Result, ensure};
+use storage_core::{AnyStore, Event, Outbox, Timestamp};
+
+use super::flags::{self, Options};
+use super::put::print_receipt;
+use crate::exit::Usage;
+use crate::input::{Payload, Source, targets};
+use crate::output;
+
+/// Publish an event, which becomes one job for each of its targets
+#[derive(Debug, clap::Args)]
+#[command(mut_group("one_payload", |group| group.required(true)))]
+#[command(
+    override_usage = "outbox fanout [OPTIONS] <TOPIC> <PAYLOAD|--file <FILE>> --id <ID> --targets <FILE>"
+)]
+#[command(
+    after_help = r#"A target's job is named fanout.<kind>.<topic>, in the group <kind>.<id>.
+
+Examples:
+  echo '{"kind":"webhook","id":"acme","snapshot":{"plan":"gold"}}' > targets.jsonl
+  outbox fanout order.placed '{"order":17}' --id order-17 --targets targets.jsonl
+  outbox work fanout.webhook.order.placed --until-empty -- cat"#
+)]
+pub(crate) struct Fanout {
+    /// What the event is about, such as order.placed
+    topic: String,
+
+    #[command(flatten)]
+    payload: Payload,
+
+    /// The event's id; publishing it again does nothing
+    #[arg(long)]
+    id: String,
+
+    /// One {"kind","id","snapshot"} a line, where the snapshot is optional; `-` is standard input
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    targets: Source,
+
+    /// When the event happened [default: now]
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
+    occurred_at: Option<Timestamp>,
+
+    #[command(flatten)]
+    options: Options,
+
+    /// Print {"id","created"}
+    #[arg(long)]
+    json: bool,
+}
+
+impl Fanout {
+    pub(super) fn run(self, store: &AnyStore) -> Result<()> {
+        ensure!(
+            !(self.payload.is_stdin() && self.targets == Source::Stdin),
+            Usage("the payload and the targets cannot both be standard input; put one in a file")
+        );
+        let (payload, targets) = (self.payload.read()?, targets::read(&self.targets)?);
+        if targets.is_empty() {
+            output::note("note: the event has no targets, so it delivers nothing");
+        }
+        let options = self.options;
+        let mut event = Event::new(self.id, self.topic, payload)
+            .targets(targets)
+            .version(options.schema_version)
+            .priority(options.priority)
+            .due(options.due());
+        event = self.occurred_at.into_iter().fold(event, Event::occurred_at);
+        event = options.ordering_key.iter().fold(event, Event::ordering_key);
+        for (name, value) in options.headers {
+            event = event.header(name, value);
+        }
+        print_receipt(store.publish(event)?, self.json)
+    }
+}

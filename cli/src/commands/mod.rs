@@ -1,0 +1,59 @@
+//! The commands, each beside its flags and its examples.
+
+mod completions;
+mod dead;
+mod fanout;
+mod flags;
+mod list;
+mod migrate;
+mod paging;
+mod prune;
+mod put;
+mod show;
+mod stats;
+mod steer;
+mod sweep;
+mod work;
+
+use crate::database::Database;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    Migrate(migrate::Migrate),
+    Put(put::Put),
+    Fanout(fanout::Fanout),
+    Work(work::Work),
+    Stats(stats::Stats),
+    List(list::List),
+    Show(show::Show),
+    Cancel(steer::Cancel),
+    RunNow(steer::RunNow),
+    Pause(steer::Pause),
+    Resume(steer::Resume),
+    Prune(prune::Prune),
+    #[command(subcommand)]
+    Dead(dead::Dead),
+    Completions(completions::Completions),
+}
+
+impl Command {
+    /// Opens the outbox before any input is read, so that a wrong target fails at once.
+    pub(crate) fn run(self, database: &Database) -> anyhow::Result<()> {
+        match self {
+            Self::Migrate(command) => command.run(database),
+            Self::Put(command) => command.run(&database.open()?),
+            Self::Fanout(command) => command.run(&database.open()?),
+            Self::Work(command) => command.run(database.open()?),
+            Self::Stats(command) => command.run(&database.open()?),
+            Self::List(command) => command.run(&database.open()?),
+            Self::Show(command) => command.run(&database.open()?),
+            Self::Cancel(command) => command.run(&database.open()?),
+            Self::RunNow(command) => command.run(&database.open()?),
+            Self::Pause(command) => command.run(&database.open()?),
+            Self::Resume(command) => command.run(&database.open()?),
+            Self::Prune(command) => command.run(&database.open()?),
+            Self::Dead(command) => command.run(&database.open()?),
+            Self::Completions(command) => command.run(),
+        }
+    }
+}

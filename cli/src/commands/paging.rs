@@ -1,0 +1,112 @@
+//! Walking through a listing of any length, in little memory and with no long transaction.
+
+use anyhow::{Result, ensure};
+use storage_core::limits::PAGE_ROWS;
+use storage_core::{AnyStore, Cursor, Page, Paging, ReadTransaction, Timestamp, Transactor};
+
+use super::flags;
+use crate::output::record::Record;
+use crate::output::table::Table;
+use crate::output::{self, Output};
+
+const DEFAULT_ROWS: usize = 10;
+/// What a page should hold, judging by the largest payload of the page before.
+const PAGE_BYTES: usize = 4 << 20;
+/// A table is aligned as a whole, so a longer listing is printed as several.
+const TABLE_ROWS: usize = 1000;
+
+/// Reads one page of a listing.
+pub(super) trait Fetch<R>:
+    Fn(&mut dyn ReadTransaction, Paging) -> storage_core::Result<Page<R>>
+{
+}
+
+impl<R, F: Fn(&mut dyn ReadTransaction, Paging) -> storage_core::Result<Page<R>>> Fetch<R> for F {}
+
+// How much of a listing to print, and how.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Listing {
+    /// Print at most N, up to 1000 [default: 10]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+
+    /// Print all that match
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+
+    /// Go on after the row with this cursor
+    #[arg(long)]
+    cursor: Option<Cursor>,
+
+    /// Start with the newest from before this time
+    #[arg(long, value_name = "TIME", value_parser = flags::time, conflicts_with = "cursor")]
+    before: Option<Timestamp>,
+
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Listing {
+    pub(super) fn print<R: Record>(&self, store: &AnyStore, fetch: impl Fetch<R>) -> Result<()> {
+        let start = self.cursor.or(self.before.map(Cursor::before));
+        let (limit, mut table, mut more) = (self.limit()?, Table::new(), None);
+        Output::with(|out| {
+            more = walk(store, start, limit, fetch, |record, cursor, now| {
+                if self.json {
+                    return record.print_json(out, cursor);
+                }
+                if table.rows() > TABLE_ROWS {
+                    table.print(out)?;
+                }
+                if table.rows() == 0 {
+                    table.row(R::COLUMNS)?;
+                }
+                table.row(record.cells(now))
+            })?;
+            if table.rows() == 0 && !self.json {
+                table.row(R::COLUMNS)?;
+            }
+            table.print(out)
+        })?;
+        if let Some(cursor) = more.filter(|_| !self.json) {
+            output::note(format!("there are more: add --all, or --cursor {cursor}"));
+        }
+        Ok(())
+    }
+
+    fn limit(&self) -> Result<usize> {
+        let limit = self.limit.filter(|&rows| rows > 0).unwrap_or(DEFAULT_ROWS);
+        ensure!(
+            limit <= PAGE_ROWS,
+            "the page has {limit} rows; the limit is {PAGE_ROWS}, and --all has none"
+        );
+        Ok(if self.all { usize::MAX } else { limit })
+    }
+}
+
+/// Visits up to `limit` records, newest first and outside any transaction, with the store's time.
+/// Returns where the rest begin.
+pub(super) fn walk<R: Record>(
+    store: &AnyStore,
+    mut after: Option<Cursor>,
+    mut limit: usize,
+    fetch: impl Fetch<R>,
+    mut visit: impl FnMut(&R, Cursor, Timestamp) -> Result<()>,
+) -> Result<Option<Cursor>> {
+    let mut rows = 1;
+    loop {
+        let paging = Paging::limit(rows.min(limit)).after(after);
+        let (page, now) = store.read(|tx| anyhow::Ok((fetch(tx, paging)?, tx.now()?)))?;
+        for (record, cursor) in page.with_cursors() {
+            visit(record, cursor, now)?;
+        }
+        (after, limit) = (page.next, limit - page.rows.len());
+        if after.is_none() || limit == 0 {
+            return Ok(after);
+        }
+        let largest = page.rows.iter().map(|row| row.job().payload.len()).max();
+        let fitting = PAGE_BYTES / largest.unwrap_or(0).max(1);
+        rows = fitting.clamp(1, PAGE_ROWS.min(rows * 4));
+    }
+}

@@ -1,0 +1,80 @@
+//! `outbox show`
+
+use anyhow::{Context, Result};
+use storage_core::{
+    AnyStore, InspectExt, JobFilter, JobId, Key, Paging, ReadTransaction, Transactor,
+};
+
+use super::paging::Fetch;
+use crate::content::Content;
+use crate::output::Output;
+use crate::output::record::Record;
+
+/// Show everything about one job in the queue
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  outbox show \"$id\"
+  outbox show --key report-2030-01 --payload > request.json")]
+pub(crate) struct Show {
+    /// The job's id
+    #[arg(required_unless_present = "key")]
+    id: Option<JobId>,
+
+    /// Find the job by the key that it was put with
+    #[arg(long, conflicts_with = "id")]
+    key: Option<Key>,
+
+    #[command(flatten)]
+    view: View,
+}
+
+impl Show {
+    pub(super) fn run(self, store: &AnyStore) -> Result<()> {
+        let missing = match self.id {
+            Some(id) => not_in_queue(id),
+            None => not_in_queue("with that key"),
+        };
+        let mut filter = JobFilter::all();
+        (filter.id, filter.unique_key) = (self.id, self.key);
+        let fetch = |tx: &mut dyn ReadTransaction, paging| tx.jobs(filter.clone(), paging);
+        self.view.print(store, fetch, missing)
+    }
+}
+
+pub(super) fn not_in_queue(job: impl std::fmt::Display) -> String {
+    format!("the queue has no job {job}; it may be done, cancelled, or in `outbox dead list`")
+}
+
+// How to print one job or dead letter.
+#[derive(Debug, clap::Args)]
+pub(crate) struct View {
+    /// Print one JSON object, as in a listing
+    #[arg(long)]
+    json: bool,
+
+    /// Print only the payload, byte for byte unless on a terminal
+    #[arg(long, conflicts_with = "json")]
+    payload: bool,
+}
+
+impl View {
+    pub(super) fn print<R: Record>(
+        &self,
+        store: &AnyStore,
+        fetch: impl Fetch<R>,
+        missing: String,
+    ) -> Result<()> {
+        let (page, now) = store.read(|tx| anyhow::Ok((fetch(tx, Paging::limit(1))?, tx.now()?)))?;
+        let (record, cursor) = page.with_cursors().next().context(missing)?;
+        Output::with(|out| {
+            if self.json {
+                record.print_json(out, cursor)
+            } else if self.payload {
+                out.stored_bytes(Content::of(record.job()).payload())
+            } else {
+                record.print_fields(out, now)
+            }
+        })
+    }
+}

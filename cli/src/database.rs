@@ -1,0 +1,115 @@
+//! Which outbox a command is about, and opening it.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+
+use anyhow::{Result, anyhow, bail};
+use storage_core::{AnyStore, Prefix};
+use storage_sqlite::SqliteStore;
+use storage_sqlite::database::{self as sqlite, JournalMode, Location};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Database {
+    /// A path, a sqlite:// URL or a postgres:// URL
+    #[arg(long, global = true, value_name = "TARGET", value_hint = clap::ValueHint::FilePath)]
+    #[arg(env = "OUTBOX_DB", hide_env_values = true, default_value = "outbox.db")]
+    db: OsString,
+
+    /// What the outbox's table names start with
+    #[arg(long, global = true, env = "OUTBOX_PREFIX", default_value_t)]
+    prefix: Prefix,
+
+    /// When SQLite waits for the disk
+    #[arg(long, global = true, value_name = "MODE")]
+    #[arg(env = "OUTBOX_SYNCHRONOUS", default_value = "full")]
+    synchronous: Synchronous,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Synchronous {
+    Full,
+    Normal,
+}
+
+enum Target {
+    Sqlite(Location),
+    #[cfg(feature = "postgres")]
+    Postgres(String),
+}
+
+impl Database {
+    /// Opens an outbox that exists. The journal mode is the application's choice, and is left alone.
+    pub(crate) fn open(&self) -> Result<AnyStore> {
+        match Target::parse(&self.db)? {
+            Target::Sqlite(location) => {
+                let store = self.sqlite(location, JournalMode::Unchanged).open();
+                store.map(AnyStore::new).map_err(name_the_fix)
+            }
+            #[cfg(feature = "postgres")]
+            Target::Postgres(url) => Ok(AnyStore::new(self.postgres(&url).open()?)),
+        }
+    }
+
+    pub(crate) fn migrate(&self, journal_mode: JournalMode) -> Result<()> {
+        match Target::parse(&self.db)? {
+            Target::Sqlite(location) => drop(self.sqlite(location, journal_mode).migrate()?),
+            #[cfg(feature = "postgres")]
+            Target::Postgres(url) => drop(self.postgres(&url).migrate()?),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn migration_sql(&self) -> Result<String> {
+        Ok(match Target::parse(&self.db)? {
+            Target::Sqlite(_) => storage_sqlite::migration_sql(&self.prefix),
+            #[cfg(feature = "postgres")]
+            Target::Postgres(_) => storage_postgres::migration_sql(&self.prefix),
+        })
+    }
+
+    fn sqlite(&self, location: Location, mode: JournalMode) -> storage_sqlite::StoreBuilder {
+        let database = sqlite::Database::builder(location)
+            .journal_mode(mode)
+            .synchronous(match self.synchronous {
+                Synchronous::Full => sqlite::Synchronous::Full,
+                Synchronous::Normal => sqlite::Synchronous::Normal,
+            });
+        SqliteStore::builder(database).prefix(self.prefix.clone())
+    }
+
+    #[cfg(feature = "postgres")]
+    fn postgres(&self, url: &str) -> storage_postgres::PostgresBuilder {
+        storage_postgres::PostgresStore::builder(url).prefix(self.prefix.clone())
+    }
+}
+
+impl Target {
+    /// No error here quotes `target`, which may hold a password.
+    fn parse(target: &OsStr) -> Result<Self> {
+        const FORMS: &str = "give a path, a sqlite:// URL or a postgres:// URL";
+        let text = target.to_string_lossy();
+        let (scheme, rest) = text.split_once(':').unwrap_or_default();
+        match &*scheme.to_ascii_lowercase() {
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => Ok(Self::Postgres(text.into_owned())),
+            #[cfg(not(feature = "postgres"))]
+            "postgres" | "postgresql" => bail!(
+                "this `outbox` was built without PostgreSQL; \
+                 install it again with `--features postgres`"
+            ),
+            "sqlite" => Ok(Self::Sqlite(Location::url(&text)?)),
+            // As paths, these would make `migrate` create a file named after a password.
+            _ if rest.contains("//") => bail!("the database URL has an unknown scheme; {FORMS}"),
+            _ if text.contains("password=") => bail!("the database is a list of settings; {FORMS}"),
+            _ => Ok(Self::Sqlite(Location::path(target))),
+        }
+    }
+}
+
+fn name_the_fix(error: storage_core::Error) -> anyhow::Error {
+    match error.find_source::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::NotFound) => anyhow!("{error}, or create it with `outbox migrate`"),
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,75 @@
+//! How the process ends: its last message and its status.
+
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+
+use crate::output::{self, Closed};
+
+const USAGE: u8 = 2;
+
+/// A mistake in the command line that only shows once the command runs.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Usage(pub(crate) &'static str);
+
+/// Shows help, the version, or what is wrong with the command line.
+pub(crate) fn before_running(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() {
+        error.print().ok();
+        return ExitCode::SUCCESS;
+    }
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.print().ok();
+    } else {
+        complain(&error.render().to_string());
+    }
+    ExitCode::from(USAGE)
+}
+
+pub(crate) fn after_running(result: anyhow::Result<()>) -> ExitCode {
+    let error = match result {
+        Err(error) if !error.is::<Closed>() => error,
+        _ => return ExitCode::SUCCESS,
+    };
+    complain(&format!("error: {}", describe(&error)));
+    if error.is::<Usage>() {
+        ExitCode::from(USAGE)
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+fn complain(message: &str) {
+    hide_passwords(message).lines().for_each(output::note);
+}
+
+/// The error and its causes. The store's errors already quote theirs.
+fn describe(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        parts.push(cause.to_string());
+        if cause.is::<storage_core::Error>() {
+            break;
+        }
+    }
+    parts.join(": ")
+}
+
+/// Messages quote arguments, and a URL can be given in the wrong place. As a password may hold any
+/// character, this hides too much rather than too little.
+fn hide_passwords(message: &str) -> String {
+    let mut message = message.to_owned();
+    if let Some(authority) = message.find("://").map(|scheme| scheme + 3)
+        && let Some((credentials, _)) = message[authority..].rsplit_once('@')
+        && let Some(colon) = credentials.find(':')
+    {
+        let password = authority + colon + 1..authority + credentials.len();
+        message.replace_range(password, "***");
+    }
+    let hide_parameter = |line: &str| match line.split_once("password=") {
+        Some((before, _)) => format!("{before}password=***\n"),
+        None => format!("{line}\n"),
+    };
+    message.lines().map(hide_parameter).collect()
+}

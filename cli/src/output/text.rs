@@ -1,0 +1,57 @@
+//! Stored values as people read them.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use storage_core::Timestamp;
+
+/// Spells out whatever a terminal would obey instead of showing, and bytes that are not UTF-8.
+pub(crate) fn escape(bytes: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    for chunk in bytes.as_ref().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            // Line separators, and the marks that reverse the direction of what follows.
+            let moves_text = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if c.is_control() || moves_text {
+                text.extend(c.escape_default());
+            } else {
+                text.push(c);
+            }
+        }
+        for byte in chunk.invalid() {
+            write!(text, "\\x{byte:02x}").ok();
+        }
+    }
+    text
+}
+
+/// The start of `bytes`, for a column of a table.
+pub(crate) fn preview(bytes: impl AsRef<[u8]>) -> String {
+    const CHARACTERS: usize = 60;
+    let bytes = bytes.as_ref();
+    let mut text = escape(&bytes[..bytes.len().min(4 * (CHARACTERS + 1))]);
+    if let Some((end, _)) = text.char_indices().nth(CHARACTERS) {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+/// A duration in its two largest units, such as `3h 20m`.
+pub(crate) fn age(duration: Duration) -> String {
+    let exact = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
+    exact.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// `5m ago` or `in 5m`.
+pub(crate) fn relative(time: Timestamp, now: Timestamp) -> String {
+    if time > now {
+        format!("in {}", age(time.since(now)))
+    } else {
+        format!("{} ago", age(now.since(time)))
+    }
+}
+
+/// `1 job` or `2 jobs`.
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
