@@ -28,9 +28,10 @@ const FRAGMENTS: [(&str, &str); 9] = [
         "{of_kind}",
         "outbox_jobs INDEXED BY outbox_jobs_by_lane WHERE name = ?1 AND version = ?2",
     ),
+    // 1 or 0, to scale the last lane by. As a condition, it would be tested on every job of the kind.
     (
         "{unpaused}",
-        "NOT EXISTS (SELECT 1 FROM outbox_paused WHERE name = ?1)",
+        "(NOT EXISTS (SELECT 1 FROM outbox_paused WHERE name = ?1))",
     ),
     // A job that leaves no ordering key to free and no pages to drop, and whose seq is in its id.
     (
@@ -124,7 +125,7 @@ statements! {
     delete_page: "DELETE FROM outbox_pages WHERE rowid = ?1",
     delete_pages: "DELETE FROM outbox_pages INDEXED BY outbox_pages_by_job WHERE job_head = ?1 AND job_nonce = ?2",
 
-    line: "SELECT {candidate} FROM {of_kind} AND lane BETWEEN ?3 AND ?4 AND {unpaused}
+    line: "SELECT {candidate} FROM {of_kind} AND lane BETWEEN ?3 AND ?4 * {unpaused}
            ORDER BY lane, ready_at, seq",
     lapsed: "SELECT seq FROM {of_kind} AND lane = 10 AND ready_at <= ?3 AND {own_lane} <= ?4
              ORDER BY priority, due, seq LIMIT ?5",
@@ -189,7 +190,7 @@ statements! {
     delete_key: "DELETE FROM outbox_keys INDEXED BY outbox_keys_by_age
                  WHERE space = ?1 AND job_head = ?2 AND job_nonce = ?3",
 
-    front: "SELECT lane, ready_at FROM {of_kind} AND lane BETWEEN ?3 AND 13 AND {unpaused}
+    front: "SELECT lane, ready_at FROM {of_kind} AND lane BETWEEN ?3 AND 13 * {unpaused}
             ORDER BY lane, ready_at",
     paused: "SELECT name FROM outbox_paused",
     count_lanes: "SELECT name, version, lane, count(*), sum(ready_at <= ?1), min(ready_at)
