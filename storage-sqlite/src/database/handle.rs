@@ -199,6 +199,15 @@ impl Database {
         &self.0.current().changes
     }
 
+    /// Makes sure that watches hear of a commit that someone else is going to make.
+    ///
+    /// A file has its watcher. Memory has one connection, so whoever wakes now waits for the commit.
+    pub(crate) fn expect_commit(&self) {
+        if self.0.watcher.is_none() {
+            self.changes().notify();
+        }
+    }
+
     /// The state that belongs to this process.
     fn here(&self) -> Result<&Arc<Shared>> {
         let shared = &self.0;

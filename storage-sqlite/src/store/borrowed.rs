@@ -41,6 +41,9 @@ impl<'a> Borrowed<'a> {
             .take_write_lock()
             .and_then(|()| tables.check_schema())
             .and_then(|()| call(&mut tables));
+        if tables.made_work() {
+            self.shared.database.expect_commit();
+        }
         let result = result.and_then(|value| match self.execute(keep) {
             // The commit record may have reached the disk before the failure.
             Err(error) if !is_callers && error.kind() == ErrorKind::Unavailable => {
