@@ -124,7 +124,8 @@ fn every_committed_job_is_delivered_or_dead_and_no_other_runs() -> Result<()> {
         for role in ["producer", "producer", "worker", "worker"] {
             roles.insert(stage.start(role)?, role);
         }
-        for _ in 0..size(10, 20) {
+        let enough = deaths.values().sum::<usize>() + size(10, 20);
+        while deaths.values().sum::<usize>() < enough || deaths.len() < 2 {
             let role = roles[&kills.kill_next(&mut stage)?];
             roles.insert(stage.start(role)?, role);
             *deaths.entry(role).or_default() += 1;
@@ -132,7 +133,6 @@ fn every_committed_job_is_delivered_or_dead_and_no_other_runs() -> Result<()> {
         stage.kill_all()?;
     }
     kills.assert_landed_in_transactions();
-    assert_eq!(deaths.len(), 2, "one role was never killed: {deaths:?}");
     stage.run("last")?;
 
     let store = stage.store()?;

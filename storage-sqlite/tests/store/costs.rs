@@ -1,0 +1,214 @@
+//! What the steps cost, counted in SQLite's instructions and in statements prepared.
+
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use diesel::sqlite::{AuthorizerDecision, ProgressDecision};
+use storage_core::backend::dispatch_step;
+use storage_core::prelude::*;
+use storage_core::worker::{Failure, Worker};
+use storage_core::{ErrorText, Event, Kind, LeaseTtl, ManualClock, Priority, Target, Verdict};
+use storage_sqlite::SqliteStore;
+
+use crate::site::{NAME, Site, claim, job};
+use crate::support::{HOUR, size};
+
+/// A store that counts the instructions of SQLite's virtual machine.
+struct Metered {
+    store: SqliteStore,
+    clock: ManualClock,
+    instructions: Arc<AtomicUsize>,
+    _site: Site,
+}
+
+impl Metered {
+    fn new() -> Result<Self> {
+        let (site, clock) = (Site::new()?, ManualClock::default());
+        let instructions = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&instructions);
+        let database = site.database().pool_size(1).on_open(move |conn| {
+            let counter = Arc::clone(&counter);
+            conn.on_progress(NonZeroU32::MIN, move || {
+                counter.fetch_add(1, Relaxed);
+                ProgressDecision::Continue
+            });
+            Ok(())
+        });
+        Ok(Self {
+            store: SqliteStore::builder(database)
+                .clock(clock.clone())
+                .migrate()?,
+            clock,
+            instructions,
+            _site: site,
+        })
+    }
+
+    fn cost<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(usize, T)> {
+        let before = self.instructions.load(Relaxed);
+        let value = work()?;
+        Ok((self.instructions.load(Relaxed) - before, value))
+    }
+
+    /// A put, a look and a round for one job, which every backlog stands in front of.
+    fn cost_of_one_job(&self) -> Result<usize> {
+        let paused = Kind::new("paused", 1)?;
+        let kinds = [Kind::new(NAME, 1)?, paused.clone()];
+        let claim = claim(10)?.with_kind(paused, 10);
+        let pass = || {
+            let job = job("mine").ordering_key("mine").priority(Priority::Low);
+            let id = self.store.put(job)?.id;
+            self.store.write(|tx| {
+                assert!(tx.next_due(&kinds)?.is_some());
+                let claimed = tx.claim(&claim)?;
+                assert_eq!(Vec::from_iter(claimed.iter().map(|it| it.job.id)), [id]);
+                tx.extend(&[claimed[0].lease()], LeaseTtl::new(HOUR)?)?;
+                anyhow::Ok(tx.settle(&[claimed[0].lease().settle(Verdict::Done)])?)
+            })
+        };
+        // The first pass may prepare statements, which takes instructions too.
+        pass()?;
+        Ok(self.cost(pass)?.0)
+    }
+}
+
+/// `add` puts up to 1,000 jobs into a backlog that no claim can take.
+fn assert_claims_ignore(add: impl Fn(&SqliteStore, usize) -> Result<()>) -> Result<()> {
+    let (metered, jobs) = (Metered::new()?, size(5_000, 1_000_000));
+    add(&metered.store, 10)?;
+    let behind_few = metered.cost_of_one_job()?;
+    for _ in 0..jobs / 1000 {
+        metered.clock.advance(HOUR / 100_000);
+        add(&metered.store, 1000)?;
+    }
+    let behind_many = metered.cost_of_one_job()?;
+
+    println!("{behind_few} instructions behind 10 jobs, {behind_many} behind {jobs}");
+    assert!(behind_few > 0 && behind_many <= behind_few + 10);
+    Ok(())
+}
+
+fn put(store: &SqliteStore, job: NewJob, copies: usize) -> Result<()> {
+    Ok(store.put_all(std::iter::repeat_n(job, copies)).map(drop)?)
+}
+
+#[test]
+fn a_claim_does_not_pay_for_blocked_jobs() -> Result<()> {
+    assert_claims_ignore(|store, jobs| {
+        store.put(job("head").ordering_key("hot").due(HOUR).unique_key("head"))?;
+        put(store, job("").ordering_key("hot"), jobs)
+    })
+}
+
+#[test]
+fn a_claim_does_not_pay_for_future_jobs() -> Result<()> {
+    assert_claims_ignore(|store, jobs| put(store, job("").due(HOUR), jobs))
+}
+
+#[test]
+fn a_claim_does_not_pay_for_other_kinds_or_paused_ones() -> Result<()> {
+    assert_claims_ignore(|store, jobs| {
+        store.pause("paused")?;
+        put(store, NewJob::new("paused", ""), jobs / 2)?;
+        put(store, NewJob::new((NAME, 2), ""), jobs / 2)
+    })
+}
+
+#[test]
+fn a_claim_does_not_pay_for_running_or_dead_jobs() -> Result<()> {
+    assert_claims_ignore(|store, jobs| {
+        put(store, job(""), jobs)?;
+        store.write(|tx| {
+            let claimed = tx.claim(&claim(jobs)?)?;
+            let dead = Verdict::Dead(ErrorText::new("refused"));
+            let half = claimed.iter().step_by(2);
+            tx.settle(&Vec::from_iter(
+                half.map(|it| it.lease().settle(dead.clone())),
+            ))?;
+            Ok(())
+        })
+    })
+}
+
+#[test]
+fn freeing_a_key_does_not_pay_for_its_length() -> Result<()> {
+    let metered = Metered::new()?;
+    let finish_head = || {
+        metered.store.write(|tx| {
+            let head = tx.claim(&claim(10)?)?.remove(0);
+            anyhow::Ok(tx.settle(&[head.lease().settle(Verdict::Done)])?)
+        })
+    };
+    put(&metered.store, job("").ordering_key("hot"), 10)?;
+    finish_head()?;
+    let (short, _) = metered.cost(finish_head)?;
+    put(&metered.store, job("").ordering_key("hot"), 2000)?;
+    let (long, _) = metered.cost(finish_head)?;
+    assert!(short > 0 && long <= short + 10, "{short}, then {long}");
+    Ok(())
+}
+
+#[test]
+fn a_step_of_dispatch_costs_the_same_for_any_number_of_targets() -> Result<()> {
+    let steps = |targets: usize| {
+        let metered = Metered::new()?;
+        let targets = (0..targets).map(|n| Target::new("hook", n.to_string()));
+        let event = Event::new("1", "paid", "").targets(targets);
+        metered.store.publish(event)?;
+        let step = || Ok(metered.store.write(dispatch_step)?);
+        let mut costs = Vec::new();
+        while let (cost, Some(1000)) = metered.cost(step)? {
+            costs.push(cost);
+        }
+        anyhow::Ok(costs)
+    };
+    let targets = size(6_000, 100_000);
+    let (only, many) = (steps(1000)?[0], steps(targets)?);
+    let most = many.iter().max().unwrap();
+
+    println!("{only} instructions for 1,000 targets, at most {most} a step for {targets}");
+    assert_eq!(many.len(), targets / 1000);
+    assert!(only > 0 && *most <= only + only / 100);
+    Ok(())
+}
+
+#[test]
+fn a_steady_worker_prepares_no_statement() -> Result<()> {
+    let (site, prepared) = (Site::new()?, Arc::new(Mutex::new(Vec::new())));
+    let log = Arc::clone(&prepared);
+    // SQLite asks the authorizer while it prepares a statement, and at no other time.
+    let database = site.database().on_open(move |conn| {
+        let log = Arc::clone(&log);
+        conn.on_authorize(move |action| {
+            log.lock().unwrap().push(format!("{action:?}"));
+            AuthorizerDecision::Allow
+        });
+        Ok(())
+    });
+    let store = SqliteStore::builder(database).migrate()?;
+    let worker = Worker::builder(store.clone()).handle(NAME, |payload, _| match &*payload {
+        b"retry" => Err(Failure::retry_at(HOUR, "later")),
+        b"defer" => Err(Failure::defer(HOUR)),
+        b"dead" => Err(Failure::permanent("never")),
+        _ => Ok(()),
+    });
+    let mut worker = worker.batch(16).dispatch_fanout().build()?;
+    let mut work = |round: usize, plain: usize| {
+        store.put_all((0..plain).map(job))?;
+        store.put_all(["retry", "defer", "dead"].map(job))?;
+        store.put(job("").unique_key(round.to_string()).ordering_key("line"))?;
+        store
+            .publish(Event::new(round.to_string(), "paid", "").targets([Target::new("a", "b")]))?;
+        assert_eq!(worker.run_due()?.done as usize, plain + 1);
+        anyhow::Ok(std::mem::take(&mut *prepared.lock().unwrap()))
+    };
+
+    assert!(!work(0, 200)?.is_empty());
+    work(1, 1)?;
+    for round in 2..20 {
+        assert_eq!(work(round, round * 7 % 100)?, [""; 0], "round {round}");
+    }
+    Ok(())
+}

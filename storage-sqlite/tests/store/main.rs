@@ -1,0 +1,19 @@
+//! What is particular to the SQLite store, and the faults that it must survive with a real worker.
+//!
+//! `OUTBOX_TEST_FULL=1` runs the heavy cases at full size. With `--nocapture` they say what they
+//! counted.
+
+mod borrowed;
+mod concrete;
+mod costs;
+mod damage;
+mod failures;
+mod group_commit;
+mod growth;
+mod modes;
+mod prefixes;
+mod runtime;
+mod schema;
+mod site;
+mod support;
+mod workers;

@@ -1,0 +1,116 @@
+//! The store under a rollback journal, in memory, and with unusual pools.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
+
+use anyhow::Result;
+use storage_core::prelude::*;
+use storage_core::worker::Worker;
+use storage_sqlite::SqliteStore;
+use storage_sqlite::database::{JournalMode, Location};
+
+use crate::site::{NAME, Running, Site, job, payloads};
+use crate::support::{HOUR, Sql, assert_intact, queued, wait_until};
+
+/// Two workers, two producers and a reader, each on a handle from `open`.
+fn carries_a_crowd(open: impl Fn() -> Result<SqliteStore> + Sync) -> Result<()> {
+    let start = || {
+        let worker = Worker::builder(open()?).handle(NAME, |_, _| Ok(()));
+        Running::start(worker.concurrency(2).batch(5).poll(HOUR))
+    };
+    let (workers, reader) = ([start()?, start()?], open()?);
+    let produce = || {
+        let store = open()?;
+        anyhow::Ok((0..20).try_for_each(|n| store.put(job(n)).map(drop))?)
+    };
+    thread::scope(|scope| {
+        let other = scope.spawn(produce);
+        produce().and(other.join().expect("a producer"))
+    })?;
+    wait_until("the queue is empty", || Ok(queued(&reader)? == 0))?;
+
+    let [first, second] = workers.map(Running::drain_untroubled);
+    assert_eq!(first?.done + second?.done, 40);
+    assert_intact(&reader)
+}
+
+#[test]
+fn a_rollback_journal_carries_a_crowd_and_stays() -> Result<()> {
+    let site = Site::new()?;
+    let database = || site.database().journal_mode(JournalMode::Unchanged);
+    carries_a_crowd(|| Ok(SqliteStore::builder(database()).migrate()?))?;
+    assert_eq!(site.connect()?.texts("PRAGMA journal_mode")?, ["delete"]);
+    Ok(())
+}
+
+#[test]
+fn memory_carries_a_crowd() -> Result<()> {
+    let store = SqliteStore::builder(Location::memory()).migrate()?;
+    carries_a_crowd(|| Ok(store.clone()))
+}
+
+#[test]
+fn a_pool_of_one_carries_a_crowd() -> Result<()> {
+    let site = Site::new()?;
+    let store = SqliteStore::builder(site.database().pool_size(1)).migrate()?;
+    carries_a_crowd(|| Ok(store.clone()))
+}
+
+#[test]
+fn a_connection_per_transaction_carries_a_crowd() -> Result<()> {
+    let site = Site::new()?;
+    carries_a_crowd(|| Ok(SqliteStore::builder(site.database().max_idle(0)).migrate()?))
+}
+
+fn put_and_panic(store: &SqliteStore) {
+    let panicked = catch_unwind(AssertUnwindSafe(|| {
+        store.write(|tx| -> Result<()> {
+            tx.put(job("lost"))?;
+            panic!("in the middle of a transaction");
+        })
+    }));
+    assert!(panicked.is_err());
+}
+
+#[test]
+fn a_panic_in_a_pool_of_one_keeps_no_job_and_frees_the_lock() -> Result<()> {
+    let site = Site::new()?;
+    let store = SqliteStore::builder(site.database().pool_size(1)).migrate()?;
+    put_and_panic(&store);
+
+    let mut other = site.connect()?;
+    other.run("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE; COMMIT")?;
+    store.put(job("second"))?;
+    assert_eq!(payloads(&store)?, ["second"]);
+    Ok(())
+}
+
+#[test]
+fn memory_is_one_database_that_outlasts_threads_and_panics() -> Result<()> {
+    let store = SqliteStore::builder(Location::memory()).migrate()?;
+    let store = &store;
+    thread::scope(|scope| {
+        for name in ["a", "b"] {
+            scope.spawn(move || {
+                store.put(job(name)).unwrap();
+                put_and_panic(store);
+            });
+        }
+    });
+    store.put(job("c"))?;
+    assert_eq!(payloads(store)?, ["a", "b", "c"]);
+
+    let another = SqliteStore::builder(Location::memory()).migrate()?;
+    assert_eq!(queued(&another)?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_borrowed_put_wakes_a_worker_in_memory() -> Result<()> {
+    let store = SqliteStore::builder(Location::memory()).migrate()?;
+    let watch = store.watch();
+    let mark = watch.mark();
+    store.database().write(|conn| store.on(conn).put(job(1)))?;
+    assert_ne!(watch.mark(), mark);
+    Ok(())
+}
