@@ -4,13 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use anyhow::Result;
+use storage_core::Kind;
+use storage_core::backend::CheckedJob;
 use storage_core::prelude::*;
-use storage_core::worker::Worker;
+use storage_core::worker::{Failure, Worker};
 use storage_sqlite::SqliteStore;
 use storage_sqlite::database::{JournalMode, Location};
 
 use crate::site::{NAME, Running, Site, job, payloads};
-use crate::support::{HOUR, Sql, assert_intact, queued, wait_until};
+use crate::support::{HOUR, Sql, assert_intact, dead_letters, queued, wait_until};
 
 /// Two workers, two producers and a reader, each on a handle from `open`.
 fn carries_a_crowd(open: impl Fn() -> Result<SqliteStore> + Sync) -> Result<()> {
@@ -60,6 +62,34 @@ fn a_pool_of_one_carries_a_crowd() -> Result<()> {
 fn a_connection_per_transaction_carries_a_crowd() -> Result<()> {
     let site = Site::new()?;
     carries_a_crowd(|| Ok(SqliteStore::builder(site.database().max_idle(0)).migrate()?))
+}
+
+#[test]
+fn an_applications_database_in_any_encoding_keeps_every_text() -> Result<()> {
+    for encoding in ["UTF-8", "UTF-16le", "UTF-16be"] {
+        let site = Site::new()?;
+        let setup = format!("PRAGMA encoding = '{encoding}'; CREATE TABLE orders (id)");
+        site.connect()?.run(&setup)?;
+        let store = site.store()?;
+        let job = job("é")
+            .ordering_key("clé")
+            .group("soci\u{fffd}té")
+            .unique_key("ü");
+        let id = store.put(job.clone())?.id;
+        assert!(store.pause("ünused")?);
+
+        let stats = store.stats()?;
+        assert!(stats.kinds.contains_key(&Kind::new(NAME, 1)?), "{stats:?}");
+        assert_eq!(stats.paused[0].as_str(), "ünused");
+        let worker = Worker::builder(store.clone());
+        let worker = worker.handle(NAME, |_, _| Err(Failure::permanent("refusé")));
+        assert_eq!(worker.build()?.run_due()?.dead, 1);
+        let letter = dead_letters(&store)?.remove(0);
+        let mut expected = CheckedJob::new(job)?.to_job(id, letter.job.created_at);
+        expected.attempts = 1;
+        assert_eq!((letter.job, letter.reason.as_str()), (expected, "refusé"));
+    }
+    Ok(())
 }
 
 fn put_and_panic(store: &SqliteStore) {

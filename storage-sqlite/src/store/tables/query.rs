@@ -8,7 +8,7 @@ use diesel::connection::LoadConnection;
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
 use diesel::row::{Field, Row as _};
 use diesel::sql_types::{BigInt, Binary, Nullable, Text, Untyped};
-use diesel::sqlite::{Sqlite, SqliteValue};
+use diesel::sqlite::{Sqlite, SqliteType, SqliteValue};
 use diesel::{Connection, QueryResult, SqliteConnection};
 use storage_core::{ErrorText, Key, Name, Result, Timestamp, Token};
 
@@ -110,7 +110,24 @@ impl Row<'_> {
 
     /// Reads a blob or a text, which need not be UTF-8; `None` for NULL.
     pub(super) fn bytes<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        self.next(|mut value| read(value.read_blob()))
+        self.next(|mut value| {
+            if value.value_type() != Some(SqliteType::Text) {
+                return read(value.read_blob());
+            }
+            // As a blob, a text comes in the database's encoding, which may be UTF-16.
+            let text = value.read_text();
+            if !text.contains(char::REPLACEMENT_CHARACTER) {
+                return read(text.as_bytes());
+            }
+            // Diesel may have mended broken UTF-8, which the caller must see as it is.
+            let (text, stored) = (text.to_owned(), value.read_blob());
+            let is_utf8_file = String::from_utf8_lossy(stored) == text;
+            read(if is_utf8_file {
+                stored
+            } else {
+                text.as_bytes()
+            })
+        })
     }
 
     pub(super) fn blob(&mut self) -> Vec<u8> {
