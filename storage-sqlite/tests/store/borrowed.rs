@@ -9,7 +9,7 @@ use diesel::sqlite::CommitDecision;
 use storage_core::prelude::*;
 use storage_core::{ErrorKind, Event, Target, Verdict};
 
-use crate::site::{Site, claim, failure, job, payloads};
+use crate::site::{ROLLBACKS, Site, claim, failure, job, payloads};
 use crate::support::{HOUR, Sql, queued};
 
 #[test]
@@ -171,15 +171,15 @@ fn a_put_that_opens_a_deferred_transaction_waits_by_the_callers_rule() -> Result
 #[test]
 fn no_job_outlives_a_callers_transaction_that_sqlite_rolled_back() -> Result<()> {
     let (site, store) = Site::shop()?;
-    let insert = || diesel::sql_query("INSERT OR ROLLBACK INTO orders VALUES (1)");
-    let result = site.connect()?.immediate_transaction(|conn| {
-        insert().execute(conn)?;
-        assert!(insert().execute(conn).is_err());
-        store.on(conn).put(job("orphan"))?;
-        anyhow::Ok(())
-    });
-    assert!(result.is_err());
-    assert_eq!((site.orders()?, payloads(&store)?), (vec![], vec![]));
+    for roll_back in ROLLBACKS {
+        let result = site.connect()?.immediate_transaction(|conn| {
+            conn.run("INSERT INTO orders VALUES (1)")?;
+            assert!(roll_back(conn).is_err());
+            anyhow::Ok(store.on(conn).put(job("orphan"))?)
+        });
+        assert!(result.is_err());
+        assert_eq!((site.orders()?, payloads(&store)?), (vec![], vec![]));
+    }
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use storage_core::prelude::*;
 use storage_core::{AnyStore, ErrorKind};
 use storage_sqlite::SqliteTx;
 
-use crate::site::{Site, failure, job, payloads};
+use crate::site::{ROLLBACKS, Site, failure, job, payloads};
 use crate::support::{Sql, queued};
 
 diesel::table! {
@@ -105,17 +105,17 @@ fn a_refused_statement_leaves_the_transaction_usable() -> Result<()> {
 #[test]
 fn no_job_outlives_a_transaction_that_sqlite_rolled_back() -> Result<()> {
     let (site, store) = Site::shop()?;
-    let insert = || diesel::sql_query("INSERT OR ROLLBACK INTO orders VALUES (1)");
-    let result = store.write(|tx| {
-        place(tx, 1)?;
-        assert!(insert().execute(tx.connection()).is_err());
-        assert!(tx.put(job("orphan")).is_err());
-        assert!(store.on(tx.connection()).put(job("orphan")).is_err());
-        anyhow::Ok(())
-    });
-
-    assert!(result.is_err());
-    assert_eq!((site.orders()?, payloads(&store)?), (vec![], vec![]));
+    for roll_back in ROLLBACKS {
+        let result = store.write(|tx| {
+            place(tx, 1)?;
+            assert!(roll_back(tx.connection()).is_err());
+            assert!(store.on(tx.connection()).put(job("orphan")).is_err());
+            assert!(tx.put(job("orphan")).is_err());
+            anyhow::Ok(())
+        });
+        assert!(result.is_err());
+        assert_eq!((site.orders()?, payloads(&store)?), (vec![], vec![]));
+    }
     store.write(|tx| place(tx, 2))
 }
 

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use anyhow::{Result, anyhow};
-use diesel::{Connection, SqliteConnection};
+use diesel::{Connection, RunQueryDsl, SqliteConnection};
 use storage_core::prelude::*;
 use storage_core::worker::{Control, Observer, Report, Worker, WorkerBuilder};
 use storage_core::{Claim, Error, ErrorKind, JobFilter, Kind, LeaseTtl, Paging};
@@ -17,6 +17,15 @@ use crate::support::{HOUR, PATIENCE, Sql};
 
 /// The name of every [`job`].
 pub(crate) const NAME: &str = "email.send";
+
+const FATAL: &str = "INSERT OR ROLLBACK INTO orders VALUES (1)";
+
+/// Each way to run a statement that makes SQLite end the transaction, if there is an order 1.
+pub(crate) const ROLLBACKS: [fn(&mut SqliteConnection) -> Result<()>; 3] = [
+    |conn| Ok(diesel::sql_query(FATAL).execute(conn).map(drop)?),
+    |conn| conn.integers(&format!("{FATAL} RETURNING id")).map(drop),
+    |conn| conn.run(FATAL),
+];
 
 pub(crate) struct Site(TempDir);
 
