@@ -1,19 +1,10 @@
 //! A transactional outbox and durable job store on PostgreSQL 15 or later.
 //!
 //! ```no_run
-//! use diesel::RunQueryDsl;
-//! use storage_core::prelude::*;
-//! use storage_postgres::{PostgresStore, classify};
-//!
-//! let store = PostgresStore::builder("postgres://localhost/shop").migrate()?;
-//! store.write(|tx| {
-//!     diesel::sql_query("INSERT INTO orders (id) VALUES (17)")
-//!         .execute(tx.connection())
-//!         .map_err(classify)?;
-//!     tx.put(NewJob::new("receipt.send", "order 17"))
-//! })?;
-//! # Ok::<(), storage_core::Error>(())
+#![doc = include_str!("../examples/orders.rs")]
 //! ```
+//!
+//! [`PostgresStore::on`] puts jobs inside a transaction on the application's own connection.
 //!
 //! Each step of the queue is one call of a SQL function that the migration installs, so it is
 //! atomic, takes one round trip, and keeps no state in the session.
@@ -39,3 +30,7 @@ pub use error::classify;
 pub use migrations::migration_sql;
 pub use store::PostgresStore;
 pub use transaction::{PostgresReadTx, PostgresTx};
+
+#[cfg(all(doctest, feature = "diesel-async"))]
+#[doc = include_str!("../../docs/postgres.md")]
+struct Manual;

@@ -86,6 +86,10 @@ CREATE TABLE outbox_event_pages (
     number bigint NOT NULL,
     page bytea NOT NULL,
     PRIMARY KEY (job, number)
+) WITH (
+    autovacuum_vacuum_scale_factor = 0,
+    autovacuum_vacuum_threshold = 1000,
+    vacuum_truncate = false
 );
 
 CREATE TABLE outbox_paused_names (name text COLLATE "C" PRIMARY KEY);

@@ -45,22 +45,34 @@ impl Url {
         })
     }
 
-    /// libpq quotes the part of a URL that it rejects. Only a parameter's name is safe to repeat.
     fn refusal(&self, message: &str) -> Error {
-        let about_server = message.starts_with("connection to server");
-        if about_server || !(message.starts_with("invalid ") || message.contains(" URI")) {
+        let starts = |openings: &[&str]| openings.iter().any(|start| message.starts_with(start));
+        if starts(&["connection to server", "could not translate host name"]) {
             return Error::classified(ErrorKind::Unavailable, message);
         }
+        let cause = self.without_secrets(message);
+        if starts(&["invalid ", "forbidden ", "unexpected spaces"]) || cause.contains(" URI") {
+            return invalid(&cause);
+        }
+        Error::classified(ErrorKind::Unavailable, cause)
+    }
+
+    /// libpq quotes the part of a URL that it rejects. Only a parameter's name is safe to repeat.
+    fn without_secrets(&self, message: &str) -> String {
         let Some((before, rest)) = message.split_once('"') else {
-            return invalid(message);
+            return message.to_owned();
         };
         let quoted = rest.trim_end_matches('"');
-        let public = self.0.split("password=").next().unwrap_or_default();
-        let mut names = public.split(['?', '&']).skip(1);
-        if names.any(|part| part.split_once('=').is_some_and(|(name, _)| name == quoted)) {
-            return invalid(message);
+        let query = self.0.split_once('?').map_or("", |(_, query)| query);
+        let names = query
+            .split('&')
+            .filter_map(|pair| Some(pair.split_once('=')?.0));
+        // What follows a password may be the rest of it.
+        let mut public = names.take_while(|name| !name.ends_with("password"));
+        if public.any(|name| name == quoted) {
+            return message.to_owned();
         }
-        invalid(&format!("{before}\"...\""))
+        format!("{before}\"...\"")
     }
 }
 
@@ -75,5 +87,46 @@ fn invalid(cause: &str) -> Error {
 impl fmt::Debug for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<hidden>")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Splits a URL as libpq does: the credentials end at the first `@` that no `/` precedes.
+    fn parts(url: &str) -> (&str, &str, Vec<&str>) {
+        let rest = url.split_once("://").unwrap().1;
+        let credentials = rest
+            .split_once('@')
+            .filter(|(start, _)| !start.contains('/'));
+        let (credentials, rest) = credentials.unwrap_or(("", rest));
+        let (target, query) = rest.split_once('?').unwrap_or((rest, ""));
+        (credentials, target, query.split_terminator('&').collect())
+    }
+
+    #[test]
+    fn any_text_is_refused_or_gains_only_defaults_that_it_can_override() {
+        let starts = ["postgres://", "postgresql://", "postgres:", "mysql://", ""];
+        let pieces = [
+            "@", "/", "?", "&", "=", ":", "%", "[", "]", ",", " ", "é", "db", "a=b",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut accepted = 0;
+        for _ in 0..20_000 {
+            let mut text = starts[random.usize(..starts.len())].to_owned();
+            text.extend((0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]));
+            match Url::new(&text).with_defaults() {
+                Ok(full) => {
+                    let (credentials, target, query) = parts(&text);
+                    let query = DEFAULTS.split('&').chain(query).collect();
+                    assert_eq!(parts(&full), (credentials, target, query), "{text:?}");
+                    assert!(!target.contains('@'), "{text:?}");
+                    accepted += 1;
+                }
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Invalid, "{text:?}"),
+            }
+        }
+        assert!(accepted > 5000, "only {accepted} were accepted");
     }
 }

@@ -3,6 +3,7 @@
 use storage_core::{BoxError, ManualClock};
 use storage_postgres::PostgresStore;
 
+use crate::steps::own_prefix;
 use crate::support::Schema;
 
 struct Postgres(Schema, ManualClock);
@@ -12,12 +13,13 @@ impl conformance::Fixture for Postgres {
 
     fn create(clock: ManualClock) -> Result<Self, BoxError> {
         let schema = Schema::new()?;
-        schema.builder().migrate()?;
+        schema.builder().prefix(own_prefix(&schema)?).migrate()?;
         Ok(Self(schema, clock))
     }
 
     fn open(&self) -> Result<PostgresStore, BoxError> {
-        Ok(self.0.builder().clock(self.1.clone()).open()?)
+        let builder = self.0.builder().prefix(own_prefix(&self.0)?);
+        Ok(builder.clock(self.1.clone()).open()?)
     }
 }
 

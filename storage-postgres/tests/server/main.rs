@@ -4,5 +4,19 @@
 //! scripts/with-postgres cargo test -p storage-postgres --all-features -- --include-ignored
 //! ```
 
+#[cfg(feature = "diesel-async")]
+mod asynchronous;
+mod borrowed;
+mod connections;
+mod damage;
+mod errors;
+mod example;
+mod isolation;
 mod kit;
+mod migrations;
+mod plans;
+mod server_clock;
+mod steps;
+#[path = "../support/mod.rs"]
 mod support;
+mod wakeups;

@@ -1,0 +1,113 @@
+//! What the hot statements read, by the server's own counters, whatever its statistics say.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use storage_core::prelude::*;
+use storage_core::{ErrorText, Kind, LeaseTtl, Verdict};
+use storage_postgres::{PostgresStore, PostgresTx};
+
+use crate::steps::{LEASE, claim, done, job, outbox, work};
+use crate::support::{Schema, number};
+
+const BYSTANDERS: usize = 2000;
+/// A step on one job reads a few rows. One that strays into the bystanders reads thousands.
+const MOST_ROWS: i64 = 40;
+
+const ROWS_READ: &str = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+    WHERE relnamespace = current_schema()::regnamespace";
+const NO_AUTOVACUUM: &str = "ALTER TABLE outbox_jobs SET (autovacuum_enabled = off)";
+const ANALYZE: &str = "VACUUM ANALYZE outbox_jobs, outbox_unplaced, outbox_unique_keys,
+    outbox_dead_letters, outbox_event_pages, outbox_paused_names";
+
+fn reads_little<T>(
+    tx: &mut PostgresTx,
+    name: &str,
+    step: impl FnOnce(&mut PostgresTx) -> storage_core::Result<T>,
+) -> Result<T> {
+    let before = number(tx.connection(), ROWS_READ)?;
+    let result = step(tx)?;
+    let rows = number(tx.connection(), ROWS_READ)? - before;
+    assert!((1..=MOST_ROWS).contains(&rows), "{name} read {rows} rows");
+    Ok(result)
+}
+
+/// Jobs that are scheduled, of another kind, blocked, paused and dead, and their keys.
+fn add_bystanders(schema: &Schema, store: &PostgresStore) -> Result<()> {
+    let tomorrow = Duration::from_secs(86_400);
+    store.pause("paused")?;
+    store.put(job("head").ordering_key("stuck").due(tomorrow))?;
+    store.put_all((0..BYSTANDERS).flat_map(|n| {
+        [
+            job("scheduled").due(tomorrow).unique_key(n.to_string()),
+            job("blocked").ordering_key("stuck"),
+            NewJob::new("other", ""),
+            NewJob::new("paused", ""),
+        ]
+    }))?;
+    schema.execute(&format!(
+        "INSERT INTO outbox_dead_letters (id, job, version, due, attempts, lapses, priority, name,
+            reason, headers, payload)
+        SELECT gen_random_uuid(), gen_random_uuid(), 1, 0, 1, 0, 2, 'work', '', '', ''
+        FROM generate_series(1, {BYSTANDERS})"
+    ))?;
+    assert_eq!(claim(store, 1)?.len(), 0);
+    Ok(())
+}
+
+/// Takes a job through every hot statement, once for each way to end.
+fn check_steps(store: &PostgresStore, round: &str) -> Result<()> {
+    let kinds = [Kind::new("work", 1)?, Kind::new("paused", 1)?];
+    let wanted = work(1)?.with_kind(kinds[1].clone(), 1);
+    let why = || ErrorText::new("failed");
+    for verdict in [
+        Verdict::Done,
+        Verdict::Dead(why()),
+        Verdict::Retry(LEASE.into(), why()),
+    ] {
+        store.write(|tx| {
+            let key = format!("{round} {verdict:?}");
+            let job = job("a").unique_key(&key).ordering_key(&key);
+            reads_little(tx, "put", |tx| tx.put(job))?;
+            reads_little(tx, "next due", |tx| tx.next_due(&kinds))?;
+            let lease = reads_little(tx, "claim", |tx| tx.claim(&wanted))?[0].lease();
+            reads_little(tx, "extend", |tx| {
+                tx.extend(&[lease], LeaseTtl::new(2 * LEASE)?)
+            })?;
+            reads_little(tx, "settle", |tx| tx.settle(&[lease.settle(verdict)]))
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn no_hot_statement_reads_the_bystanders() -> Result<()> {
+    let (schema, store) = outbox()?;
+    schema.execute(NO_AUTOVACUUM)?;
+    schema.execute(ANALYZE)?;
+    // The session makes its plans while the tables are known to be empty, and keeps them.
+    store.pause("paused")?;
+    check_steps(&store, "empty")?;
+    add_bystanders(&schema, &store)?;
+    check_steps(&store, "old plans")?;
+    check_steps(&schema.builder().open()?, "stale statistics")?;
+    schema.execute(ANALYZE)?;
+    check_steps(&store, "fresh statistics")
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn with_stale_statistics_a_claim_of_one_leases_one() -> Result<()> {
+    let (schema, store) = outbox()?;
+    schema.execute(NO_AUTOVACUUM)?;
+    store.put(job("only"))?;
+    schema.execute(ANALYZE)?;
+    store.put_all((1..1000).map(|_| job("more")))?;
+
+    let leased = store.write(|tx| reads_little(tx, "claim", |tx| tx.claim(&work(1)?)))?;
+    assert_eq!(leased.len(), 1);
+    assert_eq!(store.stats()?.counts.processing, 1);
+    store.write(|tx| reads_little(tx, "settle", |tx| tx.settle(&done(&leased))))?;
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! A schema for each test, and ways to see what the server does in it.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use diesel::connection::SimpleConnection;
+use diesel::sql_types::BigInt;
+use diesel::{Connection, PgConnection, RunQueryDsl};
+use storage_postgres::{PostgresBuilder, PostgresStore};
+
+/// How long to wait for what must happen. Only a failing test waits this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !holds()? {
+        ensure!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}
+
+/// The one number that the query `sql` gives.
+pub(crate) fn number(connection: &mut PgConnection, sql: &str) -> Result<i64> {
+    let value = diesel::dsl::sql::<BigInt>(&format!("({sql})::bigint"));
+    Ok(diesel::select(value).get_result(connection)?)
+}
+
+/// `url` with more parameters.
+pub(crate) fn with_query(url: &str, query: &str) -> String {
+    format!("{url}{}{query}", if url.contains('?') { '&' } else { '?' })
+}
+
+/// An empty schema, dropped at the end. Its connections carry its name as their application's.
+pub(crate) struct Schema {
+    pub(crate) name: String,
+    pub(crate) url: String,
+}
+
+impl Schema {
+    pub(crate) fn new() -> Result<Self> {
+        let server = std::env::var("OUTBOX_TEST_POSTGRES_URL")
+            .context("OUTBOX_TEST_POSTGRES_URL is not set; run this under scripts/with-postgres")?;
+        let name = format!("test_{:016x}", fastrand::u64(..));
+        let query = format!("application_name={name}&options=-csearch_path%3D{name}");
+        let url = with_query(&server, &query);
+        let schema = Self { name, url };
+        schema.execute(&format!("CREATE SCHEMA {}", schema.name))?;
+        Ok(schema)
+    }
+
+    pub(crate) fn builder(&self) -> PostgresBuilder {
+        PostgresStore::builder(&self.url)
+    }
+
+    pub(crate) fn connect(&self) -> Result<PgConnection> {
+        Ok(PgConnection::establish(&self.url)?)
+    }
+
+    pub(crate) fn execute(&self, sql: &str) -> Result<()> {
+        Ok(self.connect()?.batch_execute(sql)?)
+    }
+
+    pub(crate) fn number(&self, sql: &str) -> Result<i64> {
+        number(&mut self.connect()?, sql)
+    }
+
+    /// A query for the process ids of this schema's other sessions that meet `condition`.
+    pub(crate) fn sessions(&self, condition: &str) -> String {
+        format!(
+            "SELECT pid FROM pg_stat_activity
+             WHERE application_name = '{}' AND pid <> pg_backend_pid() AND {condition}",
+            self.name
+        )
+    }
+
+    /// Ends the [`sessions`](Self::sessions) that meet `condition`, and counts them.
+    pub(crate) fn terminate(&self, condition: &str) -> Result<i64> {
+        let sessions = self.sessions(condition);
+        self.number(&format!(
+            "SELECT count(pg_terminate_backend(pid, 60000)) FROM ({sessions}) session"
+        ))
+    }
+}
+
+impl Drop for Schema {
+    fn drop(&mut self) {
+        // A failed test may have left a transaction open.
+        let sql = format!(
+            "SET lock_timeout = '10s'; DROP SCHEMA {} CASCADE",
+            self.name
+        );
+        if let Err(error) = self.execute(&sql) {
+            eprintln!("cannot drop the schema {}: {error}", self.name);
+        }
+    }
+}
