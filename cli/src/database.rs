@@ -98,6 +98,9 @@ impl Target {
                 "this `outbox` was built without PostgreSQL; \
                  install it again with `--features postgres`"
             ),
+            "sqlite" if has_password(rest) => {
+                bail!("a SQLite URL has no user or password; in a file's name, write @ as %40")
+            }
             "sqlite" => Ok(Self::Sqlite(Location::url(&text)?)),
             // As paths, these would make `migrate` create a file named after a password.
             _ if rest.contains("//") => bail!("the database URL has an unknown scheme; {FORMS}"),
@@ -105,6 +108,11 @@ impl Target {
             _ => Ok(Self::Sqlite(Location::path(target))),
         }
     }
+}
+
+fn has_password(after_scheme: &str) -> bool {
+    let credentials = after_scheme.rsplit_once('@');
+    credentials.is_some_and(|(credentials, _)| credentials.contains(':'))
 }
 
 fn name_the_fix(error: storage_core::Error) -> anyhow::Error {

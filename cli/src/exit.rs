@@ -60,7 +60,7 @@ fn describe(error: &anyhow::Error) -> String {
 /// character, this hides too much rather than too little.
 fn hide_passwords(message: &str) -> String {
     let mut message = message.to_owned();
-    if let Some(authority) = message.find("://").map(|scheme| scheme + 3)
+    if let Some(authority) = message.find(":/").map(|scheme| scheme + 2)
         && let Some((credentials, _)) = message[authority..].rsplit_once('@')
         && let Some(colon) = credentials.find(':')
     {

@@ -86,7 +86,8 @@ impl Handler {
         let problem = format!("cannot start {:?}: {error}", self.program);
         match Errno::from_io_error(error) {
             Some(Errno::TOOBIG) | None => Failure::permanent(format!(
-                "{problem}; the job's snapshot or headers do not fit in an environment variable"
+                "the snapshot or the headers are too large for the environment, or have a NUL \
+                 ({problem})"
             )),
             Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::TXTBSY) => {
                 problem.into()

@@ -1,0 +1,111 @@
+//! A scratch folder with an outbox.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Call, eventually};
+
+pub(crate) struct Site {
+    folder: TempDir,
+    pub(crate) target: String,
+    #[cfg(feature = "postgres")]
+    _schema: Option<super::postgres::Schema>,
+}
+
+impl Site {
+    pub(crate) fn sqlite() -> Self {
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            target: "outbox.db".into(),
+            #[cfg(feature = "postgres")]
+            _schema: None,
+        }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn postgres() -> Self {
+        let schema = super::postgres::Schema::new();
+        Self {
+            target: schema.url(),
+            _schema: Some(schema),
+            ..Self::sqlite()
+        }
+    }
+
+    pub(crate) fn migrated(self) -> Self {
+        self.outbox("migrate").ok();
+        self
+    }
+
+    /// The command with `words` as its arguments, in this folder and on this outbox.
+    pub(crate) fn outbox(&self, words: &str) -> Call {
+        self.program(env!("CARGO_BIN_EXE_outbox").as_ref(), words)
+    }
+
+    pub(crate) fn program(&self, program: &Path, words: &str) -> Call {
+        Call::new(program, self.folder.path(), &self.target).words(words)
+    }
+
+    /// `outbox work`, with a shell script as its command.
+    pub(crate) fn work(&self, words: &str, script: &str) -> Call {
+        self.outbox(&format!("work {words} -- sh -c")).arg(script)
+    }
+
+    /// `outbox put`, giving the id.
+    pub(crate) fn put(&self, words: &str) -> String {
+        self.outbox("put").words(words).ok().trim_end().to_owned()
+    }
+
+    /// Makes a dead letter of every available job called `name`.
+    pub(crate) fn kill_all(&self, name: &str) {
+        self.work(&format!("{name} --once"), "exit 65").ok();
+    }
+
+    pub(crate) fn stats(&self) -> Value {
+        self.outbox("stats --json").object()
+    }
+
+    /// All jobs, newest first.
+    pub(crate) fn jobs(&self) -> Vec<Value> {
+        self.outbox("list --all --json").objects()
+    }
+
+    pub(crate) fn dead_letters(&self) -> Vec<Value> {
+        self.outbox("dead list --all --json").objects()
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&self, file: &str) {
+        eventually(&format!("{file} exists"), || self.path(file).exists());
+    }
+
+    /// The name and content of each file in `folder`.
+    pub(crate) fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let entries = fs::read_dir(self.path(folder)).unwrap().map(Result::unwrap);
+        entries
+            .filter(|entry| entry.path().is_file())
+            .map(|entry| {
+                (
+                    entry.file_name().into_string().unwrap(),
+                    fs::read(entry.path()).unwrap(),
+                )
+            })
+            .collect()
+    }
+}
