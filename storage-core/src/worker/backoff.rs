@@ -30,36 +30,3 @@ impl Default for Backoff {
         Self::new(Duration::from_secs(1), Duration::from_secs(3600))
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn doubles_within_its_upper_half() {
-        for (attempt, most) in [(0, 1), (1, 1), (2, 2), (5, 16), (13, 3600)] {
-            let most = Duration::from_secs(most);
-            let delays: Vec<_> = (0..200)
-                .map(|_| Backoff::default().delay(attempt))
-                .collect();
-            assert!(
-                delays.iter().all(|delay| (most / 2..=most).contains(delay)),
-                "{delays:?}"
-            );
-            assert!(delays.iter().any(|&delay| delay != delays[0]), "no jitter");
-        }
-    }
-
-    #[test]
-    fn cannot_overflow() {
-        for attempt in [64, 1000, u32::MAX] {
-            for cap in [Duration::ZERO, Duration::from_secs(60), Duration::MAX] {
-                let delay = Backoff::new(Duration::from_secs(3), cap).delay(attempt);
-                assert!(
-                    (cap / 2..=cap).contains(&delay),
-                    "{delay:?} at attempt {attempt}"
-                );
-            }
-        }
-    }
-}

@@ -8,7 +8,8 @@ use crate::{Error, Job, JobId, Kind, Verdict};
 /// panic in it ends the run.
 #[allow(unused_variables, reason = "the names document the defaults")]
 pub trait Observer: Send + Sync + 'static {
-    /// A claim took `job`, which had been due for `waited`.
+    /// A claim took `job`, which had been due for `waited`. Unless the run ends first, one call of
+    /// [`settled`](Self::settled) or [`lease_lost`](Self::lease_lost) follows.
     fn claimed(&self, job: &Job, waited: Duration) {}
 
     /// An outcome was saved.

@@ -82,6 +82,9 @@ impl Engine {
 
     /// `unsure` is what the round would have done, if it is unknown whether it committed.
     fn retry_later(&self, mut request: Request, unsure: Option<Answer>) -> Guard<'_> {
+        if let Some(answer) = &unsure {
+            self.announce(&[], &answer.claimed);
+        }
         let (plan, mut state, now) = (&self.plan, self.lock(), Instant::now());
         if let Some(answer) = unsure {
             for (unsaved, result) in request.unsaved.iter_mut().zip(answer.settled) {

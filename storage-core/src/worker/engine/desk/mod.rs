@@ -227,13 +227,9 @@ impl Desk {
     /// Frees the slot of `call`. False if it was abandoned, and its failure is already recorded.
     pub(super) fn end_call(&mut self, call: &Call) -> bool {
         let had_slot = self.running.end(call);
-        self.review_isolation();
+        // A suspect that no longer waits runs alone, so this call was the suspect.
+        self.isolating &= self.has_waiting();
         had_slot
-    }
-
-    /// While isolating, the suspect either waits or is the only job that runs.
-    fn review_isolation(&mut self) {
-        self.isolating &= self.has_waiting() || !self.running.is_empty();
     }
 
     /// Fails the calls whose grace period is over, and says whether there were any.
@@ -252,7 +248,7 @@ impl Desk {
                 }
             }
         }
-        self.review_isolation();
+        self.isolating &= overdue.is_empty() || self.has_waiting();
         !overdue.is_empty()
     }
 
@@ -297,7 +293,8 @@ impl Desk {
             });
         }
         self.waiting -= lost.len();
-        self.review_isolation();
+        // While isolating, the only job that waits is the suspect.
+        self.isolating &= lost.is_empty();
         for (lane, attempt) in self.running.attempts() {
             if is_lost(attempt.lease()) && attempt.cancel(Cancellation::LeaseLost) {
                 lost.push((lane, attempt.id()));
