@@ -1,0 +1,239 @@
+//! Holding leases, and losing them.
+
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+
+const LEASE: Duration = millis(30);
+
+/// Waits until every lease ends a whole `lease` after the store's present time.
+fn await_extend(store: &MemoryStore, clock: &ManualClock, lease: Duration) {
+    let end = clock.now().saturating_add(lease);
+    eventually("all leases are extended", || {
+        let mut ends = queue(store).into_iter().filter_map(|job| job.lease_end);
+        ends.all(|actual| actual == end)
+    });
+}
+
+#[test]
+fn a_batch_that_outlasts_its_lease_runs_once_beside_a_second_worker() {
+    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
+    put_many(&store, "a", 10);
+    let start = || {
+        let worker = worker(&store).handle("a", held(&ran, &gate));
+        worker
+            .batch(10)
+            .lease(LEASE)
+            .poll(millis(1))
+            .until(Until::Empty)
+            .start()
+    };
+    let first = start();
+    ran.wait_for(1);
+    let second = start();
+    for job in 1..=10 {
+        ran.wait_for(job);
+        clock.advance(LEASE / 2);
+        await_extend(&store, &clock, LEASE);
+        gate.admit(1);
+    }
+    assert_eq!([first.join(), second.join()], ["10 done", ""]);
+    assert_eq!(ran.all(), Vec::from_iter((0..10).map(|n| format!("a{n}"))));
+    if is_full_size() {
+        a_batch_that_outlasts_its_lease_in_real_time();
+    }
+}
+
+/// Takes 10 s, on a machine that never stalls for a second.
+fn a_batch_that_outlasts_its_lease_in_real_time() {
+    let (store, ran) = (MemoryStore::new(), Log::new());
+    let ids = put_many(&store, "a", 10);
+    let runs = [ran.clone(), ran.clone()].map(|ran| {
+        let worker = worker(&store).handle("a", move |_, context| {
+            ran.push(context.id());
+            std::thread::sleep(secs(1));
+            Ok(())
+        });
+        worker.batch(10).lease(secs(2)).until(Until::Empty).start()
+    });
+    let mut tallies = runs.map(Started::join);
+    tallies.sort();
+    assert_eq!(tallies, ["", "10 done"]);
+    assert_eq!(ran.all(), ids);
+}
+
+#[test]
+fn leases_are_extended_no_sooner_than_each_third_of_their_length() {
+    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let (spy, began) = (Spy::on(&store), Instant::now());
+    put(&store, "a");
+    let run = worker(&spy).handle("a", held(&ran, &gate));
+    let run = run.lease(millis(150)).start();
+    for extends in 1..=3 {
+        eventually("an extend", || spy.writes.begun() > extends);
+        assert!(began.elapsed() >= millis(50) * extends as u32);
+    }
+    gate.open();
+    eventually("done", || queue(&store).is_empty());
+    spy.assert_rests();
+    assert_eq!(run.drain(), "1 done");
+}
+
+#[test]
+fn a_lease_is_extended_before_it_ends() {
+    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let spy = Spy::on(&store);
+    put(&store, "a");
+    let run = worker(&spy).handle("a", held(&ran, &gate));
+    let run = run.lease(secs(3)).start();
+    ran.wait_for(1);
+    let began = Instant::now();
+    eventually("an extend", || spy.writes.begun() == 2);
+    assert!(began.elapsed() < secs(3));
+    gate.open();
+    assert_eq!(run.drain(), "1 done");
+}
+
+/// A handler that logs its start, and then why it was told to stop.
+fn obedient(log: &Log<String>) -> impl Fn(Payload, Context) -> HandlerResult + use<> {
+    let log = log.clone();
+    move |payload, context| {
+        log.push(text(&payload));
+        log.push(format!(
+            "{:?}",
+            context.wait_for_cancellation(HOUR).unwrap()
+        ));
+        assert!(context.cancellation().is_some());
+        Ok(())
+    }
+}
+
+#[test]
+fn a_handler_is_told_when_its_job_is_cancelled() {
+    let ((store, _), ran, heard) = (frozen(), Log::new(), Log::new());
+    let id = put(&store, "a");
+    let run = worker(&store).handle("a", obedient(&ran)).lease(LEASE);
+    let run = run.observer(heard.clone()).until(Until::Empty).start();
+    ran.wait_for(1);
+    let _ = store.cancel(id, true).unwrap();
+    assert_eq!(run.join(), "1 lost");
+    assert_eq!(ran.all(), ["a", "LeaseLost"]);
+    assert_eq!(heard.all(), ["claimed a", "lost a"]);
+}
+
+#[test]
+fn a_lost_lease_is_counted_once_however_long_its_handler_goes_on() {
+    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let (spy, id) = (Spy::on(&store), put(&store, "a"));
+    let run = worker(&spy)
+        .handle("a", held(&ran, &gate))
+        .lease(LEASE)
+        .start();
+    ran.wait_for(1);
+    let _ = store.cancel(id, true).unwrap();
+    let writes = spy.writes.begun();
+    eventually("more extends", || spy.writes.begun() > writes + 3);
+    gate.open();
+    assert_eq!(run.drain(), "1 lost");
+}
+
+#[test]
+fn a_stale_outcome_is_refused() {
+    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let (id, heard) = (put(&store, "a"), Log::new());
+    let run = worker(&store).handle("a", held(&ran, &gate));
+    let run = run.observer(heard.clone()).start();
+    ran.wait_for(1);
+    clock.advance(HOUR);
+    let thief = claim(&store, "a", 1).remove(0);
+    gate.open();
+    assert_eq!(run.drain(), "1 lost");
+    assert_eq!(heard.all(), ["claimed a", "lost a"]);
+    assert_eq!(queued(&store, id).lease_end, Some(thief.lease_end));
+}
+
+#[test]
+fn a_worker_that_claims_its_own_lapsed_job_keeps_the_attempts_apart() {
+    let ((store, clock), ran) = (frozen(), Log::new());
+    let (id, gates) = (put(&store, "a"), [Gate::default(), Gate::default()]);
+    let (log, inner, heard) = (ran.clone(), gates.clone(), Log::new());
+    let run = worker(&store).handle("a", move |_, context| {
+        let lapses = context.job().lapses;
+        log.push((context.attempt(), lapses));
+        inner[lapses as usize].pass();
+        if lapses == 0 {
+            Err("stale".into())
+        } else {
+            Ok(())
+        }
+    });
+    let run = run
+        .concurrency(2)
+        .poll(millis(1))
+        .observer(heard.clone())
+        .start();
+    ran.wait_for(1);
+    clock.advance(HOUR);
+    assert_eq!(ran.wait_for(2), [(1, 0), (1, 1)]);
+    gates[0].open();
+    heard.wait_for_line("lost a");
+    assert_eq!(queued(&store, id).job.last_error, None);
+    gates[1].open();
+    assert_eq!(run.drain(), "1 done, 1 lost");
+}
+
+#[test]
+fn a_waiting_job_that_was_taken_never_starts() {
+    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let (ids, heard) = (put_many(&store, "a", 3), Log::new());
+    let run = worker(&store)
+        .handle("a", held(&ran, &gate))
+        .batch(3)
+        .lease(LEASE);
+    let run = run.observer(heard.clone()).until(Until::Empty).start();
+    ran.wait_for(1);
+    let _ = store.cancel(ids[1], true).unwrap();
+    heard.wait_for_line("lost a");
+    gate.open();
+    assert_eq!(run.join(), "2 done, 1 lost");
+    assert_eq!(ran.all(), ["a0", "a2"]);
+}
+
+#[test]
+fn a_job_whose_lease_ran_out_starts_only_after_an_extend() {
+    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let (spy, ids) = (Spy::on(&store), put_many(&store, "a", 3));
+    let run = worker(&spy).handle("a", held(&ran, &gate));
+    let run = run.batch(3).lease(LEASE).until(Until::Idle).start();
+    ran.wait_for(1);
+    spy.writes.gate.close();
+    std::thread::sleep(LEASE * 2);
+    gate.open();
+    linger();
+    assert_eq!(ran.all(), ["a0"]);
+
+    clock.advance(HOUR);
+    assert_eq!(claim(&store, "a", 2)[1].job.id, ids[1]);
+    spy.writes.gate.open();
+    assert_eq!(run.join(), "1 done, 2 lost");
+    assert_eq!(ran.all(), ["a0", "a2"]);
+}
+
+#[test]
+fn extending_and_polling_keep_their_pace_when_the_clock_steps_back() {
+    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
+    let (spy, id) = (Spy::on(&store).mute(), put(&store, "a"));
+    let run = worker(&spy).handle("a", held(&ran, &gate));
+    let run = run.concurrency(2).lease(LEASE).poll(millis(5)).start();
+    ran.wait_for(1);
+    let end = queued(&store, id).lease_end;
+    clock.set(clock.now().checked_sub(HOUR).unwrap());
+
+    let writes = spy.writes.begun();
+    eventually("more extends", || spy.writes.begun() >= writes + 3);
+    assert_eq!(queued(&store, id).lease_end, end);
+    put(&store, "a");
+    ran.wait_for(2);
+    gate.open();
+    assert_eq!(run.drain(), "2 done");
+}

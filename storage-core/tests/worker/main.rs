@@ -1,0 +1,32 @@
+//! The worker, on the memory backend.
+//!
+//! The store's clock is manual wherever it can be, so no lease lapses because the machine is slow.
+//! Tests wait for conditions; where they measure time, a slow machine can only help them pass.
+
+#![allow(clippy::unwrap_used, reason = "helpers fail as their tests do")]
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod batches;
+#[cfg(feature = "cron")]
+mod cron;
+mod drain;
+mod fairness;
+mod fanout;
+mod faults;
+mod housekeeping;
+mod leases;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod outcomes;
+mod poison;
+mod rounds;
+mod schedules;
+mod settings;
+mod support;
+mod timeouts;
+mod traces;
+mod transactional;
+#[cfg(feature = "serde")]
+mod typed;
+mod waking;

@@ -1,0 +1,113 @@
+//! Jobs as serde types.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::*;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Greet {
+    name: String,
+}
+
+impl TypedJob for Greet {
+    const NAME: &str = "greet";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct GreetAll {
+    names: Vec<String>,
+}
+
+impl TypedJob for GreetAll {
+    const NAME: &str = "greet";
+    const VERSION: u32 = 2;
+}
+
+fn greet(name: &str) -> Greet {
+    Greet { name: name.into() }
+}
+
+#[test]
+fn a_typed_job_is_stored_as_json_and_stays_available_as_bytes() {
+    let ((store, _), ran) = (frozen(), Log::new());
+    store.write(|tx| tx.put(&greet("zoë"))).unwrap();
+    assert_eq!(
+        worker(&store).handle("greet", record(&ran)).run_due(),
+        "1 done"
+    );
+    assert_eq!(ran.all(), [r#"{"name":"zoë"}"#]);
+}
+
+#[test]
+fn two_versions_of_a_name_run_side_by_side() {
+    let ((store, _), ran) = (frozen(), Log::new());
+    let names = vec!["b".into(), "c".into()];
+    store
+        .put_all([greet("a").job(), GreetAll { names }.job()])
+        .unwrap();
+    let (old, new) = (ran.clone(), ran.clone());
+    let worker = worker(&store)
+        .handle(Greet::route(), move |job, _| Ok(old.push(job.name)))
+        .handle(GreetAll::route(), move |job, _| {
+            Ok(new.push(job.names.join("+")))
+        });
+    assert_eq!(worker.run_due(), "2 done");
+    assert_eq!(ran.all(), ["a", "b+c"]);
+}
+
+#[test]
+fn a_payload_that_does_not_decode_dies_unrun_with_any_handler() {
+    type Builder = WorkerBuilder<MemoryStore>;
+    fn all_done(jobs: Vec<(Greet, Context)>) -> BatchResult {
+        assert!(!jobs.is_empty());
+        Ok(jobs
+            .iter()
+            .map(|(_, context)| (context.id(), Ok(())))
+            .collect())
+    }
+    let handlers: &[fn(Builder) -> Builder] = &[
+        |w| w.handle(Greet::route(), succeed),
+        |w| w.handle_in_transaction(Greet::route(), |_, _, _| Ok(())),
+        |w| w.handle_batch(Greet::route(), BatchLimits::default(), all_done),
+        #[cfg(feature = "tokio")]
+        |w| w.handle_async(Greet::route(), async |_, _| Ok(())),
+        #[cfg(feature = "tokio")]
+        |w| {
+            w.handle_batch_async(Greet::route(), BatchLimits::default(), async |jobs| {
+                all_done(jobs)
+            })
+        },
+    ];
+    for handler in handlers {
+        for (good, tally) in [(0, "1 dead"), (99, "99 done, 1 dead")] {
+            let (store, _) = frozen();
+            let bad = store.put(NewJob::new("greet", "{}")).unwrap().id;
+            store.put_all(&vec![greet("a"); good]).unwrap();
+            assert_eq!(handler(worker(&store)).run_due(), tally);
+            let reason = "the payload does not decode: missing field `name` at line 1 column 2";
+            assert_eq!(deaths(&store), [(bad, reason.into())]);
+        }
+    }
+}
+
+#[test]
+fn a_value_that_json_cannot_hold_fails_its_put() {
+    #[derive(Serialize, Deserialize)]
+    struct Grid(BTreeMap<(u8, u8), u8>);
+
+    impl TypedJob for Grid {
+        const NAME: &str = "grid";
+    }
+
+    let error = MemoryStore::new()
+        .put(&Grid([((0, 0), 1)].into()))
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Invalid);
+    assert!(
+        error
+            .to_string()
+            .contains("the grid job cannot be written as JSON")
+    );
+}
