@@ -1,0 +1,174 @@
+//! A web service with a typed, traced worker that drains on SIGTERM or Ctrl-C.
+//!
+//! ```text
+//! cargo run --example axum
+//! curl -i 127.0.0.1:3000/orders --json '{"item":"teapot"}'
+//! curl -i 127.0.0.1:3000/ready
+//! ```
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `SHOP_LISTEN` | The service's address | `127.0.0.1:3000` |
+//! | `SHOP_DATABASE` | Its SQLite file | one in a temporary folder |
+//! | `SHOP_WAREHOUSE` | The URL that hears of each order | a receiver that it starts on loopback |
+
+#![allow(missing_docs, reason = "Diesel's `table!` makes public items")]
+
+use std::env;
+
+use anyhow::Result;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{Request, StatusCode};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use diesel::prelude::*;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
+use serde::{Deserialize, Serialize};
+use storage_core::prelude::*;
+use storage_core::worker::Worker;
+use storage_sqlite::SqliteStore;
+use tokio::net::TcpListener;
+
+const SCHEMA: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT NOT NULL)";
+
+diesel::table! {
+    orders {
+        id -> BigInt,
+        item -> Text,
+    }
+}
+
+#[derive(Deserialize)]
+struct NewOrder {
+    item: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ShipOrder {
+    order: i64,
+    item: String,
+}
+
+impl TypedJob for ShipOrder {
+    const NAME: &str = "order.ship";
+}
+
+fn worker(store: SqliteStore, warehouse: String) -> storage_core::Result<Worker> {
+    let http = Client::builder(TokioExecutor::new()).build_http();
+    Worker::builder(store)
+        .concurrency(100)
+        .handle_async(ShipOrder::route(), move |job, context| {
+            let http = http.clone();
+            let request = Request::post(&warehouse)
+                .header("content-type", "application/json")
+                .header("idempotency-key", context.id().to_string());
+            async move {
+                let request = request.body(Body::from(serde_json::to_vec(&job)?))?;
+                let status = http.request(request).await?.status();
+                if !status.is_success() {
+                    return Err(format!("the warehouse answered {status}").into());
+                }
+                tracing::info!(job.order, "the warehouse has the order");
+                Ok(())
+            }
+        })
+        .build()
+}
+
+/// Saves the order and its job in one transaction.
+async fn place_order(
+    State(store): State<SqliteStore>,
+    Json(NewOrder { item }): Json<NewOrder>,
+) -> Result<(StatusCode, Json<i64>), StatusCode> {
+    let placed = store.write_async(|tx| {
+        let order = diesel::insert_into(orders::table)
+            .values(orders::item.eq(&item))
+            .returning(orders::id)
+            .get_result(tx.connection())?;
+        tx.put(&ShipOrder { order, item })?;
+        anyhow::Ok(order)
+    });
+    match placed.await {
+        Ok(order) => Ok((StatusCode::CREATED, Json(order))),
+        Err(error) => {
+            tracing::error!(%error, "an order was not saved");
+            Err(StatusCode::INTERNAL_SERVER_ERROR)
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    tracing_subscriber::fmt().init();
+    let folder = tempfile::tempdir()?;
+    let path = env::var_os("SHOP_DATABASE").map_or(folder.path().join("shop.db"), Into::into);
+    let store = SqliteStore::builder(path).migrate()?;
+    store.database().migrate(&[(1, SCHEMA)])?;
+    let warehouse = match env::var("SHOP_WAREHOUSE") {
+        Ok(url) => url,
+        Err(_) => start_warehouse().await?,
+    };
+
+    let worker = worker(store.clone(), warehouse)?;
+    let control = worker.control();
+    let ready = async move || match control.is_ready() {
+        true => StatusCode::OK,
+        false => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let app = Router::new()
+        .route("/orders", post(place_order))
+        .route("/ready", get(ready))
+        .with_state(store);
+
+    let shutdown = shutdown_signal()?;
+    let address = env::var("SHOP_LISTEN").unwrap_or("127.0.0.1:3000".into());
+    let listener = TcpListener::bind(address).await?;
+    tracing::info!("listening on {}", listener.local_addr()?);
+
+    // The server outlasts the drain: it says that it is not ready, and saves late orders for the
+    // next run.
+    let (drained, when_drained) = tokio::sync::oneshot::channel();
+    let server = axum::serve(listener, app)
+        .with_graceful_shutdown(async { when_drained.await.unwrap_or(()) });
+    let server = tokio::spawn(server.into_future());
+    let report = worker.run_async(shutdown).await;
+    drained.send(()).ok();
+    server.await??;
+    tracing::info!(report = ?report?, "drained");
+    Ok(())
+}
+
+#[cfg(unix)]
+fn shutdown_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn shutdown_signal() -> Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupt.recv().await.unwrap_or(()) })
+}
+
+/// Starts a stand-in for another service, and returns its URL.
+async fn start_warehouse() -> Result<String> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}/shipments", listener.local_addr()?);
+    let ship = async |Json(job): Json<ShipOrder>| tracing::info!(job.order, "shipping");
+    let app = Router::new().route("/shipments", post(ship));
+    tokio::spawn(axum::serve(listener, app).into_future());
+    Ok(url)
+}
+
+#[cfg(all(test, unix))]
+mod test;

@@ -1,0 +1,40 @@
+//! What the examples' tests share, and the pages whose Rust blocks run as doctests.
+
+#![forbid(unsafe_code)]
+
+use std::process::{Command, Termination};
+
+/// A command that runs an example's `main` as a process of its own.
+///
+/// The process is this test binary again, told to run only `test`, which must call this first.
+///
+/// # Errors
+///
+/// If the path of the test binary is unknown.
+pub fn process<T: Termination>(test: &str, main: fn() -> T) -> std::io::Result<Command> {
+    const MARK: &str = "OUTBOX_EXAMPLE_PROCESS";
+    if std::env::var_os(MARK).is_some() {
+        let succeeded = main().report() == std::process::ExitCode::SUCCESS;
+        std::process::exit(i32::from(!succeeded));
+    }
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args([test, "--exact", "--nocapture", "--quiet"]);
+    command.env(MARK, "1");
+    Ok(command)
+}
+
+/// The lines that such a process printed, without those of the test harness.
+pub fn lines(stdout: &str) -> Vec<&str> {
+    let printed = stdout.split_once("running 1 test\n");
+    printed.map_or(stdout, |(_, rest)| rest).lines().collect()
+}
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {}
