@@ -34,12 +34,6 @@ pub(super) struct Caller {
     last_of_key: BTreeMap<u8, Put>,
 }
 
-fn choose<T>(items: impl IntoIterator<Item = T>, pick: Pick) -> Option<T> {
-    let mut items: Vec<_> = items.into_iter().collect();
-    let index = pick.checked_rem(items.len())?;
-    Some(items.swap_remove(index))
-}
-
 /// Ordering keys, groups, unique keys and event ids share their texts, and must never be confused.
 fn key(number: u8) -> String {
     format!("k{number}")
@@ -94,8 +88,8 @@ impl Caller {
             Call::RunNow(subject) => {
                 job(tx, *subject).map_or(Ok(()), |id| tx.run_now(id).map(drop))
             }
-            Call::SetPaused(pick, paused) => {
-                tx.set_paused(self.kind(*pick).name(), *paused).map(drop)
+            Call::SetPaused(kind, paused) => {
+                tx.set_paused(self.kinds[*kind].name(), *paused).map(drop)
             }
             Call::Look(look) => self.look(tx, look),
         }
@@ -112,7 +106,7 @@ impl Caller {
                 (filter.name, filter.version) = (parts.name, parts.version);
                 (filter.group, filter.ordering_key) = (parts.group, parts.ordering_key);
                 filter.state = *state;
-                let after = after.and_then(|pick| choose(&tx.record.jobs, pick).copied());
+                let after = after.and_then(|pick| pick.among(&tx.record.jobs, |_| true));
                 let id = |at: Position| JobId::from_u128(at.id);
                 let from = part("after", after.map(id));
                 let line = format!("  page by {limit}{from} through {filter:?}");
@@ -132,7 +126,7 @@ impl Caller {
             }
             Look::Letters(sieve, after, limit) => {
                 let filter = self.filter(sieve)?;
-                let after = after.and_then(|pick| choose(&tx.record.letters, pick).copied());
+                let after = after.and_then(|pick| pick.among(&tx.record.letters, |_| true));
                 let id = |at: Position| DeadLetterId::from_u128(at.id);
                 let from = part("after", after.map(id));
                 let line = format!("  page by {limit}{from} through {filter:?}");
@@ -156,8 +150,8 @@ impl Caller {
                     .tell(format!("  find unique {}", key(*number)));
                 tx.job_by_key(&key(*number)).map(drop)
             }
-            Look::NextDue(picks) => {
-                let kinds: Vec<_> = picks.iter().map(|&pick| self.kind(pick).clone()).collect();
+            Look::NextDue(kinds) => {
+                let kinds: Vec<_> = kinds.iter().map(|&kind| self.kinds[kind].clone()).collect();
                 let line = format!("  next due of {}", list(&kinds, Kind::clone));
                 tx.record.story.tell(line);
                 tx.next_due(&kinds).map(drop)
@@ -199,10 +193,6 @@ impl Caller {
         Ok(())
     }
 
-    fn kind(&self, pick: Pick) -> &Kind {
-        &self.kinds[pick % self.kinds.len()]
-    }
-
     fn when(&self, due: Due) -> When {
         match due {
             Due::After(millis) => When::After(ms(millis)),
@@ -222,7 +212,7 @@ impl Caller {
                 None => drop(self.last_of_key.insert(number, put.clone())),
             }
         }
-        let mut job = NewJob::new(self.kind(content.kind), vec![b'x'; content.bytes])
+        let mut job = NewJob::new(&self.kinds[content.kind], vec![b'x'; content.bytes])
             .due(self.when(content.due))
             .priority(put.priority);
         if let Some(number) = content.ordering_key {
@@ -282,8 +272,8 @@ impl Caller {
 
     fn filter(&self, sieve: &Sieve) -> Result<DeadFilter> {
         let mut filter = match sieve.kind {
-            Some((pick, true)) => DeadFilter::all().kind(self.kind(pick)),
-            Some((pick, false)) => DeadFilter::all().name(self.kind(pick).name().clone()),
+            Some((kind, true)) => DeadFilter::all().kind(&self.kinds[kind]),
+            Some((kind, false)) => DeadFilter::all().name(self.kinds[kind].name().clone()),
             None => DeadFilter::all(),
         };
         filter.group = sieve.group.map(key).map(Key::new).transpose()?;
@@ -292,7 +282,7 @@ impl Caller {
     }
 
     fn sweep(&self, tx: &Writer<'_>, letters: &Letters) -> Result<Sweep> {
-        let letter = |pick| choose(&tx.record.letters, pick).copied();
+        let letter = |pick: Pick| pick.among(&tx.record.letters, |_| true);
         Ok(match letters {
             Letters::One(pick) => {
                 let at = letter(*pick).unwrap_or(END);
@@ -314,20 +304,22 @@ impl Caller {
 }
 
 fn job<Tx: ?Sized>(tx: &Twin<'_, Tx>, subject: Subject) -> Option<JobId> {
-    match subject {
-        Subject::Queued(pick) => choose(&tx.model.queue, pick).map(|row| row.job.id),
-        Subject::Any(pick) => choose(&tx.record.jobs, pick).map(|at| JobId::from_u128(at.id)),
-    }
+    let id = |job: Position| JobId::from_u128(job.id);
+    let job = match subject {
+        Subject::Queued(pick) => pick.among(&tx.record.jobs, |it| tx.model.find(id(it)).is_some()),
+        Subject::Any(pick) => pick.among(&tx.record.jobs, |_| true),
+    };
+    job.map(id)
 }
 
 fn lease(tx: &Writer<'_>, holder: Holder) -> Option<Lease> {
-    let leases = tx.record.leases.iter().copied();
-    let is_held = |lease: &Lease| tx.model.held(*lease).is_some();
-    let is_queued = |lease: &Lease| tx.model.find(lease.job).is_some();
+    let leases = &tx.record.leases;
+    let is_held = |lease: Lease| tx.model.held(lease).is_some();
+    let is_queued = |lease: Lease| tx.model.find(lease.job).is_some();
     match holder {
-        Holder::Current(pick) => choose(leases.filter(is_held), pick),
-        Holder::Stale(pick) => choose(leases.filter(|it| is_queued(it) && !is_held(it)), pick),
-        Holder::Any(pick) => choose(leases, pick),
+        Holder::Current(pick) => pick.among(leases, is_held),
+        Holder::Stale(pick) => pick.among(leases, |it| is_queued(it) && !is_held(it)),
+        Holder::Any(pick) => pick.among(leases, |_| true),
     }
 }
 

@@ -15,18 +15,36 @@ use crate::suite::Parts;
 /// Two versions of one name, and another name.
 pub(super) const KINDS: [(&str, u32); 3] = [("a", 1), ("a", 2), ("b", 1)];
 
-/// An index into whatever there is to choose from, modulo its length.
-pub(super) type Pick = usize;
+/// A random number that a call passes on to the jobs, leases and letters that it makes.
+pub(super) type Tag = u64;
+
+/// A choice among tagged things. It stays the same when others are taken away, so shrinking can
+/// drop every step that has no part in a failure.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pick(u64);
+
+impl Pick {
+    pub(super) fn among<T: Copy>(self, items: &[(Tag, T)], fits: impl Fn(T) -> bool) -> Option<T> {
+        let rank = |tag: Tag| fastrand::Rng::with_seed(self.0 ^ tag).u64(..);
+        let fitting = items.iter().filter(|&&(_, item)| fits(item));
+        fitting
+            .max_by_key(|(tag, _)| rank(*tag))
+            .map(|&(_, item)| item)
+    }
+}
+
+/// An index into [`KINDS`], followed by the kinds of events and of deliveries.
+pub(super) type KindIndex = usize;
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
     Write {
         handle: usize,
-        calls: Vec<Call>,
+        calls: Vec<(Tag, Call)>,
         rolls_back: bool,
     },
     /// A put that brings its own transaction.
-    CommitJobs(usize, Vec<Put>),
+    CommitJobs(usize, Tag, Vec<Put>),
     Read(Look),
     /// Moves the clock by so many milliseconds.
     Clock(i64),
@@ -49,7 +67,7 @@ pub(super) enum Call {
     Prune(Keys),
     Cancel(Subject, bool),
     RunNow(Subject),
-    SetPaused(Pick, bool),
+    SetPaused(KindIndex, bool),
     Look(Look),
 }
 
@@ -60,7 +78,7 @@ pub(super) enum Look {
     Letters(Sieve, Option<Pick>, usize),
     Job(Subject),
     JobByKey(u8),
-    NextDue(Vec<Pick>),
+    NextDue(Vec<KindIndex>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +90,7 @@ pub(super) enum Due {
 
 #[derive(Clone, Debug)]
 pub(super) struct Put {
-    pub(super) kind: Pick,
+    pub(super) kind: KindIndex,
     pub(super) bytes: usize,
     pub(super) priority: Priority,
     pub(super) due: Due,
@@ -95,7 +113,7 @@ pub(super) struct Publish {
 pub(super) struct Ask {
     pub(super) total: usize,
     pub(super) lease: u64,
-    /// One for each of [`KINDS`], then for events, then for deliveries.
+    /// One for each [`KindIndex`].
     pub(super) maxima: Vec<usize>,
     pub(super) byte_budget: Option<usize>,
     pub(super) lowest_priority: Option<Priority>,
@@ -130,7 +148,7 @@ pub(super) enum Fate {
 #[derive(Clone, Debug)]
 pub(super) struct Sieve {
     /// A kind, and whether its version counts.
-    pub(super) kind: Option<(Pick, bool)>,
+    pub(super) kind: Option<(KindIndex, bool)>,
     pub(super) group: Option<u8>,
     pub(super) ordering_key: Option<u8>,
 }
@@ -163,7 +181,7 @@ fn step(parts: Parts) -> impl Strategy<Value = Step> {
     let write = |calls, rollbacks| {
         (
             0..2_usize,
-            vec(call(parts), calls),
+            vec((tag(), call(parts)), calls),
             bool::weighted(rollbacks),
         )
             .prop_map(|(handle, calls, rolls_back)| Step::Write {
@@ -175,7 +193,8 @@ fn step(parts: Parts) -> impl Strategy<Value = Step> {
     prop_oneof![
         40 => write(1..2, 0.03),
         24 => write(2..7, 0.2),
-        12 => (0..2_usize, vec(put(), 1..5)).prop_map(|(handle, jobs)| Step::CommitJobs(handle, jobs)),
+        12 => (0..2_usize, tag(), vec(put(), 1..5))
+            .prop_map(|(handle, tag, jobs)| Step::CommitJobs(handle, tag, jobs)),
         6 => look().prop_map(Step::Read),
         9 => select(&[1, 5, 10, 30, 30, -1, -5, -30][..]).prop_map(Step::Clock),
         8 => (pick(), select(&[0, 0, -1, 1][..])).prop_map(|(job, by)| Step::ClockToEdge(job, by)),
@@ -224,12 +243,20 @@ fn look() -> impl Strategy<Value = Look> {
             .prop_map(|(sieve, after, limit)| Look::Letters(sieve, after, limit)),
         1 => subject().prop_map(Look::Job),
         1 => (0..3_u8).prop_map(Look::JobByKey),
-        1 => vec(pick(), 0..3).prop_map(Look::NextDue),
+        1 => vec(kind(), 0..3).prop_map(Look::NextDue),
     ]
 }
 
+fn tag() -> impl Strategy<Value = Tag> {
+    proptest::num::u64::ANY.no_shrink()
+}
+
 fn pick() -> impl Strategy<Value = Pick> {
-    0..24_usize
+    tag().prop_map(Pick)
+}
+
+fn kind() -> impl Strategy<Value = KindIndex> {
+    0..KINDS.len() + 2
 }
 
 fn priority() -> impl Strategy<Value = Priority> {
@@ -329,7 +356,7 @@ prop_compose! {
 
 prop_compose! {
     fn sieve()(
-        kind in weighted(0.25, (pick(), bool::ANY)),
+        kind in weighted(0.25, (kind(), bool::ANY)),
         group in weighted(0.15, 0..2_u8),
         ordering_key in weighted(0.15, 0..2_u8),
     ) -> Sieve {
@@ -361,7 +388,7 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn set_paused()(kind in pick(), paused in bool::weighted(0.4)) -> Call {
+    fn set_paused()(kind in kind(), paused in bool::weighted(0.4)) -> Call {
         Call::SetPaused(kind, paused)
     }
 }

@@ -100,12 +100,28 @@ fn shrink(
             tree.complicate()
         };
     }
-    // proptest tries once to drop each step, before it simplifies any. More can go afterwards.
-    while let Some(shorter) = (0..shortest.len())
-        .map(|index| [&shortest[..index], &shortest[index + 1..]].concat())
-        .find(|shorter| still_fails(shorter))
-    {
+    // proptest tries once to drop each step and call, before it simplifies any. More can go after.
+    while let Some(shorter) = with_one_less(&shortest).find(|shorter| still_fails(shorter)) {
         shortest = shorter;
     }
     Some(story)
+}
+
+/// `history` without each of its steps, then without each of their calls.
+fn with_one_less(history: &[Step]) -> impl Iterator<Item = Vec<Step>> + use<> {
+    let (mut fewer_steps, mut fewer_calls) = (Vec::new(), Vec::new());
+    for (index, step) in history.iter().enumerate() {
+        fewer_steps.push([&history[..index], &history[index + 1..]].concat());
+        let Step::Write { calls, .. } = step else {
+            continue;
+        };
+        for call in 0..calls.len() {
+            let mut shorter = history.to_vec();
+            if let Step::Write { calls, .. } = &mut shorter[index] {
+                calls.remove(call);
+            }
+            fewer_calls.push(shorter);
+        }
+    }
+    fewer_steps.into_iter().chain(fewer_calls)
 }

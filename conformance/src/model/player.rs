@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use storage_core::{Clock, ManualClock, Result, Timestamp, Transaction, Transactor};
+use storage_core::backend::Position;
+use storage_core::{Clock, JobId, ManualClock, Result, Timestamp, Transaction, Transactor};
 
 use super::calls::{Caller, or_conflict};
 use super::history::Step;
@@ -101,9 +102,13 @@ impl Player<'_> {
                 calls,
                 rolls_back,
             } => self.write(*handle, *rolls_back, |caller, tx| {
-                calls.iter().try_for_each(|call| caller.call(tx, call))
+                calls.iter().try_for_each(|(tag, call)| {
+                    tx.record.tag = *tag;
+                    caller.call(tx, call)
+                })
             })?,
-            Step::CommitJobs(handle, puts) => {
+            Step::CommitJobs(handle, tag, puts) => {
+                record.tag = *tag;
                 record.story.tell(format!("commit_jobs on handle {handle}"));
                 let (jobs, tx) = (caller.jobs(puts)?, &mut stage.handles[*handle]);
                 let mut twin = Twin { tx, model, record };
@@ -115,13 +120,15 @@ impl Player<'_> {
             }
             Step::Clock(by) => self.set_clock(self.model.now, *by),
             Step::ClockToEdge(pick, by) => {
-                let edges = model
-                    .queue
-                    .iter()
-                    .map(|it| it.lease_end.unwrap_or(it.job.due));
-                let ahead: Vec<_> = edges.filter(|&edge| edge > model.now).collect();
-                if let Some(index) = pick.checked_rem(ahead.len()) {
-                    self.set_clock(ahead[index], *by);
+                let edge = |job: Position| {
+                    let row = &model.queue[model.find(JobId::from_u128(job.id))?];
+                    Some(row.lease_end.unwrap_or(row.job.due)).filter(|&edge| edge > model.now)
+                };
+                if let Some(edge) = pick
+                    .among(&record.jobs, |job| edge(job).is_some())
+                    .and_then(edge)
+                {
+                    self.set_clock(edge, *by);
                 }
             }
             Step::Reopen => {

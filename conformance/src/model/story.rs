@@ -89,7 +89,10 @@ pub(super) fn claim(claim: &Claim) -> String {
     format!(
         "claim {} of {} for {:?}{}{}",
         claim.total(),
-        list(claim.kinds(), |(kind, max)| format!("{max} {kind}")),
+        list(claim.kinds(), |(kind, max)| format!(
+            "{kind}{}",
+            part("at most", Some(max).filter(|&&max| max < claim.total()))
+        )),
         claim.ttl().get(),
         part("budget", (budget < 1 << 20).then_some(budget)),
         part("down to", (lowest != Priority::Low).then_some(lowest)),

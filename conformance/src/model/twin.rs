@@ -11,6 +11,7 @@ use storage_core::{
     Transaction, Verdict,
 };
 
+use super::history::Tag;
 use super::reach::Hard;
 use super::reference::Model;
 use super::story::{self, Story, list, part};
@@ -22,9 +23,11 @@ pub(super) const EVERY_ROW: usize = 1000;
 /// What a history has come across. A rollback takes none of it back.
 #[derive(Debug, Default)]
 pub(super) struct Record {
-    pub(super) jobs: Vec<Position>,
-    pub(super) letters: Vec<Position>,
-    pub(super) leases: Vec<Lease>,
+    /// That of the call under way.
+    pub(super) tag: Tag,
+    pub(super) jobs: Vec<(Tag, Position)>,
+    pub(super) letters: Vec<(Tag, Position)>,
+    pub(super) leases: Vec<(Tag, Lease)>,
     pub(super) reached: BTreeSet<Hard>,
     pub(super) story: Story,
 }
@@ -35,13 +38,18 @@ impl Record {
     }
 
     /// Notes the id of a job or a dead letter that the backend made at `time`.
-    fn new_id(&mut self, time: Timestamp, id: u128) -> Result<Position> {
-        let is_used = (self.jobs.iter().chain(&self.letters)).any(|old| old.id == id);
+    fn new_id(&mut self, time: Timestamp, id: u128) -> Result<(Tag, Position)> {
+        let is_used = (self.jobs.iter().chain(&self.letters)).any(|(_, old)| old.id == id);
         if is_used || IdParts::split(id).is_none() {
             let came = JobId::from_u128(id);
-            return Err(broken("ids are never reused", "a new UUIDv7", came));
+            return Err(broken(
+                "ids are never reused",
+                format_args!("a new UUIDv7"),
+                came,
+            ));
         }
-        Ok(Position { time, id })
+        self.tag = self.tag.wrapping_add(1);
+        Ok((self.tag, Position { time, id }))
     }
 }
 
@@ -113,7 +121,7 @@ impl<Tx: ?Sized> Twin<'_, Tx> {
         for receipt in &receipts {
             record.reach(Hard::KeyOutlivesJob, model.find(receipt.id).is_none());
             if receipt.created {
-                let is_behind = record.jobs.iter().any(|job| job.time > model.now);
+                let is_behind = record.jobs.iter().any(|(_, job)| job.time > model.now);
                 record.reach(Hard::PutBehindClock, is_behind);
                 let job = record.new_id(model.now, receipt.id.as_u128())?;
                 record.jobs.push(job);
@@ -124,7 +132,14 @@ impl<Tx: ?Sized> Twin<'_, Tx> {
 
     fn note_claim(&mut self, claim: &Claim, taken: &[LeasedJob]) {
         let Self { model, record, .. } = self;
-        record.leases.extend(taken.iter().map(LeasedJob::lease));
+        for held in taken {
+            let job = record
+                .jobs
+                .iter()
+                .find(|(_, job)| job.id == held.job.id.as_u128());
+            let tag = record.tag ^ job.map_or(0, |&(tag, _)| tag);
+            record.leases.push((tag, held.lease()));
+        }
         record.reach(Hard::Lapse, taken.iter().any(|held| held.job.lapses > 0));
         for (index, row) in model.queue.iter().enumerate() {
             let job = &row.job;
@@ -204,7 +219,7 @@ impl Store for Twin<'_, dyn Transaction> {
             Some(first) => first.token,
             None => Token::random()?,
         };
-        if self.record.leases.iter().any(|old| old.token == token) {
+        if self.record.leases.iter().any(|(_, old)| old.token == token) {
             return Err(broken("each claim has a fresh token", "a new one", token));
         }
         let taken = agree_on_rows("claim", came, self.model.claim(claim, token))?;
