@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use storage_core::{
-    Error, ErrorKind, Inspect, InspectExt, JobFilter, JobId, JobState, Paging, Result, Transactor,
-    Watch, limits,
+    Error, ErrorKind, Inspect, InspectExt, JobFilter, JobId, Paging, Result, Transactor, Watch,
+    limits,
 };
 
 /// A way for a write transaction to fail.
@@ -185,14 +185,16 @@ impl<D: Transactor> Faulty<D> {
     }
 }
 
-/// Each job under a live lease, with its attempts and lapses, of which a claim raises one.
+/// Each job that has a token, with its attempts and lapses, of which a claim raises one. Lapsed jobs
+/// count, or to extend one would look like a claim.
 fn leased(tx: &mut (impl Inspect + ?Sized)) -> Result<BTreeSet<(JobId, u32, u32)>> {
     let (mut leased, mut paging) = (BTreeSet::new(), Paging::limit(limits::PAGE_ROWS));
     loop {
-        let page = tx.jobs(JobFilter::all().state(JobState::Processing), paging)?;
+        let page = tx.jobs(JobFilter::all(), paging)?;
         leased.extend(
             page.rows
                 .iter()
+                .filter(|row| row.lease_end.is_some())
                 .map(|row| (row.job.id, row.job.attempts, row.job.lapses)),
         );
         match page.next {
