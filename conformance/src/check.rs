@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use storage_core::{BoxError, ErrorKind, Result};
+use storage_core::{BoxError, Error, ErrorKind, Result};
 
 /// How a case ends. An error is one that no rule allows.
 pub(crate) type Outcome<T = ()> = Result<T, BoxError>;
@@ -14,6 +14,16 @@ pub(crate) fn report(rule: &str, expected: impl Debug, came: impl Debug) -> Stri
     };
     let (expected, came) = (brief(format!("{expected:?}")), brief(format!("{came:?}")));
     format!("broken rule: {rule}\n   expected: {expected}\n       came: {came}")
+}
+
+/// For an error that no rule allows.
+pub(crate) fn unexpected(error: &Error) -> String {
+    let came = format_args!("an error of kind {:?}: {error}", error.kind());
+    report(
+        "a call within the contract succeeds",
+        format_args!("no error"),
+        came,
+    )
 }
 
 #[track_caller]

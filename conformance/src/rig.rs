@@ -172,14 +172,15 @@ impl Rig {
     }
 
     /// The job `id`, which must be in the queue.
+    #[track_caller]
     pub(crate) fn row(&self, id: JobId) -> Result<QueuedJob> {
-        let lost = || {
-            Error::new(
-                ErrorKind::Other,
-                format!("job {id} should be in the queue, and is not"),
-            )
-        };
-        self.job(id)?.ok_or_else(lost)
+        let mut found = Vec::from_iter(self.job(id)?);
+        same(
+            found.iter().map(|row| row.job.id).collect::<Vec<_>>(),
+            [id],
+            "a job in the queue is found by its id",
+        );
+        Ok(found.remove(0))
     }
 
     /// The newest 1,000 jobs.

@@ -1,6 +1,6 @@
 //! From the list of cases to one `#[test]` for each.
 
-use crate::check::Outcome;
+use crate::check::{Outcome, unexpected};
 use crate::rig::{Factory, Rig};
 use crate::{Fixture, cases};
 
@@ -169,6 +169,9 @@ pub fn run<F: Fixture>(name: &str, parts: Parts) {
         case.needs
     );
     if let Err(error) = (case.run)(Rig::create::<F>, parts) {
-        panic!("{name} failed: {error}");
+        match error.downcast_ref::<storage_core::Error>() {
+            Some(error) => panic!("{name} failed:\n{}", unexpected(error)),
+            None => panic!("{name} failed: {error}"),
+        }
     }
 }

@@ -45,7 +45,7 @@ fn take_page(t: &Rig, id: JobId) -> Result<Option<Vec<u8>>> {
 
 /// How many deliveries each step made, until no event is due.
 fn dispatch(t: &Rig) -> Result<Vec<usize>> {
-    std::iter::from_fn(|| t.write(|tx| dispatch_step(tx)).transpose())
+    std::iter::from_fn(|| t.write(dispatch_step).transpose())
         .take(20)
         .collect()
 }
@@ -252,7 +252,7 @@ pub(crate) fn each_target_gets_one_job_whatever_fails(t: Rig) -> Outcome {
     for made in [1000, 1] {
         aborted(t.write(|tx| dispatch_step(tx).and_then(|_| abort())))?;
         same(
-            t.write(|tx| dispatch_step(tx))?,
+            t.write(dispatch_step)?,
             Some(made),
             "a step makes at most 1,000 jobs, and its progress is stored",
         );

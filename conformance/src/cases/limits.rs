@@ -4,7 +4,7 @@ use storage_core::limits::{
     CLAIM_JOBS, ERROR_BYTES, HEADER_BYTES, KEY_BYTES, NAME_BYTES, PAYLOAD_BYTES,
 };
 use storage_core::{
-    ErrorKind, ErrorText, Fenced, JobFilter, Key, Kind, LeaseTtl, LeasedJob, NewJob, Outbox,
+    Claim, ErrorKind, ErrorText, Fenced, JobFilter, Key, Kind, LeaseTtl, LeasedJob, NewJob, Outbox,
     Paging, Timestamp, Transactor, Verdict, When,
 };
 
@@ -176,6 +176,25 @@ pub(crate) fn earliest_and_latest_times_are_kept(t: Rig) -> Outcome {
         Timestamp::MAX,
         "a retry is due in 9999 at the latest",
     );
+    Ok(())
+}
+
+pub(crate) fn lengths_are_cut_to_milliseconds(t: Rig) -> Outcome {
+    let length = std::time::Duration::from_micros(2999);
+    let (ttl, rule) = (
+        LeaseTtl::new(length)?,
+        "a length of time is cut to milliseconds",
+    );
+    let id = t.add(job("a").due(length))?;
+    same(t.row(id)?.job.due, t.at(2), rule);
+    t.advance(2);
+    let held = t.claim(&Claim::new(1, ttl)?.with_kind(kind(WORK)?, 1))?;
+    same(held.first().map(|held| held.lease_end), Some(t.at(2)), rule);
+    t.advance(1);
+    t.write(|tx| tx.extend(&[held[0].lease()], ttl))?;
+    same(t.row(id)?.lease_end, Some(t.at(2)), rule);
+    t.settle(&held[0], Verdict::Defer(length.into()))?;
+    same(t.row(id)?.job.due, t.at(2), rule);
     Ok(())
 }
 

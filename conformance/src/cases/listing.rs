@@ -229,12 +229,15 @@ pub(crate) fn filters_apply_before_the_limit(t: Rig) -> Outcome {
 }
 
 pub(crate) fn finds_a_job_by_id_or_unique_key(t: Rig) -> Outcome {
-    let id = t.put_all([job("a").unique_key("key"), job("b").unique_key("other")])?[0].id;
+    let id = t.add(job("a").unique_key("key"))?;
+    let other = t.add(job("b").unique_key("other"))?;
     let rule = "a job is found by its id or unique key, while it is in the queue";
     same(labels(t.job(id)?.as_slice()), ["a"], rule);
     same(t.job_by_key("key")?, t.job(id)?, rule);
     for unknown in [0, id.as_u128() ^ 1, id.as_u128() ^ (0xf << 76), u128::MAX] {
-        same(t.job(JobId::from_u128(unknown))?, None, rule);
+        if unknown != other.as_u128() {
+            same(t.job(JobId::from_u128(unknown))?, None, rule);
+        }
     }
     same(t.job_by_key("unknown")?, None, rule);
     t.settle(&t.claim_next("a")?, Verdict::Done)?;

@@ -56,6 +56,7 @@ macro_rules! __cases {
                 key_outlives_its_job
                 repeats_in_a_batch_act_in_sequence
                 conflict_frees_the_batchs_other_keys
+                key_spaces_never_meet
                 first_of_two_racers_creates
                 second_racer_creates_after_a_rollback
             }
@@ -71,6 +72,7 @@ macro_rules! __cases {
                 past_a_limit_nothing_is_written
                 texts_are_compared_exactly
                 earliest_and_latest_times_are_kept
+                lengths_are_cut_to_milliseconds
                 error_text_is_never_refused
                 largest_claim_is_whole
             }

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use storage_core::backend::{CheckedJob, KeySpace, KeySweep};
 use storage_core::{
     Cancelled, DeadFilter, ErrorKind, NewJob, Outbox, Priority, Receipt, Result, StoreExt,
     Transactor, Verdict,
@@ -130,6 +131,27 @@ pub(crate) fn conflict_frees_the_batchs_other_keys(t: Rig) -> Outcome {
         ["a", "c", "d"],
         "a failed batch keeps none of its keys",
     );
+    Ok(())
+}
+
+pub(crate) fn key_spaces_never_meet(t: Rig) -> Outcome {
+    let mut tick = CheckedJob::new(keyed("tick"))?;
+    if let Some(unique) = &mut tick.unique {
+        unique.space = KeySpace::Tick;
+    }
+    let rule = "a schedule's ticks and an application's keys are in separate spaces";
+    let receipts = t.commit_jobs(vec![tick.clone(), CheckedJob::new(keyed("a"))?, tick])?;
+    same(receipts[2], Receipt::repeated(receipts[0].id), rule);
+    same(t.queued()?, ["a", "tick"], rule);
+    same(
+        t.job_by_key("key")?.map(|row| row.job.id),
+        Some(receipts[1].id),
+        rule,
+    );
+    t.drain()?;
+    let sweep = KeySweep::new(KeySpace::Tick, t.at(0), 10);
+    same(t.write(|tx| tx.prune_batch(&sweep))?, [t.at(0)], rule);
+    same(t.put(keyed("a"))?, Receipt::repeated(receipts[1].id), rule);
     Ok(())
 }
 

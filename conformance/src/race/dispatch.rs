@@ -16,10 +16,10 @@ pub(crate) fn racing_dispatchers_reach_each_target_once(t: Rig) -> Outcome {
         let event = Event::new(&id, "placed", "").targets(targets);
         let receipt = racer.commit_or_not(|tx| tx.publish(event.clone()))?;
         published.extend(receipt.filter(|it| it.created).map(|_| id));
-        racer.commit_or_not(|tx| dispatch_step(tx)).map(drop)
+        racer.commit_or_not(dispatch_step).map(drop)
     })?;
     for _ in 0..2 * published.len() {
-        t.write(|tx| dispatch_step(tx))?;
+        t.write(dispatch_step)?;
     }
     let (claim, mut reached) = (
         up_to(1000)?.with_kind(kind("fanout.hook.placed")?, 1000),

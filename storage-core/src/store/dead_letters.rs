@@ -43,12 +43,17 @@ pub trait DeadLetterStore {
     /// A job keeps its id, creation time and content. It is due now, has no attempts, lapses or
     /// last error, and is last in put order and in its ordering key.
     ///
+    /// Checked by `dead::*` and `race::each_dead_letter_is_taken_once`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>>;
 
     /// Deletes the batch's dead letters, and returns the positions that they had, oldest first.
+    ///
+    /// Checked by `dead::purge_deletes_one_letter`, `dead::batch_is_bounded_and_oldest_first`,
+    /// `dead::filters_choose_what_is_swept` and `race::each_dead_letter_is_taken_once`.
     ///
     /// # Errors
     ///

@@ -32,12 +32,17 @@ impl<F> Scan<F> {
 pub trait Inspect {
     /// The store's time.
     ///
+    /// Checked by `transaction::time_is_the_stores_clock`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
     fn now(&mut self) -> Result<Timestamp>;
 
     /// A random number, fixed when the outbox was made, that ties cursors to it.
+    ///
+    /// Checked by `listing::cursor_belongs_to_one_listing_and_outbox` and
+    /// `durability::cursor_still_works`.
     ///
     /// # Errors
     ///
@@ -46,6 +51,9 @@ pub trait Inspect {
 
     /// Exact counts, from one snapshot and one reading of the clock.
     ///
+    /// Checked by `stats::each_job_has_one_state`, `stats::counts_each_kind` and
+    /// `stats::oldest_available_ignores_other_states`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
@@ -53,12 +61,19 @@ pub trait Inspect {
 
     /// The jobs that match, by creation time and id, descending.
     ///
+    /// Checked by `listing::*`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
     fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>>;
 
     /// The dead letters that match, by their own time and id, descending.
+    ///
+    /// Checked by `listing::pages_newest_first_through_ties`,
+    /// `listing::cursor_survives_the_deletion_of_its_row`,
+    /// `listing::cursor_from_a_time_is_strictly_before_it` and
+    /// `dead::filters_choose_what_is_swept`.
     ///
     /// # Errors
     ///
@@ -71,6 +86,9 @@ pub trait Inspect {
     ///
     /// That is the least, over jobs that are neither blocked nor paused, of the lease end if the
     /// job has a token and of the due time if not.
+    ///
+    /// Checked by `stats::next_due_covers_due_times_and_lease_ends` and
+    /// `stats::next_due_skips_what_no_claim_can_take`.
     ///
     /// # Errors
     ///

@@ -22,6 +22,10 @@ pub trait Store {
     /// [`UniqueKey::repeat_of`](crate::backend::UniqueKey::repeat_of); repeats within `jobs` act in
     /// sequence. Of two racing puts of a key one creates, and if it rolls back the other does.
     ///
+    /// Checked by `put::*`, `unique::*`, `limits::*`, `transaction::refused_call_leaves_it_usable`,
+    /// `ordering::late_commit_never_joins_a_running_head`, `durability::put_order_goes_on` and
+    /// `race::each_unique_key_has_one_creator`.
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if a key is known with other content.
@@ -38,6 +42,11 @@ pub trait Store {
     /// cost does not grow with future, blocked, paused, dead or other-kind jobs. Concurrent claims
     /// may skip each other's rows.
     ///
+    /// Checked by `claim::*`, `ordering::*`, `lease::hides_the_job_until_it_ends`,
+    /// `lease::takeover_adds_a_lapse_not_an_attempt`, `lease::lapsed_job_keeps_its_place`,
+    /// `lease::survives_a_claim_that_passes_it_over`, `race::no_job_is_lost_or_under_two_leases`
+    /// and `race::each_key_keeps_its_order`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
@@ -49,6 +58,11 @@ pub trait Store {
     ///
     /// It acts only where the job's token matches, and never shortens a lease. A lease that ran out
     /// is still good if no claim took the job: safety rests on the token, never on a clock.
+    ///
+    /// Checked by `lease::stale_holder_cannot_extend`,
+    /// `lease::lapsed_lease_that_nobody_took_is_good`,
+    /// `lease::extend_counts_from_now_and_never_shortens` and
+    /// `lease::extend_reports_on_each_lease`.
     ///
     /// # Errors
     ///
@@ -63,12 +77,19 @@ pub trait Store {
     /// one changes nothing and does not stop the others. A job that is done or dead frees its
     /// ordering key for the next.
     ///
+    /// Checked by `settle::*`, `lease::stale_holder_cannot_settle`, `lease::ends_with_any_verdict`,
+    /// `ordering::done_dead_or_cancelled_head_frees_the_key`,
+    /// `ordering::put_that_overlaps_the_heads_end_is_not_stranded` and
+    /// `dead::letter_keeps_the_whole_job`.
+    ///
     /// # Errors
     ///
     /// If the store fails. A lost lease is a result, not an error.
     fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>>;
 
     /// This store's fan-out, if it has one.
+    ///
+    /// Checked by `fanout::*`.
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
         None
     }
@@ -85,6 +106,10 @@ pub trait FanoutStore {
     /// Pages last as long as their job: through death and replay, until it is done, cancelled or
     /// purged.
     ///
+    /// Checked by `fanout::event_is_one_job_until_dispatched`, `fanout::repeat_is_a_no_op`,
+    /// `fanout::refused_event_writes_nothing`, `fanout::event_ids_and_unique_keys_never_meet`,
+    /// `fanout::pages_survive_death_and_replay` and `fanout::pages_go_with_their_job`.
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the event's id is known with other
@@ -96,6 +121,10 @@ pub trait FanoutStore {
     /// # Contract
     ///
     /// Its cost does not grow with the number of pages.
+    ///
+    /// Checked by `fanout::pages_are_taken_once_in_order`,
+    /// `fanout::each_target_gets_one_job_whatever_fails` and
+    /// `fanout::racing_dispatchers_reach_each_target_once`.
     ///
     /// # Errors
     ///

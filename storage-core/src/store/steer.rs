@@ -60,6 +60,10 @@ pub trait Steer {
     /// Removes the job `id`, which frees its ordering key but not its unique key. A job whose lease
     /// ends after now is removed only with `force`; its holder then finds the lease lost.
     ///
+    /// Checked by `steer::cancel_removes_a_job_that_is_not_running`,
+    /// `steer::cancel_of_a_running_job_needs_force`,
+    /// `ordering::cancelling_a_follower_frees_nothing` and `race::job_is_cancelled_or_claimed`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
@@ -68,6 +72,9 @@ pub trait Steer {
     /// Moves the due time of the job `id` back to now if it is later, unless its lease ends after
     /// now. It never jumps an ordering key.
     ///
+    /// Checked by `steer::run_now_makes_a_job_due`, `steer::run_now_leaves_a_lease_alone` and
+    /// `steer::run_now_never_jumps_a_key`.
+    ///
     /// # Errors
     ///
     /// If the store fails.
@@ -75,6 +82,9 @@ pub trait Steer {
 
     /// Stops or resumes claims of every version of `name`, for all workers, and returns whether
     /// that changed anything. Leased jobs can still be extended and settled.
+    ///
+    /// Checked by `steer::pause_holds_every_version_on_every_handle` and
+    /// `steer::pause_lets_leased_jobs_finish`.
     ///
     /// # Errors
     ///
@@ -86,6 +96,8 @@ pub trait Steer {
     /// # Contract
     ///
     /// A key stays while its job is in the queue or the dead letters.
+    ///
+    /// Checked by `prune::*` and `race::key_of_a_live_job_is_never_pruned`.
     ///
     /// # Errors
     ///

@@ -49,6 +49,11 @@ pub trait Transactor: Clone + Send + Sync + 'static {
     /// handle or a clone, where that would deadlock, fails at once with
     /// [`ErrorKind::Misuse`](crate::ErrorKind::Misuse).
     ///
+    /// Checked by `transaction::commits_every_call`, `transaction::error_rolls_back_every_call`,
+    /// `transaction::panic_rolls_back`, `transaction::re_entry_never_deadlocks`,
+    /// `transaction::clock_is_read_after_the_lock`, `transaction::outboxes_are_separate`,
+    /// `durability::everything_committed_survives` and `model::agrees_over_random_histories`.
+    ///
     /// # Errors
     ///
     /// That of `work`, or of beginning or committing.
@@ -58,6 +63,9 @@ pub trait Transactor: Clone + Send + Sync + 'static {
     ) -> Result<T, E>;
 
     /// Runs `work` once, on one snapshot that holds nothing uncommitted.
+    ///
+    /// Checked by `transaction::read_sees_nothing_uncommitted`,
+    /// `transaction::read_sees_one_snapshot` and `race::no_reader_sees_half_a_transaction`.
     ///
     /// # Errors
     ///
@@ -73,10 +81,15 @@ pub trait Transactor: Clone + Send + Sync + 'static {
     ///
     /// A backend keeps a [`Changes`](crate::backend::Changes) and notifies it after such commits. A
     /// missed signal costs latency, never a job.
+    ///
+    /// Checked by `watch::*`.
     fn watch(&self) -> Watch;
 
     /// Stores `jobs` in a transaction of their own. A backend may let concurrent callers share a
     /// commit, if each returns after its own jobs are committed and no conflict fails another.
+    ///
+    /// Checked by `put::receipts_are_in_input_order`, `put::large_batch_is_atomic` and
+    /// `race::each_unique_key_has_one_creator`.
     ///
     /// # Errors
     ///

@@ -1,0 +1,115 @@
+//! Replay, purge, cancel, run now, pause and prune.
+
+use std::sync::Arc;
+
+use storage_core::backend::{KeySweep, Position, Sweep};
+use storage_core::{
+    Cancelled, DeadLetterStore, Job, JobId, JobState, Name, RanNow, Result, Steer, Timestamp,
+};
+
+use super::Tx;
+use crate::bugs::Bug::*;
+
+impl Tx {
+    fn sweep(&mut self, sweep: &Sweep) -> (Vec<Position>, Vec<Job>) {
+        let (positions, jobs): (Vec<_>, _) = (self.view(ChoosesLettersBeforeTheLock).dead.iter())
+            .filter(|&(&at, _)| Some(at) > sweep.after && at <= sweep.through)
+            .filter(|(_, letter)| sweep.filter.matches(letter))
+            .take(sweep.limit)
+            .map(|(&at, letter)| (at, letter.job.clone()))
+            .unzip();
+        for at in &positions {
+            self.state.dead.remove(at);
+        }
+        (positions, jobs)
+    }
+}
+
+impl DeadLetterStore for Tx {
+    fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        let (positions, jobs) = self.sweep(sweep);
+        for mut job in jobs {
+            (job.due, job.attempts, job.lapses, job.last_error) = (self.now, 0, 0, None);
+            if self.has(ReplayMakesANewId) {
+                job.id = JobId::from_u128(self.new_id(0));
+            }
+            let is_blocked = self.state.has_ordering_key(&job) && !self.has(ReplayJumpsItsKey);
+            self.enqueue(job, is_blocked);
+        }
+        Ok(positions)
+    }
+
+    fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        let (positions, jobs) = self.sweep(sweep);
+        for job in jobs {
+            self.state.pages.remove(&job.id);
+        }
+        Ok(positions)
+    }
+}
+
+impl Steer for Tx {
+    fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
+        let Some(index) = self.state.find(id) else {
+            return Ok(Cancelled::NotFound);
+        };
+        let rows = &self.view(LooksForALeaseBeforeTheLock).rows;
+        let is_running = (rows.iter())
+            .any(|row| row.job.id == id && row.state(self.now) == JobState::Processing);
+        if is_running && !force && !self.has(CancelsARunningJob) {
+            return Ok(Cancelled::Running);
+        }
+        let job = self.state.rows.remove(index).job;
+        self.state.pages.remove(&id);
+        let from = if self.has(CancelledFollowerFreesTheNext) {
+            index
+        } else {
+            0
+        };
+        self.unblock(&job, from);
+        Ok(Cancelled::Removed)
+    }
+
+    fn run_now(&mut self, id: JobId) -> Result<RanNow> {
+        let (now, postpones) = (self.now, self.has(RunNowPostponesAnOverdueJob));
+        let Some(row) = self.state.rows.iter_mut().find(|row| row.job.id == id) else {
+            return Ok(RanNow::NotFound);
+        };
+        if row.state(now) == JobState::Processing {
+            return Ok(RanNow::Running);
+        }
+        if row.job.due > now || postpones {
+            Arc::make_mut(&mut row.job).due = now;
+        }
+        Ok(RanNow::Due)
+    }
+
+    fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool> {
+        Ok(match paused {
+            true => self.state.paused.insert(name.clone()),
+            false => self.state.paused.remove(name),
+        })
+    }
+
+    fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
+        let is_queued = |id| {
+            self.view(PruneReadsTheQueueBeforeTheLock)
+                .find(id)
+                .is_some()
+        };
+        let is_dead = |id| self.state.dead.values().any(|letter| letter.job.id == id);
+        let mut idle: Vec<_> = (self.state.keys.iter())
+            .filter(|((space, _), _)| *space == sweep.space)
+            .filter(|(_, (_, at, _))| (sweep.from..=sweep.through).contains(at))
+            .filter(|(_, (id, ..))| !is_queued(*id))
+            .filter(|(_, (id, ..))| !is_dead(*id) || self.has(PrunesTheKeysOfDeadJobs))
+            .map(|(key, (_, at, _))| (*at, key.clone()))
+            .collect();
+        idle.sort();
+        idle.truncate(sweep.limit);
+        for (_, key) in &idle {
+            self.state.keys.remove(key);
+        }
+        Ok(idle.into_iter().map(|(at, _)| at).collect())
+    }
+}

@@ -1,0 +1,118 @@
+//! Mistakes that backends make, each with the case that catches it.
+
+use std::panic::catch_unwind;
+
+use conformance::__private::{Parts, run};
+
+use crate::backend::{BUG, Disk};
+
+const MODEL: &str = "model::agrees_over_random_histories";
+
+/// Steps and calls in the story of a failure that has been shrunk.
+const SHORT: usize = 30;
+
+/// What `case` says of the backend with `bug`; `None` if it passes.
+fn failure(bug: Bug, case: &str) -> Option<String> {
+    BUG.set(Some(bug));
+    let ended = catch_unwind(|| run::<Disk>(case, Parts::default().fanout().durability()));
+    BUG.set(None);
+    Some(*ended.err()?.downcast::<String>().ok()?)
+}
+
+#[track_caller]
+fn assert_names_a_rule(failure: Option<String>) -> String {
+    let message = failure.expect("the bug was not caught");
+    for part in ["broken rule: ", "expected: ", "came: "] {
+        assert!(message.contains(part), "no {part:?} in {message}");
+    }
+    message
+}
+
+fn model_catches(bug: Bug) {
+    let message = assert_names_a_rule(failure(bug, MODEL));
+    assert!(message.contains("CONFORMANCE_SEED="), "{message}");
+    assert!(message.lines().count() <= SHORT, "{message}");
+}
+
+/// The scheduler decides whether threads meet, so a race gets more than one go.
+fn threads_catch(bug: Bug, case: &str) {
+    assert_names_a_rule((0..50).find_map(|_| failure(bug, case)));
+}
+
+macro_rules! bugs {
+    (
+        sequential { $($bug:ident => $case:literal,)* }
+        concurrent { $($racy:ident => $($race:literal)and+,)* }
+    ) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(crate) enum Bug { $($bug,)* $($racy,)* }
+
+        #[allow(non_snake_case)]
+        mod a_named_case_catches {
+            use super::*;
+            $(#[test] fn $bug() { assert_names_a_rule(failure(Bug::$bug, $case)); })*
+            $(#[test] fn $racy() { $(threads_catch(Bug::$racy, $race);)+ })*
+        }
+
+        #[allow(non_snake_case)]
+        mod the_model_alone_catches {
+            $(#[test] fn $bug() { super::model_catches(super::Bug::$bug); })*
+        }
+    };
+}
+
+bugs! {
+    sequential {
+        RollbackKeepsUniqueKeys => "transaction::error_rolls_back_every_call",
+        ConflictKeepsPartOfItsBatch => "transaction::refused_call_leaves_it_usable",
+        TakesPutOrderFromTheClock => "put::order_holds_when_the_clock_steps_back",
+        IgnoresTheFingerprint => "unique::other_content_conflicts",
+        ForgetsAKeyWhenDone => "unique::key_outlives_its_job",
+        PrunesTheKeysOfDeadJobs => "prune::spares_keys_of_queued_and_dead_jobs",
+        ClaimsOtherVersions => "claim::takes_only_exact_kinds",
+        IgnoresPriority => "claim::orders_by_priority_due_time_then_put",
+        DueMeansStrictlyBefore => "claim::due_means_at_or_before_now",
+        IgnoresAKindsMaximum => "claim::keeps_to_each_kinds_maximum",
+        SkipsAJobThatDoesNotFit => "claim::stops_at_the_byte_budget",
+        CountsALapseAsAnAttempt => "lease::takeover_adds_a_lapse_not_an_attempt",
+        LapsedJobLosesItsPlace => "lease::lapsed_job_keeps_its_place",
+        SettleIgnoresTheToken => "lease::stale_holder_cannot_settle",
+        ExtendIgnoresTheToken => "lease::stale_holder_cannot_extend",
+        FencesByTheClock => "lease::lapsed_lease_that_nobody_took_is_good",
+        ExtendShortens => "lease::extend_counts_from_now_and_never_shortens",
+        SettleLeavesTheToken => "lease::ends_with_any_verdict",
+        RetryKeepsTheLapses => "settle::retry_keeps_the_attempt_and_the_error",
+        ReleaseKeepsTheAttempt => "settle::release_keeps_the_place_and_the_lapses",
+        DeadHeadKeepsItsKey => "ordering::done_dead_or_cancelled_head_frees_the_key",
+        CancelledFollowerFreesTheNext => "ordering::cancelling_a_follower_frees_nothing",
+        DropsTheVersionAtDeath => "dead::letter_keeps_the_whole_job",
+        OrdersDeathsOfOneTimeByJobId => "dead::same_millisecond_deaths_replay_in_order",
+        ReplayMakesANewId => "dead::replay_restores_the_job_without_its_history",
+        ReplayJumpsItsKey => "dead::replayed_job_is_last_in_its_key",
+        CountsLapsedJobsAsProcessing => "stats::each_job_has_one_state",
+        NextDueCountsBlockedJobs => "stats::next_due_skips_what_no_claim_can_take",
+        PagesByTimeAlone => "listing::pages_newest_first_through_ties",
+        FiltersAfterTheLimit => "listing::filters_apply_before_the_limit",
+        CancelsARunningJob => "steer::cancel_of_a_running_job_needs_force",
+        RunNowPostponesAnOverdueJob => "steer::run_now_makes_a_job_due",
+        PausesOnlyTheFirstVersion => "steer::pause_holds_every_version_on_every_handle",
+        FansOutARepeatTwice => "fanout::repeat_is_a_no_op",
+        DropsPagesAtDeath => "fanout::pages_survive_death_and_replay",
+        EventIdsShareTheKeySpace => "fanout::event_ids_and_unique_keys_never_meet",
+        ReopenEndsLeases => "durability::everything_committed_survives",
+    }
+    concurrent {
+        ReadsTheClockBeforeTheLock => "transaction::clock_is_read_after_the_lock",
+        ReadsHaveNoSnapshot => "transaction::read_sees_one_snapshot"
+            and "race::no_reader_sees_half_a_transaction",
+        LooksUpAKeyBeforeTheLock => "unique::first_of_two_racers_creates"
+            and "race::each_unique_key_has_one_creator",
+        LooksForAHeadBeforeTheLock => "ordering::put_that_overlaps_the_heads_end_is_not_stranded"
+            and "race::each_key_keeps_its_order",
+        ChoosesJobsBeforeTheLock => "race::no_job_is_lost_or_under_two_leases",
+        ChoosesLettersBeforeTheLock => "race::each_dead_letter_is_taken_once",
+        LooksForALeaseBeforeTheLock => "race::job_is_cancelled_or_claimed",
+        PruneReadsTheQueueBeforeTheLock => "race::key_of_a_live_job_is_never_pruned",
+        ReadsAPageBeforeTheLock => "fanout::racing_dispatchers_reach_each_target_once",
+    }
+}
