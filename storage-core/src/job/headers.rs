@@ -67,7 +67,12 @@ impl Headers {
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (mut input, mut headers) = (Decoder(bytes), Self::new());
         while !input.is_empty() {
-            headers.insert(input.text()?, input.text()?).ok()?;
+            let (name, last) = (input.text()?, headers.entries.keys().next_back());
+            // Names are written in order, so a repeat is damage and would drop a value unseen.
+            if last.is_some_and(|last| last.as_str() >= name) {
+                return None;
+            }
+            headers.insert(name, input.text()?).ok()?;
         }
         Some(headers)
     }
