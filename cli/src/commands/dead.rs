@@ -14,7 +14,7 @@ use super::paging::{self, Fetch, Listing};
 use super::show::View;
 use super::sweep::Sweep;
 use crate::exit::Usage;
-use crate::output::{progress, text};
+use crate::output::{Closed, progress, text};
 
 const REPLAY: Sweep = Sweep {
     doing: "replaying",
@@ -149,11 +149,7 @@ impl Choice {
             Ok(usize::from(found))
         });
         let swept = sweep.run(batches, Some(self.ids.len() as u64), self.json);
-        if swept
-            .as_ref()
-            .err()
-            .is_none_or(anyhow::Error::is::<crate::output::Closed>)
-        {
+        if swept.as_ref().err().is_none_or(anyhow::Error::is::<Closed>) {
             ensure!(missing.is_empty(), no_such(&missing));
         }
         swept

@@ -81,6 +81,10 @@ impl Put {
     /// slow writer nor a slow reader holds the write lock.
     fn put_lines(&self, store: &AnyStore, source: &Source) -> Result<()> {
         let payloads = spool_lines(source)?;
+        if payloads.len() == 0 {
+            output::note(format!("note: {source} has no lines, so nothing was put"));
+            return Ok(());
+        }
         let bar = progress::start("putting", Some(payloads.len()));
         let mut payloads = payloads.replay()?;
         let printout = store.write(|tx| {

@@ -43,10 +43,14 @@ impl<'a> Lines<'a> {
             if read == 0 {
                 return Ok(None);
             }
-            if self.line.pop_if(|last| *last == b'\n').is_some() {
-                self.line.pop_if(|last| *last == b'\r');
-            }
+            let has_ending = self.line.pop_if(|last| *last == b'\n').is_some();
+            self.line.pop_if(|last| *last == b'\r');
             ensure!(self.line.len() <= PAYLOAD_BYTES, too_long(self.place()));
+            ensure!(
+                has_ending || self.number > 1 || !self.line.contains(&b'\r'),
+                "{} has CR but no LF, so it is unclear where its lines end; end them with LF or CRLF",
+                self.source
+            );
             if !self.line.trim_ascii().is_empty() {
                 return Ok(Some(&self.line));
             }

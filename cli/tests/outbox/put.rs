@@ -132,6 +132,7 @@ fn untidy_files_give_the_same_jobs_as_a_clean_one() {
         clean.replace('\n', "\r\n").into(),
         format!("\u{feff}{clean}").into(),
         "\n\r\néén\n \t\n two \n\nthree".into(),
+        "één\r\n two \r\nthree\r".into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
     ] {
@@ -143,6 +144,15 @@ fn untidy_files_give_the_same_jobs_as_a_clean_one() {
             "{file:?}"
         );
     }
+}
+
+#[test]
+fn a_lone_carriage_return_never_ends_a_line() {
+    let site = Site::sqlite().migrated();
+    let put = |text: &str| site.outbox("put mail --lines -").input(text);
+    assert_has(&put("a\rb\r").fails(1), "CR but no LF");
+    put("a\rb\n").ok();
+    assert_eq!(column(&site.jobs(), "payload"), ["a\rb"]);
 }
 
 #[test]
