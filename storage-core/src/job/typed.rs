@@ -4,7 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::worker::Route;
-use crate::{Error, ErrorKind, NewJob};
+use crate::{
+    Error, ErrorKind, InspectExt, JobFilter, Kind, NewJob, Paging, QueuedJob, Result, Transactor,
+    limits,
+};
 
 /// A type that is a job's payload, stored as JSON. A reference to it can be put as it is.
 ///
@@ -52,6 +55,32 @@ pub trait TypedJob: Serialize + DeserializeOwned + Send + 'static {
                 NewJob::failed(Error::with_source(ErrorKind::Invalid, message, source))
             }
         }
+    }
+
+    /// Every job of this type that is in the queue, oldest first: for a test to assert what was put.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Invalid`] if one does not decode, or if the store fails.
+    fn queued(store: &impl Transactor) -> Result<Vec<Self>> {
+        let filter = JobFilter::all().kind(&Kind::new(Self::NAME, Self::VERSION)?);
+        let decode = |QueuedJob { job, .. }| {
+            serde_json::from_slice(&job.payload).map_err(|source| {
+                let message = format!("job {} does not decode as {}", job.id, job.kind);
+                Error::with_source(ErrorKind::Invalid, message, source)
+            })
+        };
+        store.read(|tx| {
+            let (mut rows, mut paging) = (Vec::new(), Paging::limit(limits::PAGE_ROWS));
+            loop {
+                let page = tx.jobs(filter.clone(), paging)?;
+                rows.extend(page.rows);
+                match page.next {
+                    Some(next) => paging = paging.after(next),
+                    None => return rows.into_iter().rev().map(decode).collect(),
+                }
+            }
+        })
     }
 }
 

@@ -41,7 +41,7 @@ async fn hang<T>(log: Log<String>) -> T {
     pending().await
 }
 
-fn hanging(store: &MemoryStore, log: &Log<String>) -> WorkerBuilder<MemoryStore> {
+fn hanging(store: &MemoryStore, log: &Log<String>) -> Builder {
     let log = log.clone();
     worker(store).handle_async("a", move |_, _| hang(log.clone()))
 }

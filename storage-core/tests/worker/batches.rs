@@ -211,7 +211,8 @@ fn an_error_a_panic_or_a_timeout_fails_the_whole_call() {
         jobs[0].1.wait_for_cancellation(HOUR);
         sizes(&Log::new())(jobs)
     };
-    let cases: [(fn(Jobs) -> BatchResult, _, _); 3] = [
+    type Handler = fn(Jobs) -> BatchResult;
+    let cases: [(Handler, _, _); 3] = [
         (|_| Err("down")?, HOUR, "down"),
         (|_| panic!("oops"), HOUR, "the handler panicked: oops"),
         (late, millis(5), "the handler timed out after 5ms"),

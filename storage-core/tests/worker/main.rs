@@ -4,6 +4,7 @@
 //! Tests wait for conditions; where they measure time, a slow machine can only help them pass.
 
 #![allow(clippy::unwrap_used, reason = "helpers fail as their tests do")]
+#![allow(clippy::unit_arg, reason = "a handler of one line is `Ok(effect)`")]
 
 #[cfg(feature = "tokio")]
 mod asynchronous;

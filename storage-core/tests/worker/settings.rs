@@ -4,8 +4,6 @@ use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-type Builder = WorkerBuilder<MemoryStore>;
-
 fn base() -> Builder {
     Worker::builder(MemoryStore::new()).handle("a", succeed)
 }

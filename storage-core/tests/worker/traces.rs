@@ -110,7 +110,7 @@ fn each_attempt_has_a_span_that_holds_its_events_and_its_verdict() {
         tracing::info!("inside");
         Err("no".into())
     }
-    let handlers: &[fn(WorkerBuilder<MemoryStore>) -> WorkerBuilder<MemoryStore>] = &[
+    let handlers: &[fn(Builder) -> Builder] = &[
         |worker| worker.handle("a", noisy),
         #[cfg(feature = "tokio")]
         |worker| worker.handle_async("a", async |payload, context| noisy(payload, context)),

@@ -59,7 +59,6 @@ fn two_versions_of_a_name_run_side_by_side() {
 
 #[test]
 fn a_payload_that_does_not_decode_dies_unrun_with_any_handler() {
-    type Builder = WorkerBuilder<MemoryStore>;
     fn all_done(jobs: Vec<(Greet, Context)>) -> BatchResult {
         assert!(!jobs.is_empty());
         Ok(jobs
@@ -109,5 +108,21 @@ fn a_value_that_json_cannot_hold_fails_its_put() {
         error
             .to_string()
             .contains("the grid job cannot be written as JSON")
+    );
+}
+
+#[test]
+fn a_test_can_read_what_was_put() {
+    let (store, _) = frozen();
+    let greetings = Vec::from_iter((0..1001).map(|n| greet(&n.to_string())));
+    store.put_all(&greetings).unwrap();
+    store.put(&GreetAll { names: Vec::new() }).unwrap();
+    assert_eq!(Greet::queued(&store).unwrap(), greetings);
+
+    let bad = put(&store, "greet");
+    let error = Greet::queued(&store).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        format!("job {bad} does not decode as greet v1")
     );
 }

@@ -16,6 +16,8 @@ pub(crate) use storage_memory::MemoryStore;
 pub(crate) use self::spy::Spy;
 pub(crate) use self::threads::{Gate, Log, PATIENCE, Started, eventually, linger};
 
+pub(crate) type Builder = WorkerBuilder<MemoryStore>;
+
 pub(crate) const HOUR: Duration = secs(3600);
 pub(crate) const DAY: Duration = secs(86_400);
 
