@@ -37,4 +37,6 @@ macro_rules! pages {
     )*};
 }
 
-pages! {}
+pages! {
+    cli = "docs/cli.md",
+    guide = "docs/guide.md",}

@@ -1,4 +1,59 @@
 //! A transactional outbox and durable job store, generic over its backend.
+//!
+//! An application commits its own rows and its jobs in one transaction. A [worker](worker::Worker)
+//! then runs each job at least once, retries it if it fails, and in the end keeps it as a dead
+//! letter.
+//!
+//! ```
+//! use storage_core::prelude::*;
+//! use storage_core::worker::{Until, Worker};
+//!
+//! // Or a store of `storage-sqlite` or `storage-postgres`, whose `tx` also lends its connection.
+//! let store = storage_memory::MemoryStore::new();
+//!
+//! store.write(|tx| {
+//!     tx.put(NewJob::new("receipt.send", "order 17").unique_key("receipt-17"))?;
+//!     tx.put(NewJob::new("parcel.ship", "order 17"))
+//! })?;
+//!
+//! let report = Worker::builder(store.clone())
+//!     .handle("receipt.send", |payload, context| {
+//!         println!("attempt {} at {}", context.attempt(), str::from_utf8(&payload)?);
+//!         Ok(())
+//!     })
+//!     .until(Until::Empty)
+//!     .build()?
+//!     .run()?;
+//!
+//! assert_eq!(report.done, 1);
+//! // The parcel waits for a worker that knows its kind.
+//! assert_eq!(store.stats()?.counts.available, 1);
+//! # Ok::<(), storage_core::Error>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | Put a job, or an event with many targets | [`NewJob`], [`Event`], [`StoreExt`] |
+//! | Write code for any backend | [`Transactor`] |
+//! | Choose the backend at run time | [`AnyStore`] |
+//! | Share a transaction with your own queries | The backend's `tx.connection()` and `store.on(conn)` |
+//! | Run jobs | [`worker`] |
+//! | Count, list, cancel, pause and replay | [`Outbox`] |
+//! | Test without sleeping | [`ManualClock`], [`Worker::run_due`](worker::Worker::run_due) |
+//! | Write a backend | [`backend`], and the `conformance` crate |
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` | `TypedJob`: jobs as serde types, stored as JSON |
+//! | `tokio` | Async handlers, `Worker::run_async` and `AsyncOutbox` |
+//! | `cron` | `Schedule::cron`, in IANA time zones |
+//! | `metrics` | `Metrics`, an observer that reports through the `metrics` facade |
 
 #![forbid(unsafe_code)]
 
