@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::Result;
 use diesel::sqlite::{AuthorizerDecision, ProgressDecision};
@@ -161,6 +162,8 @@ fn a_step_of_dispatch_costs_the_same_for_any_number_of_targets() -> Result<()> {
         let mut costs = Vec::new();
         while let (cost, Some(1000)) = metered.cost(step)? {
             costs.push(cost);
+            // Past 32,768 jobs in one millisecond, each has one more index entry.
+            metered.clock.advance(Duration::from_millis(1));
         }
         anyhow::Ok(costs)
     };

@@ -9,7 +9,7 @@ use storage_core::backend::CheckedJob;
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, Worker};
 use storage_sqlite::SqliteStore;
-use storage_sqlite::database::{JournalMode, Location};
+use storage_sqlite::database::{Database, JournalMode, Location};
 
 use crate::site::{NAME, Running, Site, job, payloads};
 use crate::support::{HOUR, Sql, assert_intact, dead_letters, queued, wait_until};
@@ -117,7 +117,9 @@ fn a_panic_in_a_pool_of_one_keeps_no_job_and_frees_the_lock() -> Result<()> {
 
 #[test]
 fn memory_is_one_database_that_outlasts_threads_and_panics() -> Result<()> {
-    let store = SqliteStore::builder(Location::memory()).migrate()?;
+    // Every transaction discards its connection, as one whose rollback fails does.
+    let database = Database::builder(Location::memory()).max_idle(0);
+    let store = SqliteStore::builder(database).migrate()?;
     let store = &store;
     thread::scope(|scope| {
         for name in ["a", "b"] {
