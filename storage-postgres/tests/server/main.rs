@@ -11,6 +11,7 @@ mod connections;
 mod damage;
 mod errors;
 mod example;
+mod format;
 mod isolation;
 mod kit;
 mod migrations;
