@@ -253,13 +253,6 @@ impl Shared {
         self.process != std::process::id()
     }
 
-    pub(super) fn check_process(&self) -> Result<()> {
-        match self.is_inherited() {
-            true => Err(inherited()),
-            false => Ok(()),
-        }
-    }
-
     /// Whether a child may start over. Opening fails there if a connection was in use at the fork.
     fn survives_a_fork(&self) -> bool {
         let connector = &self.connector;

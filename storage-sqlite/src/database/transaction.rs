@@ -8,7 +8,7 @@ use std::time::Instant;
 use diesel::SqliteConnection;
 use storage_core::Result;
 
-use super::connection::{Checkout, Link};
+use super::connection::{Checkout, Link, inherited};
 use super::handle::Shared;
 use super::lock;
 use super::queue::Turn;
@@ -58,7 +58,9 @@ impl Transaction {
     }
 
     fn open(&mut self) -> &mut Open {
-        self.0.as_mut().expect("only `drop` empties a transaction")
+        self.0
+            .as_mut()
+            .expect("a transaction is emptied only as it ends")
     }
 
     pub(crate) fn connection(&mut self) -> &mut SqliteConnection {
@@ -71,21 +73,40 @@ impl Transaction {
     }
 
     pub(crate) fn commit(mut self) -> Result<()> {
-        let open = self.open();
-        let shared = &*open.shared;
-        shared.check_process()?;
+        if self.open().shared.is_inherited() {
+            return Err(inherited());
+        }
+        let committed = self.open().commit();
+        self.0.take().into_iter().for_each(Open::end);
+        committed
+    }
+}
+
+impl Open {
+    fn commit(&mut self) -> Result<()> {
         // A read ends in a rollback, so it keeps nothing even if it switched `query_only` off.
-        if open.holder.1 == Mode::Read {
+        if self.holder.1 == Mode::Read {
             return Ok(());
         }
+        let shared = &*self.shared;
         let (settings, start) = (&shared.connector.settings, Instant::now());
-        let mut wait = Wait::new(settings, &shared.tally, start, open.spent);
-        let committed = open.link.commit(&mut wait);
+        let mut wait = Wait::new(settings, &shared.tally, start, self.spent);
+        let committed = self.link.commit(&mut wait);
         // In WAL mode a commit meets no lock, and the time that it takes is the disk's.
         if !shared.is_wal {
             wait.finish(Instant::now());
         }
-        committed.inspect(|()| open.link.checkpoint_if_due())
+        committed.inspect(|()| self.link.checkpoint_if_due())
+    }
+
+    fn end(mut self) {
+        self.link.roll_back();
+        self.shared.holders.remove(self.holder);
+        self.shared.tally.ran(self.began.elapsed());
+        // In this order, so that the next process and the next thread each find the way clear.
+        self.checkout.put_back(self.link);
+        drop(self.turn);
+        drop(self.checkout);
     }
 }
 
@@ -124,20 +145,12 @@ fn is_free(shared: &Shared, checkout: &mut Checkout) -> bool {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        let Some(mut open) = self.0.take() else {
-            return;
-        };
-        if open.shared.is_inherited() {
+        match self.0.take() {
             // The transaction is the parent's, and a rollback from here would damage it.
-            return std::mem::forget(open);
+            Some(open) if open.shared.is_inherited() => std::mem::forget(open),
+            Some(open) => open.end(),
+            None => {}
         }
-        open.link.roll_back();
-        open.shared.holders.remove(open.holder);
-        open.shared.tally.ran(open.began.elapsed());
-        // In this order, so that the next process and the next thread each find the way clear.
-        open.checkout.put_back(open.link);
-        drop(open.turn);
-        drop(open.checkout);
     }
 }
 
