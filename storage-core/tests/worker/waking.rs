@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use storage_core::Verdict;
+use storage_core::{Event, Verdict};
 
 use crate::support::*;
 
@@ -23,6 +23,24 @@ fn an_idle_worker_writes_nothing_and_wakes_at_each_put() {
 }
 
 #[test]
+fn a_stream_of_other_kinds_causes_looks_at_a_bounded_pace() {
+    for (has_handler, pace) in [(true, millis(1)), (false, millis(10))] {
+        let (store, _) = frozen();
+        let (spy, began) = (Spy::on(&store), Instant::now());
+        let run = match has_handler {
+            true => worker(&spy).handle("a", succeed).start(),
+            false => worker(&spy).dispatch_fanout().start(),
+        };
+        while spy.reads.begun() < 30 {
+            assert!(began.elapsed() < PATIENCE);
+            put(&store, "other");
+        }
+        assert!(began.elapsed() >= pace * 22);
+        assert_eq!(run.drain(), "");
+    }
+}
+
+#[test]
 fn a_worker_with_no_free_slot_ignores_puts() {
     let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
     let spy = Spy::on(&store);
@@ -37,6 +55,24 @@ fn a_worker_with_no_free_slot_ignores_puts() {
     gate.open();
     ran.wait_for(2);
     assert_eq!(run.drain(), "2 done");
+}
+
+#[test]
+fn work_that_claims_skip_is_tried_again_soon_but_not_at_once() {
+    for (has_handler, pace) in [(true, millis(2)), (false, millis(1))] {
+        let (locked, _) = frozen();
+        put(&locked, "a");
+        locked.publish(Event::new("e", "placed", "")).unwrap();
+        let (spy, began) = (Spy::on(&frozen().0).mute().seeing(locked), Instant::now());
+        let builder = worker(&spy).until(Until::Idle);
+        let run = match has_handler {
+            true => builder.handle("a", succeed).start(),
+            false => builder.dispatch_fanout().start(),
+        };
+        eventually("many tries", || spy.writes.begun() > 51);
+        assert!(began.elapsed() >= pace * 50);
+        assert_eq!(run.drain(), "");
+    }
 }
 
 #[test]

@@ -29,6 +29,7 @@ impl Engine {
         // Nothing can end that while this thread is away: there is no call to finish.
         let was_idle = state.is_idle() && !state.wants_claim(plan);
         (state.looking, state.last_look, state.next_look) = (true, began, after(began, plan.poll));
+        state.vain_looks = state.vain_looks.saturating_add(1);
         drop(state);
 
         let mut chores = lock(&self.chores);
@@ -47,7 +48,7 @@ impl Engine {
         let mut state = self.lock();
         state.looking = false;
         if next_chore.is_err() {
-            state.look_hold.fail(plan, Instant::now());
+            state.look_hold.fail(plan.lease, Instant::now());
             state.next_look = began;
         }
         let sight = sight?;

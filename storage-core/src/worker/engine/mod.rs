@@ -12,6 +12,7 @@
 
 mod call;
 mod desk;
+mod hold;
 mod look;
 mod request;
 mod rotation;

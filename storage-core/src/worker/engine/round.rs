@@ -103,7 +103,7 @@ impl Engine {
         } else {
             &mut state.round_hold
         };
-        hold.fail(plan, now);
+        hold.fail(plan.lease, now);
         state
     }
 
@@ -143,6 +143,7 @@ impl Engine {
 /// Decides, from what a claim brought, whose turn is next and whether to claim again or to look.
 fn note_claim(state: &mut State, plan: &Plan, request: &Request, answer: &Answer, now: Instant) {
     state.claim_hold.succeed();
+    state.vain_looks = 0;
     if plan.lanes.len() > 1 {
         if request.turn.is_some() && !answer.took_turn {
             state.rotation.start_over();

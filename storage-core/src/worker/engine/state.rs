@@ -6,46 +6,26 @@ use std::time::{Duration, Instant};
 
 use super::call::Call;
 use super::desk::Desk;
+use super::hold::Hold;
 use super::rotation::Rotation;
 use crate::sync::after;
+use crate::worker::Report;
 use crate::worker::plan::Plan;
-use crate::worker::{Backoff, Report};
 use crate::{Error, JobId, Mark, Watch};
 
 /// While only chores want to know, a stream of commits causes no more looks than this allows.
 const CHORE_PACE: Duration = Duration::from_millis(10);
+
+/// After this many looks in a row have found no job, the commits that wake the worker are likely for
+/// other kinds. Following each of them would take a whole core, so looks keep to [`VAIN_PACE`].
+const VAIN_LOOKS: u32 = 8;
+const VAIN_PACE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     Built,
     Running,
     Ended,
-}
-
-/// A pause that grows while one kind of call to the store keeps failing.
-pub(super) struct Hold {
-    failures: u32,
-    pub(super) until: Instant,
-}
-
-impl Hold {
-    fn new(now: Instant) -> Self {
-        Self {
-            failures: 0,
-            until: now,
-        }
-    }
-
-    pub(super) fn fail(&mut self, plan: &Plan, now: Instant) {
-        // Short enough that leases are extended in time once the store is back.
-        let cap = Duration::from_secs(1).min(plan.lease.get() / 6);
-        self.failures = self.failures.saturating_add(1);
-        self.until = now + Backoff::new(Duration::from_millis(10), cap).delay(self.failures);
-    }
-
-    pub(super) fn succeed(&mut self) {
-        self.failures = 0;
-    }
 }
 
 pub(super) struct State {
@@ -69,6 +49,8 @@ pub(super) struct State {
     pub(super) look_hold: Hold,
     pub(super) next_look: Instant,
     pub(super) last_look: Instant,
+    /// Looks since the worker last claimed.
+    pub(super) vain_looks: u32,
     /// Taken before the last look, and dropped once a change after it is noted.
     pub(super) mark: Option<Mark>,
 
@@ -100,6 +82,7 @@ impl State {
             look_hold: Hold::new(now),
             next_look: now,
             last_look: now,
+            vain_looks: 0,
             mark: None,
             watch: None,
             supervisor_wakes_at: None,
@@ -172,10 +155,10 @@ impl State {
     }
 
     pub(super) fn note_change(&mut self, plan: &Plan) {
-        let pace = if self.is_hungry(plan) {
-            Duration::ZERO
-        } else {
-            CHORE_PACE
+        let pace = match self.is_hungry(plan) {
+            true if self.vain_looks < VAIN_LOOKS => Duration::ZERO,
+            true => VAIN_PACE,
+            false => CHORE_PACE,
         };
         (self.mark, self.next_look) = (None, self.next_look.min(self.last_look + pace));
     }
