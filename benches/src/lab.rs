@@ -1,0 +1,187 @@
+//! Running contenders in turn, each run in a process and a directory of its own.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bench_harness::{Figures, Task, Workload, contend};
+use clap::ValueEnum;
+use storage_memory::MemoryStore;
+use storage_sqlite::SqliteStore;
+
+use crate::ours::{self, Ours};
+use crate::sample::Sample;
+use crate::sections::{footprint, full, processes, tasks};
+
+/// A contender whose first run takes longer than this is not run again.
+const TOO_SLOW_TO_REPEAT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Lab {
+    /// Runs of each contender
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) runs: u16,
+    /// Divides every number of jobs, for a quick look
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    shrink: u16,
+    /// A file with a payload on each line, for the `payloads` section
+    #[arg(long, value_name = "FILE")]
+    pub(crate) payloads: Option<PathBuf>,
+    /// The directory of the peers' programs; without it they are left out
+    #[arg(long, value_name = "DIRECTORY")]
+    peers: Option<PathBuf>,
+    /// Where the `speed` section draws its chart
+    #[arg(long, value_name = "FILE")]
+    pub(crate) chart: Option<PathBuf>,
+}
+
+/// What this program does as a child process.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Role {
+    Sqlite,
+    Memory,
+    PuttingThreads,
+    SleepingTasks,
+    Producer,
+    Consumer,
+    WeighedWorker,
+}
+
+impl Role {
+    pub(crate) fn play(self, task: &Task) -> Result<()> {
+        let figures = match self {
+            Self::Sqlite => return contend::<Ours<SqliteStore>>(),
+            Self::Memory => return contend::<Ours<MemoryStore>>(),
+            Self::PuttingThreads => full::put_from_threads(task),
+            Self::SleepingTasks => tasks::run_sleepers(task),
+            Self::Producer => processes::produce(task),
+            Self::Consumer => processes::consume(task),
+            Self::WeighedWorker => footprint::work_off(task),
+        };
+        println!("{}", serde_json::to_string(&figures?)?);
+        Ok(())
+    }
+}
+
+/// A program that can run a task.
+#[derive(Clone, Debug)]
+pub(crate) enum Contender {
+    Ours(Role),
+    OwnFloor,
+    LeanFloor,
+    Peer(PathBuf),
+}
+
+impl Contender {
+    pub(crate) fn start(&self, task: &Task) -> Result<Running> {
+        let (this, json) = (std::env::current_exe()?, serde_json::to_string(task)?);
+        let floor = |schema| {
+            let mut command = Command::new(this.with_file_name("floor"));
+            command.arg(schema).arg(&task.db).args([
+                format!("{:?}", task.workload).to_lowercase(),
+                task.jobs.to_string(),
+                task.batch.unwrap_or(1000).to_string(),
+                if task.full_sync { "FULL" } else { "NORMAL" }.to_owned(),
+            ]);
+            command
+        };
+        let mut command = match self {
+            Self::Ours(role) => {
+                let role = role.to_possible_value().context("a role has no name")?;
+                let mut command = Command::new(&this);
+                command.args(["--role", role.get_name(), "--task", &json]);
+                command
+            }
+            Self::OwnFloor => ours::open_sqlite(task).map(|_| floor("own"))?,
+            Self::LeanFloor => floor("lean"),
+            Self::Peer(program) => {
+                let mut command = Command::new(program);
+                command.arg(json);
+                command
+            }
+        };
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let fix = || format!("{self:?} cannot start; `benches/run` builds every program");
+        Ok(Running(child.with_context(fix)?))
+    }
+}
+
+/// A contender at work.
+pub(crate) struct Running(Child);
+
+impl Running {
+    /// Closes its standard input, and waits for its figures.
+    pub(crate) fn finish(self) -> Result<Figures> {
+        let output = self.0.wait_with_output()?;
+        ensure!(
+            output.status.success(),
+            "a run ended with {}",
+            output.status
+        );
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+}
+
+/// Each figure of a contender, over all runs.
+pub(crate) type Samples = BTreeMap<String, Sample>;
+
+impl Lab {
+    pub(crate) fn jobs(&self, full_size: usize) -> usize {
+        full_size.div_ceil(self.shrink.into())
+    }
+
+    pub(crate) fn is_full_size(&self) -> bool {
+        self.shrink == 1
+    }
+
+    /// A task that still needs its database.
+    pub(crate) fn task(&self, workload: Workload, jobs: usize, batch: Option<usize>) -> Task {
+        Task {
+            workload,
+            db: PathBuf::new(),
+            jobs: self.jobs(jobs),
+            batch,
+            full_sync: false,
+            payloads: None,
+        }
+    }
+
+    /// Those of `names` that were built.
+    pub(crate) fn peers(&self, names: &[&'static str]) -> Vec<(&'static str, Contender)> {
+        let Some(directory) = &self.peers else {
+            return Vec::new();
+        };
+        let peer = |name| Contender::Peer(directory.join(format!("bench-{name}")));
+        names.iter().map(|&name| (name, peer(name))).collect()
+    }
+
+    /// Runs the entries in turn, again and again, so that the machine's moods fall on all alike.
+    pub(crate) fn interleave(&self, entries: &[(&Contender, &Task)]) -> Result<Vec<Samples>> {
+        let mut all = vec![(Samples::new(), false); entries.len()];
+        for _ in 0..self.runs {
+            for ((contender, task), (samples, is_slow)) in entries.iter().zip(&mut all) {
+                if *is_slow {
+                    continue;
+                }
+                let start = Instant::now();
+                for (name, value) in in_new_database(task, |task| contender.start(task)?.finish())?
+                {
+                    samples.entry(name).or_default().push(value);
+                }
+                *is_slow = start.elapsed() > TOO_SLOW_TO_REPEAT;
+            }
+        }
+        Ok(all.into_iter().map(|(samples, _)| samples).collect())
+    }
+}
+
+/// Gives `task` a database path for the length of `work`.
+pub(crate) fn in_new_database<T>(task: &Task, work: impl FnOnce(&Task) -> Result<T>) -> Result<T> {
+    let directory = tempfile::tempdir()?;
+    work(&Task {
+        db: directory.path().join("bench.db"),
+        ..task.clone()
+    })
+}
