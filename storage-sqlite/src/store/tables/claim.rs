@@ -11,7 +11,7 @@ use storage_core::{Claim, ErrorText, Job, Kind, LeasedJob, Priority, Result, Tim
 
 use super::query::{Row, params};
 use super::rows::{Place, job_id, read_extras};
-use super::{LEASED, Tables, lane_of};
+use super::{LEASED, SHORTEST_RUN, Tables, lane_of};
 
 /// Claim order.
 type Rank = (Priority, Timestamp, i64);
@@ -19,7 +19,7 @@ type Rank = (Priority, Timestamp, i64);
 struct Candidate {
     job: Job,
     seq: i64,
-    is_lapsed: bool,
+    place: Place,
     /// The payload's size. `job` lacks a large one until it is taken.
     size: usize,
 }
@@ -60,7 +60,7 @@ impl Candidate {
             None => Ok(Self {
                 job,
                 seq,
-                is_lapsed: place.lane == LEASED,
+                place,
                 size: size as usize,
             }),
         }
@@ -68,6 +68,17 @@ impl Candidate {
 
     fn rank(&self) -> Rank {
         (self.job.priority, self.job.due, self.seq)
+    }
+
+    fn is_lapsed(&self) -> bool {
+        self.place.lane == LEASED
+    }
+
+    /// Whether one statement can lease both.
+    fn is_next_to(&self, next: &Self) -> bool {
+        self.seq.checked_add(1) == Some(next.seq)
+            && (self.place, &self.job.kind) == (next.place, &next.job.kind)
+            && !self.is_lapsed()
     }
 }
 
@@ -120,21 +131,14 @@ impl Tables<'_> {
         }
 
         let (token, lease_end) = (Token::random()?, now.saturating_add(claim.ttl().get()));
-        for run in taken.chunk_by(|a, b| a.seq.checked_add(1) == Some(b.seq)) {
-            self.execute(
-                &self.sql.lease,
-                params![run[0].seq, run[run.len() - 1].seq, lease_end, token],
-            )?;
+        for run in taken.chunk_by(Candidate::is_next_to) {
+            self.lease(run, lease_end, token)?;
         }
-        let lease = |Candidate {
-                         mut job,
-                         seq,
-                         is_lapsed,
-                         size,
-                     }| {
-            if job.payload.len() < size {
+        let hand_out = |candidate: Candidate| {
+            let (is_lapsed, mut job) = (candidate.is_lapsed(), candidate.job);
+            if job.payload.len() < candidate.size {
                 job.payload = self
-                    .first(&self.sql.payload, params![seq], |row| row.blob())?
+                    .first(&self.sql.payload, params![candidate.seq], |row| row.blob())?
                     .unwrap_or_default();
             }
             let count = if is_lapsed {
@@ -145,7 +149,23 @@ impl Tables<'_> {
             *count = count.saturating_add(1);
             Ok(LeasedJob::new(job, token, lease_end))
         };
-        taken.into_iter().map(lease).collect()
+        taken.into_iter().map(hand_out).collect()
+    }
+
+    fn lease(&mut self, run: &[Candidate], end: Timestamp, token: Token) -> Result<()> {
+        if run.len() < SHORTEST_RUN {
+            for job in run {
+                self.execute(&self.sql.lease, params![job.seq, end, token])?;
+            }
+            return Ok(());
+        }
+        let (first, last) = (&run[0], &run[run.len() - 1]);
+        let (kind, Place { lane, ready_at }) = (&first.job.kind, first.place);
+        let (name, version) = (kind.name(), kind.version());
+        let binds = params![
+            name, version, lane, ready_at, first.seq, last.seq, end, token
+        ];
+        self.execute(&self.sql.lease_run, binds).map(drop)
     }
 
     /// Adds the first `max` claimable jobs of `kind` that can still make the claim.

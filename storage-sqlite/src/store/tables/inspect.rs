@@ -4,12 +4,8 @@ use storage_core::backend::RowReader;
 use storage_core::{JobState, Kind, Result, Stats, Timestamp};
 
 use super::query::{Row, params};
-use super::rows::Place;
+use super::rows::{Place, read_kind};
 use super::{BLOCKED, LEASED, Tables};
-
-fn read_kind(row: &mut Row<'_>) -> Kind {
-    RowReader::new().kind(&row.blob(), row.int())
-}
 
 impl Tables<'_> {
     pub(in crate::store) fn now(&mut self) -> Result<Timestamp> {

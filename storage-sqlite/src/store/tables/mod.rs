@@ -29,6 +29,9 @@ const LEASED: i64 = 10;
 /// The lane of jobs that wait for an older job of their ordering key.
 const BLOCKED: i64 = 14;
 
+/// From this many neighbouring jobs, statements for them all beat one for each.
+const SHORTEST_RUN: usize = 4;
+
 fn lane_of(priority: Priority) -> i64 {
     LEASED + priority.rank()
 }

@@ -1,7 +1,7 @@
 //! From rows to jobs, and from ids to rows.
 
 use storage_core::backend::{IdParts, Position, RowReader};
-use storage_core::{Job, JobId, JobState, Result, Timestamp, Token};
+use storage_core::{Job, JobId, JobState, Kind, Result, Timestamp, Token};
 
 use super::query::{Row, params};
 use super::{BLOCKED, LEASED, Tables};
@@ -11,6 +11,10 @@ pub(super) fn read_id(row: &mut Row<'_>) -> IdParts {
         head: row.int(),
         nonce: row.int(),
     }
+}
+
+pub(super) fn read_kind(row: &mut Row<'_>) -> Kind {
+    RowReader::new().kind(&row.blob(), row.int())
 }
 
 pub(super) fn job_id(id: IdParts) -> JobId {
@@ -88,7 +92,7 @@ pub(super) const ALL_IDS: (IdParts, IdParts) = (
 );
 
 /// Where a job stands in its kind's line.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Place {
     pub(super) lane: i64,
     pub(super) ready_at: i64,
@@ -143,7 +147,7 @@ impl Tables<'_> {
     /// Takes a row out of the queue, and lets the next job of its ordering key go.
     pub(super) fn dequeue(&mut self, seq: i64) -> Result<()> {
         self.made_work |= self.execute(&self.sql.unblock_next, params![seq])? > 0;
-        self.execute(&self.sql.delete, params![seq, seq]).map(drop)
+        self.execute(&self.sql.delete, params![seq]).map(drop)
     }
 
     /// Takes a job out for good.

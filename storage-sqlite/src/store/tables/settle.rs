@@ -3,12 +3,9 @@
 use storage_core::backend::IdParts;
 use storage_core::{Fenced, Lease, LeaseTtl, Result, Settlement, Timestamp, Verdict};
 
-use super::Tables;
-use super::query::params;
-use super::rows::Located;
-
-/// From this many neighbours, two statements for them all beat one for each.
-const SHORTEST_RUN: usize = 4;
+use super::query::{Row, params};
+use super::rows::{Located, read_kind};
+use super::{LEASED, SHORTEST_RUN, Tables};
 
 /// The id of a job that is to be settled as done.
 fn done_id(settlement: &Settlement) -> Option<IdParts> {
@@ -57,16 +54,21 @@ impl Tables<'_> {
             return Ok(false);
         };
         let last = first.head + (run.len() - 1) as i64;
+        // The token is the fence. The sum of the nonces only tells these ids from made-up ones.
+        let nonces = run
+            .iter()
+            .filter_map(done_id)
+            .map(|id| id.nonce & 0xffff_ffff);
+        let expected = (run.len() as i64, nonces.sum::<i64>());
+        let read = |row: &mut Row<'_>| {
+            ((row.int(), row.int()) == expected).then(|| (read_kind(row), row.int()))
+        };
         let binds = params![first.head, last, run[0].lease.token];
-        let held = self.all(&self.sql.plain_nonces, binds, |row| row.int())?;
-        if !held
-            .into_iter()
-            .eq(run.iter().filter_map(done_id).map(|id| id.nonce))
-        {
+        let Some((kind, end)) = self.first(&self.sql.held_run, binds, read)?.flatten() else {
             return Ok(false);
-        }
-        self.execute(&self.sql.delete, params![first.head, last])
-            .map(|_| true)
+        };
+        let binds = params![kind.name(), kind.version(), LEASED, end, first.head, last];
+        Ok(self.execute(&self.sql.delete_run, binds)? > 0)
     }
 
     fn settle_one(&mut self, settlement: &Settlement, now: Timestamp) -> Result<Fenced> {

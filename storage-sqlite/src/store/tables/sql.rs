@@ -1,15 +1,16 @@
 //! Every statement of the outbox.
 //!
-//! Each names its index, so that no statistics can change its plan. `OR FAIL` spares SQLite a
-//! statement journal; a failed call is undone as a whole anyway. Lane 10 is leased, 11 to 13 wait
-//! by priority, and 14 is blocked.
+//! Each names its index, so that no statistics can change its plan. That is why a run of jobs is
+//! changed through the lane index: a range of rowids becomes a scan once `ANALYZE` has seen the
+//! queue nearly empty. `OR FAIL` spares SQLite a statement journal; a failed call is undone as a
+//! whole anyway. Lane 10 is leased, 11 to 13 wait by priority, and 14 is blocked.
 
 use storage_core::Prefix;
 
 /// How many jobs the statements in `Sql::insert` each take.
 pub(super) const INSERT_SIZES: [usize; 3] = [64, 8, 1];
 
-const FRAGMENTS: [(&str, &str); 9] = [
+const FRAGMENTS: [(&str, &str); 10] = [
     // The columns that `rows::read_job` reads, less the id.
     (
         "{job}",
@@ -27,6 +28,11 @@ const FRAGMENTS: [(&str, &str); 9] = [
     (
         "{of_kind}",
         "outbox_jobs INDEXED BY outbox_jobs_by_lane WHERE name = ?1 AND version = ?2",
+    ),
+    // Neighbours in one place of a kind's line.
+    (
+        "{in_run}",
+        "lane = ?3 AND ready_at = ?4 AND seq BETWEEN ?5 AND ?6",
     ),
     // 1 or 0, to scale the last lane by. As a condition, it would be tested on every job of the kind.
     (
@@ -131,10 +137,13 @@ statements! {
              ORDER BY priority, due, seq LIMIT ?5",
     candidate: "SELECT {candidate} FROM outbox_jobs WHERE seq = ?1",
     payload: "SELECT payload FROM outbox_jobs WHERE seq = ?1",
-    lease: "UPDATE OR FAIL outbox_jobs NOT INDEXED
+    lease: "UPDATE OR FAIL outbox_jobs
             SET attempts = attempts + (lane <> 10), lapses = lapses + (lane = 10),
-                lane = 10, ready_at = ?3, token = ?4
-            WHERE seq BETWEEN ?1 AND ?2",
+                lane = 10, ready_at = ?2, token = ?3
+            WHERE seq = ?1",
+    lease_run: "UPDATE OR FAIL outbox_jobs INDEXED BY outbox_jobs_by_lane
+                SET attempts = attempts + 1, lane = 10, ready_at = ?7, token = ?8
+                WHERE name = ?1 AND version = ?2 AND {in_run}",
 
     locate: "SELECT seq, lane, ready_at, token FROM outbox_jobs
                  WHERE seq = ?1 AND id_nonce = ?2 AND id_head IS NULL
@@ -142,9 +151,13 @@ statements! {
                  WHERE id_head = ?1 AND id_nonce = ?2",
     extend: "UPDATE OR FAIL outbox_jobs SET ready_at = ?2 WHERE seq = ?1 AND ready_at < ?2",
     finish_plain: "DELETE FROM outbox_jobs WHERE seq = ?1 AND id_nonce = ?2 AND token = ?3 AND {plain}",
-    plain_nonces: "SELECT id_nonce FROM outbox_jobs NOT INDEXED
-                   WHERE seq BETWEEN ?1 AND ?2 AND token = ?3 AND {plain} ORDER BY seq",
-    delete: "DELETE FROM outbox_jobs NOT INDEXED WHERE seq BETWEEN ?1 AND ?2",
+    held_run: "SELECT count(*), sum(id_nonce & 4294967295), name, version, ready_at
+               FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+               WHERE (name, version, ready_at) = (SELECT name, version, ready_at FROM outbox_jobs WHERE seq = ?1)
+                   AND lane = 10 AND seq BETWEEN ?1 AND ?2
+                   AND token = ?3 AND {plain}",
+    delete_run: "DELETE FROM {of_kind} AND {in_run}",
+    delete: "DELETE FROM outbox_jobs WHERE seq = ?1",
     retry: "UPDATE OR FAIL outbox_jobs
             SET lane = {own_lane}, token = {no_token}, ready_at = ?2, due = ?2, lapses = 0, last_error = ?3
             WHERE seq = ?1",
