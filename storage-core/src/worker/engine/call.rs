@@ -83,7 +83,8 @@ impl Engine {
 
     /// Judges each ending, frees the slot, and returns the lock that was taken to do so.
     pub(super) fn finish(&self, call: Call, Endings { spans, endings }: Endings) -> Guard<'_> {
-        let (lane, ran_for) = (&self.plan.lanes[call.lane], Some(call.started.elapsed()));
+        let (lane, now) = (&self.plan.lanes[call.lane], Instant::now());
+        let ran_for = Some(now - call.started);
         let mut committed = 0;
         let mut unsaved = Vec::with_capacity(endings.len());
         for ((attempt, ending), span) in call.attempts.iter().zip(endings).zip(spans) {
@@ -125,7 +126,7 @@ impl Engine {
         if state.desk.end_call(&call) {
             // There is a free slot, and perhaps a freed ordering key or a follow-up job.
             state.starved = false;
-            state.desk.unsaved.append(&mut unsaved);
+            state.desk.record(&call, unsaved, now);
         }
         state
     }

@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::call::Call;
-use super::desk::Desk;
+use super::desk::{Desk, LINGER};
 use super::hold::Hold;
 use super::rotation::Rotation;
 use crate::sync::after;
@@ -120,9 +120,9 @@ impl State {
         if self.saving.is_some() || self.phase == Phase::Ended {
             return None;
         }
-        let save = self.desk.has_unsaved().then_some(self.round_hold.until);
-        let claim = || self.wants_claim(plan).then_some(self.claim_hold.until);
-        let at = save.or_else(|| earliest([self.desk.extend_at, claim()]))?;
+        let save = self.desk.save_at(self.round_hold.until);
+        let claim = self.wants_claim(plan).then_some(self.claim_hold.until);
+        let at = earliest([save, self.desk.extend_at, claim])?;
         Some(at.max(self.round_hold.until))
     }
 
@@ -134,8 +134,11 @@ impl State {
 
     pub(super) fn next_step_at(&self, plan: &Plan, now: Instant) -> Instant {
         let end = (self.is_drained() || self.phase == Phase::Ended).then_some(now);
+        // The batch of a round under way will soon linger. To be woken for each would cost more.
+        let linger = (self.saving.is_some() && plan.batch > 1).then(|| now + LINGER);
         let steps = [
             end,
+            linger,
             self.round_at(plan),
             self.look_at(plan),
             self.desk.next_timer(plan),

@@ -18,6 +18,10 @@ use crate::{ErrorText, Fenced, Job, JobId, Lease, LeasedJob, Settlement, Verdict
 /// From this many lapses, a job may be what killed its earlier workers.
 const SUSPECT_LAPSES: u32 = 2;
 
+/// While reserved jobs wait, a success that no other job waits for may stay unsaved this long.
+/// Quick handlers would otherwise pay for a commit every few jobs, whatever the batch.
+pub(super) const LINGER: Duration = Duration::from_millis(2);
+
 /// A verdict to save, with what observers are told once it is.
 pub(super) struct Unsaved {
     pub(super) settlement: Settlement,
@@ -49,6 +53,8 @@ pub(super) struct Desk {
     arrivals: u64,
     running: Running,
     pub(super) unsaved: Vec<Unsaved>,
+    /// Present while all that is unsaved may [linger](LINGER): when that ends.
+    linger_until: Option<Instant>,
     /// No held lease needs extending before this. All are then extended together.
     pub(super) extend_at: Option<Instant>,
     /// When a waiting batch last had its turn considered.
@@ -69,6 +75,7 @@ impl Desk {
             arrivals: 0,
             running: Running::new(plan),
             unsaved: Vec::new(),
+            linger_until: None,
             extend_at: None,
             considered_at: now,
             isolating: false,
@@ -163,7 +170,7 @@ impl Desk {
             self.unsaved
                 .extend(jobs.map(|job| Unsaved::release(lane, &job)));
         }
-        self.waiting = 0;
+        (self.waiting, self.linger_until) = (0, None);
     }
 
     /// Releases what has not started, and all that is admitted from now on.
@@ -230,6 +237,25 @@ impl Desk {
         // A suspect that no longer waits runs alone, so this call was the suspect.
         self.isolating &= self.has_waiting();
         had_slot
+    }
+
+    /// Takes in the verdicts of `call`, which ended at `now`.
+    pub(super) fn record(&mut self, call: &Call, mut verdicts: Vec<Unsaved>, now: Instant) {
+        let is_done = |unsaved: &Unsaved| unsaved.settlement.verdict == Verdict::Done;
+        let frees_key = |attempt: &Context| attempt.job().ordering_key.is_some();
+        let has_more = self.has_waiting() && !self.isolating;
+        if !has_more || !verdicts.iter().all(is_done) || call.attempts.iter().any(frees_key) {
+            self.linger_until = None;
+        } else if !self.has_unsaved() {
+            self.linger_until = Some(now + LINGER);
+        }
+        self.unsaved.append(&mut verdicts);
+    }
+
+    /// When to save the unsaved verdicts: `at_once`, unless they linger.
+    pub(super) fn save_at(&self, at_once: Instant) -> Option<Instant> {
+        let at = self.linger_until.unwrap_or(at_once);
+        self.has_unsaved().then_some(at)
     }
 
     /// Fails the calls whose grace period is over, and says whether there were any.
