@@ -110,7 +110,7 @@ impl Tables<'_> {
     pub(in crate::store) fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
         let now = self.now()?;
         let mut list = Shortlist {
-            candidates: Vec::new(),
+            candidates: Vec::with_capacity(claim.total()),
             cutoff: None,
             damaged: Vec::new(),
         };

@@ -81,11 +81,11 @@ fn no_statistics_change_the_plans() {
     let store = SqliteStore::builder(Location::memory()).migrate().unwrap();
     assert_plans(&store, &[]);
 
-    for jobs in 1..=8 {
+    for _ in 0..8 {
         store.put(NewJob::new("email", "")).unwrap();
         analyze(&store);
         // No index can be named for a range of rowids, and a listing has no other way in.
-        assert_plans(&store, if jobs < 5 { &["list"] } else { &[] });
+        assert_plans(&store, &["list"]);
     }
 
     let job = |n| {
