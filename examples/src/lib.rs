@@ -38,5 +38,9 @@ macro_rules! pages {
 }
 
 pages! {
+    readme = "README.md",
+    architecture = "docs/architecture.md",
     cli = "docs/cli.md",
-    guide = "docs/guide.md",}
+    guarantees = "docs/guarantees.md",
+    guide = "docs/guide.md",
+}
