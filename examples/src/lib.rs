@@ -43,4 +43,5 @@ pages! {
     cli = "docs/cli.md",
     guarantees = "docs/guarantees.md",
     guide = "docs/guide.md",
+    sqlite = "docs/sqlite.md",
 }

@@ -141,13 +141,15 @@ fn a_deleted_file_is_not_made_again() {
 
 #[test]
 fn memory_is_one_database_through_threads_panics_and_replaced_connections() {
-    for url in [
+    let mut urls = vec![
         "sqlite::memory:",
         "file:private?mode=memory",
         "file:lasting?mode=memory&cache=shared",
         "file:private?vfs=memdb",
-        "file:/lasting?vfs=memdb",
-    ] {
+    ];
+    // An older SQLite reports a main file for this one, which is then refused for not being in WAL.
+    urls.extend(cfg!(feature = "bundled").then_some("file:/lasting?vfs=memdb"));
+    for url in urls {
         let builder = Database::builder(Location::url(url).unwrap());
         let replaced = builder.clone().max_lifetime(Duration::ZERO);
         for builder in [builder.clone(), replaced, builder.max_idle(0)] {
