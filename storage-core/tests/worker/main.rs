@@ -19,6 +19,7 @@ mod housekeeping;
 mod leases;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod mixtures;
 mod outcomes;
 mod poison;
 mod rounds;

@@ -123,6 +123,19 @@ impl Started {
         Self { control, result }
     }
 
+    /// Like `new`, with a runtime for async handlers if the feature is on.
+    pub(crate) fn on_runtime(worker: Worker) -> Self {
+        let (control, (sender, result)) = (worker.control(), mpsc::channel());
+        thread::spawn(move || {
+            #[cfg(feature = "tokio")]
+            let runtime = tokio::runtime::Runtime::new().unwrap();
+            #[cfg(feature = "tokio")]
+            let _within = runtime.enter();
+            sender.send(worker.run())
+        });
+        Self { control, result }
+    }
+
     /// Waits for the run to end.
     #[track_caller]
     pub(crate) fn result(self) -> Result<Report> {
