@@ -26,10 +26,15 @@ impl Tables<'_> {
         })?;
         let mut stats = Stats::new(now, paused);
 
-        let read = |row: &mut Row<'_>| (read_kind(row), [(); 4].map(|()| row.int()));
-        for (kind, [lane, jobs, ready, mut earliest]) in
-            self.all(&self.sql.count_lanes, params![now], read)?
+        let read = |row: &mut Row<'_>| {
+            let (kind, front) = (read_kind(row), Place::read(row));
+            (kind, front, [row.int(), row.int()], row.optional_int())
+        };
+        let mut next = self.scalar(&self.sql.first_lane, &[])?;
+        while let Some((kind, front, [ready, not_yet], following)) =
+            self.first(&self.sql.count_lane, params![next, now], read)?
         {
+            let (lane, mut earliest) = (front.lane, front.ready_at);
             let (when_ready, until_then) = match lane {
                 LEASED => (JobState::Available, JobState::Processing),
                 BLOCKED => (JobState::Blocked, JobState::Blocked),
@@ -43,7 +48,8 @@ impl Tables<'_> {
             }
             let earliest = Timestamp::clamped(earliest);
             stats.add(&kind, when_ready, ready.cast_unsigned(), earliest);
-            stats.add(&kind, until_then, (jobs - ready).cast_unsigned(), earliest);
+            stats.add(&kind, until_then, not_yet.cast_unsigned(), earliest);
+            next = following;
         }
         for (kind, letters) in
             self.all(&self.sql.count_dead, &[], |row| (read_kind(row), row.int()))?

@@ -10,13 +10,13 @@ use super::query::Bind;
 use crate::SqliteStore;
 use crate::database::Location;
 
-/// Statements that read a whole table by design: it has a few rows, or they count it.
+/// Statements that read a whole table by design: it is tiny, they count it, or they stop at once.
 const MAY_SCAN: [&str; 6] = [
     "is_too_new",
     "write_nothing",
     "identity",
     "paused",
-    "count_lanes",
+    "first_lane",
     "count_dead",
 ];
 
@@ -48,7 +48,8 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
         );
         let expected = match name {
             "line" | "front" => "outbox_jobs_by_lane (name=? AND version=? AND lane>? AND lane<?)",
-            "count_lanes" => "COVERING INDEX outbox_jobs_by_lane",
+            "first_lane" => "COVERING INDEX outbox_jobs_by_lane",
+            "count_lane" => "COVERING INDEX outbox_jobs_by_lane ((name,version,lane)>(?,?,?))",
             "count_dead" => "COVERING INDEX outbox_dead_by_kind",
             "lease_run" | "held_run" | "delete_run" => {
                 "outbox_jobs_by_lane (name=? AND version=? AND lane=? AND ready_at=? AND rowid>? AND rowid<?)"

@@ -10,7 +10,7 @@ use storage_core::Prefix;
 /// How many jobs the statements in `Sql::insert` each take.
 pub(super) const INSERT_SIZES: [usize; 3] = [64, 8, 1];
 
-const FRAGMENTS: [(&str, &str); 10] = [
+const FRAGMENTS: &[(&str, &str)] = &[
     // The columns that `rows::read_job` reads, less the id.
     (
         "{job}",
@@ -28,6 +28,11 @@ const FRAGMENTS: [(&str, &str); 10] = [
     (
         "{of_kind}",
         "outbox_jobs INDEXED BY outbox_jobs_by_lane WHERE name = ?1 AND version = ?2",
+    ),
+    (
+        "{same_lane}",
+        "outbox_jobs INDEXED BY outbox_jobs_by_lane \
+         WHERE name = first.name AND version = first.version AND lane = first.lane",
     ),
     // Neighbours in one place of a kind's line.
     (
@@ -206,8 +211,17 @@ statements! {
     front: "SELECT lane, ready_at FROM {of_kind} AND lane BETWEEN ?3 AND 13 * {unpaused}
             ORDER BY lane, ready_at",
     paused: "SELECT name FROM outbox_paused",
-    count_lanes: "SELECT name, version, lane, count(*), sum(ready_at <= ?1), min(ready_at)
-                  FROM outbox_jobs INDEXED BY outbox_jobs_by_lane GROUP BY name, version, lane",
+    first_lane: "SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+                 ORDER BY name, version, lane, ready_at LIMIT 1",
+    // Of the lane whose first job is `?1`. Counting ranges takes half the time of a GROUP BY.
+    // The unary plus drops an affinity that would limit the last seek to the name.
+    count_lane: "SELECT name, version, lane, ready_at,
+                     (SELECT count(*) FROM {same_lane} AND ready_at <= ?2),
+                     (SELECT count(*) FROM {same_lane} AND ready_at > ?2),
+                     (SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+                      WHERE (name, version, lane) >= (first.name, +first.version, first.lane + 1)
+                      ORDER BY name, version, lane, ready_at LIMIT 1)
+                 FROM outbox_jobs AS first WHERE seq = ?1",
     oldest_lapsed: "SELECT min(due) FROM {of_kind} AND lane = 10 AND ready_at <= ?3",
     count_dead: "SELECT name, version, count(*) FROM outbox_dead INDEXED BY outbox_dead_by_kind
                  GROUP BY name, version",
