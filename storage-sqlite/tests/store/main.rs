@@ -8,6 +8,7 @@ mod concrete;
 mod costs;
 mod damage;
 mod failures;
+mod format;
 mod group_commit;
 mod growth;
 mod modes;
