@@ -40,6 +40,7 @@ macro_rules! pages {
 pages! {
     readme = "README.md",
     architecture = "docs/architecture.md",
+    backends = "docs/backends.md",
     cli = "docs/cli.md",
     guarantees = "docs/guarantees.md",
     guide = "docs/guide.md",
