@@ -1,4 +1,6 @@
 //! Installing the tables and functions, and checking that they fit this code.
+//!
+//! `diesel_migrations` knows one ledger, which is the application's, and no prefix.
 
 use diesel::connection::SimpleConnection;
 use diesel::sql_types::{BigInt, Bool, Text};
