@@ -60,6 +60,9 @@ impl Builder {
 
     /// Runs `hook` on every new connection, after the pragmas and perhaps on another thread: the
     /// place to register functions and collations. If it fails it may be tried again.
+    ///
+    /// To watch queries, use Diesel's `set_default_instrumentation`. Replacing the connection's own
+    /// leaves [`result_code`](super::result_code) only the text of an error to go by.
     pub fn on_open(
         mut self,
         hook: impl Fn(&mut SqliteConnection) -> QueryResult<()> + Send + Sync + 'static,
@@ -68,7 +71,7 @@ impl Builder {
         self
     }
 
-    /// The most connections open at once; 10 by default. They are opened as needed.
+    /// The most transactions open at once; 10 by default. Their connections are opened as needed.
     ///
     /// One is kept for writing and the rest for reading. In a pool of 1, which an in-memory
     /// database always has, reads and writes take turns.
@@ -119,7 +122,8 @@ impl Builder {
         self
     }
 
-    /// Runs `hook` on the waiting thread before each pause between attempts.
+    /// Runs `hook` on the waiting thread before each pause between attempts. It counts as inside
+    /// the waiting transaction, so a write to this handle from there is [`ErrorKind::Misuse`].
     pub fn on_retry(mut self, hook: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
         self.settings.on_retry = Some(Hook(Arc::new(hook)));
         self

@@ -45,7 +45,8 @@ impl Location {
     ///
     /// Each `_pragma=name(value)` or `_pragma=name=value` parameter sets a pragma on every
     /// connection, unless it is `journal_mode`, `synchronous`, `busy_timeout` or `foreign_keys`,
-    /// where the [`Builder`](super::Builder) wins. Other parameters go to SQLite.
+    /// where the [`Builder`](super::Builder) wins. `cache=shared` applies only in memory. Other
+    /// parameters go to SQLite.
     ///
     /// # Errors
     ///
@@ -111,6 +112,8 @@ impl Location {
         if !self.is_memory() {
             pinned.path = std::path::absolute(&self.path)
                 .map_err(|error| Error::classified(ErrorKind::Unavailable, error))?;
+            // Connections that share a cache share one snapshot, and lock each other out of tables.
+            pinned.parameters.push(("cache".into(), "private".into()));
         } else if !is_shared {
             // A private database would end with the first connection that we have to discard.
             let number = NEXT_NAME.fetch_add(1, Ordering::Relaxed);

@@ -9,7 +9,10 @@ const OURS: [(&str, &str); 4] = [
 ];
 
 /// The pragmas that would break the pool.
-const REFUSED: [(&str, &str); 2] = [
+const REFUSED: [(&str, &str); 4] = [
+    // These two write, so a new reader would wait for the writer.
+    ("application_id", "set it in a migration"),
+    ("user_version", "use `Database::migrate`"),
     ("locking_mode", "use `Database::write_exclusive`"),
     ("query_only", "use `Database::read`"),
 ];

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use diesel::SqliteConnection;
 use storage_core::Result;
@@ -29,29 +29,26 @@ struct Open {
     link: Box<Link>,
     turn: Option<Turn>,
     checkout: Checkout,
-    shared: Arc<Shared>,
-    holder: Holder,
+    holding: Holding,
     began: Instant,
     spent: Spent,
 }
 
 impl Transaction {
     pub(super) fn begin(shared: &Arc<Shared>, mode: Mode, since: Instant) -> Result<Self> {
-        let holder = (std::thread::current().id(), mode);
-        shared.check_reentry(holder)?;
+        // Before the wait, because the retry hook runs on this thread and might use the handle.
+        let holding = Holding::new(shared, mode)?;
         let settings = &shared.connector.settings;
         let mut wait = Wait::new(settings, &shared.tally, since, Spent::default());
         let locked = take_locks(shared, mode, &mut wait);
         let began = Instant::now();
         let spent = wait.finish(began);
         let (link, turn, checkout) = locked?;
-        shared.holders.add(holder);
         Ok(Self(Some(Open {
             link,
             turn,
             checkout,
-            shared: Arc::clone(shared),
-            holder,
+            holding,
             began,
             spent,
         })))
@@ -73,7 +70,7 @@ impl Transaction {
     }
 
     pub(crate) fn commit(mut self) -> Result<()> {
-        if self.open().shared.is_inherited() {
+        if self.open().holding.shared.is_inherited() {
             return Err(inherited());
         }
         let committed = self.open().commit();
@@ -85,24 +82,24 @@ impl Transaction {
 impl Open {
     fn commit(&mut self) -> Result<()> {
         // A read ends in a rollback, so it keeps nothing even if it switched `query_only` off.
-        if self.holder.1 == Mode::Read {
+        if self.holding.holder.1 == Mode::Read {
             return Ok(());
         }
-        let shared = &*self.shared;
+        let shared = &*self.holding.shared;
         let (settings, start) = (&shared.connector.settings, Instant::now());
         let mut wait = Wait::new(settings, &shared.tally, start, self.spent);
         let committed = self.link.commit(&mut wait);
+        let time_left = wait.cut(Duration::MAX);
         // In WAL mode a commit meets no lock, and the time that it takes is the disk's.
         if !shared.is_wal {
             wait.finish(Instant::now());
         }
-        committed.inspect(|()| self.link.checkpoint_if_due())
+        committed.inspect(|()| self.link.checkpoint_if_due(time_left))
     }
 
     fn end(mut self) {
         self.link.roll_back();
-        self.shared.holders.remove(self.holder);
-        self.shared.tally.ran(self.began.elapsed());
+        self.holding.shared.tally.ran(self.began.elapsed());
         // In this order, so that the next process and the next thread each find the way clear.
         self.checkout.put_back(self.link);
         drop(self.turn);
@@ -147,7 +144,7 @@ impl Drop for Transaction {
     fn drop(&mut self) {
         match self.0.take() {
             // The transaction is the parent's, and a rollback from here would damage it.
-            Some(open) if open.shared.is_inherited() => std::mem::forget(open),
+            Some(open) if open.holding.shared.is_inherited() => std::mem::forget(open),
             Some(open) => open.end(),
             None => {}
         }
@@ -163,22 +160,36 @@ impl fmt::Debug for Transaction {
 /// An open transaction's thread and mode.
 pub(super) type Holder = (ThreadId, Mode);
 
-/// The transactions that are open on one handle.
+/// An entry among a handle's [`Holders`], until it is dropped.
+struct Holding {
+    shared: Arc<Shared>,
+    holder: Holder,
+}
+
+impl Holding {
+    fn new(shared: &Arc<Shared>, mode: Mode) -> Result<Self> {
+        let holder = (std::thread::current().id(), mode);
+        shared.check_reentry(holder)?;
+        lock(&shared.holders.0).push(holder);
+        let shared = Arc::clone(shared);
+        Ok(Self { shared, holder })
+    }
+}
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        let mut holders = lock(&self.shared.holders.0);
+        if let Some(index) = holders.iter().position(|other| *other == self.holder) {
+            holders.swap_remove(index);
+        }
+    }
+}
+
+/// The transactions that are open or waiting on one handle.
 #[derive(Debug, Default)]
 pub(super) struct Holders(Mutex<Vec<Holder>>);
 
 impl Holders {
-    fn add(&self, holder: Holder) {
-        lock(&self.0).push(holder);
-    }
-
-    fn remove(&self, holder: Holder) {
-        let mut holders = lock(&self.0);
-        if let Some(index) = holders.iter().position(|other| *other == holder) {
-            holders.swap_remove(index);
-        }
-    }
-
     /// How many reads and how many writes `thread` has open.
     pub(super) fn count(&self, thread: ThreadId) -> (u32, u32) {
         let holders = lock(&self.0);

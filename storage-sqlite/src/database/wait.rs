@@ -110,7 +110,7 @@ impl<'a> Wait<'a> {
     }
 
     /// Cuts `time` to what is left before the deadline.
-    fn cut(&self, time: Duration) -> Duration {
+    pub(super) fn cut(&self, time: Duration) -> Duration {
         match (self.tally, self.settings.deadline) {
             (None, _) => Duration::ZERO,
             (_, None) => time,

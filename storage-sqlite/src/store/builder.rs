@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use storage_core::{Clock, Prefix, Result, SystemClock};
+use storage_core::{Clock, ErrorKind, Prefix, Result, SystemClock};
 
 use super::SqliteStore;
 use super::tables::{SCHEMA_VERSION, TableSet};
@@ -122,8 +122,13 @@ impl StoreBuilder {
         let scripts = self
             .migrations
             .map_or_else(|| Ok(embedded_migrations()), ledger::read_dir)?;
+        // Checked first, because even opening can change a file's journal mode.
+        let refuse_newer = |conn: &mut _| match ledger::check(conn, &self.prefix, SCHEMA_VERSION) {
+            Err(error) if error.kind() == ErrorKind::NotMigrated => Ok(()),
+            other => other,
+        };
         let database = match self.source.0 {
-            Origin::ToOpen(builder) => builder.open()?,
+            Origin::ToOpen(builder) => builder.open_checked(refuse_newer)?,
             Origin::Open(database) => database,
         };
         database.write(|conn| {

@@ -88,6 +88,7 @@ impl SqliteTx {
     }
 
     /// Runs `work` so that, if it fails, its rows and jobs are undone and the transaction goes on.
+    /// A failure of the store itself, such as a full disk, still dooms the whole transaction.
     ///
     /// # Errors
     ///

@@ -118,6 +118,8 @@ fn a_pragma_that_is_ours_unknown_or_sql_is_refused_before_the_file_is_made() {
         ("busy_timeout", "Builder::busy_timeout"),
         ("foreign_keys", "always on"),
         ("locking_mode", "write_exclusive"),
+        ("application_id", "migration"),
+        ("user_version", "Database::migrate"),
         ("query_only", "Database::read"),
         ("cash_size", "spelling"),
         ("main.synchronous", "not the name"),

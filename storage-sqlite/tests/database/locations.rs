@@ -176,3 +176,17 @@ fn memory_is_private_unless_its_url_shares_it() {
         assert_eq!(count(&other), seen);
     }
 }
+
+#[test]
+fn a_shared_cache_on_a_file_is_overruled_so_reads_and_writes_stay_apart() {
+    let scratch = Scratch::new();
+    let path = encode(scratch.path.to_str().unwrap());
+    let location = Location::url(&format!("file:{path}?cache=shared")).unwrap();
+    let db = with_items(Database::builder(location).retry_limit(0));
+    let counts = db.read(|conn| {
+        let before = integer(conn, COUNT)?;
+        write(&db, INSERT)?;
+        Result::<_>::Ok((before, integer(conn, COUNT)?))
+    });
+    assert_eq!((counts.unwrap(), count(&db)), ((0, 0), 1));
+}

@@ -187,3 +187,17 @@ fn a_panic_in_the_retry_hook_leaves_the_handle_usable() {
     }
     assert_eq!(count(&db), 5);
 }
+
+#[test]
+fn a_slow_open_for_one_caller_does_not_hold_another_past_its_deadline() {
+    let (scratch, brake) = (Scratch::new(), Arc::new(Mutex::new(())));
+    let in_hook = Arc::clone(&brake);
+    let db = with_items(scratch.builder().deadline(ms(20)).on_open(move |_| {
+        if std::thread::current().name() == Some("sqlite-open") {
+            drop(in_hook.lock());
+        }
+        Ok(())
+    }));
+    let _stuck = brake.lock().unwrap();
+    assert_eq!(count(&db), 0);
+}

@@ -1,7 +1,8 @@
 //! Puts from many threads that share commits.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Barrier};
+use std::sync::mpsc::channel;
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -129,7 +130,8 @@ fn a_commit_that_fails_fails_every_caller_in_it() -> Result<()> {
 fn every_caller_in_line_meets_its_deadline() -> Result<()> {
     let site = Site::new()?;
     site.store()?;
-    let store = SqliteStore::open(site.database().deadline(Duration::from_millis(100)))?;
+    let database = site.database().deadline(Duration::from_millis(500));
+    let store = SqliteStore::open(database.busy_timeout(Duration::from_millis(250)))?;
     let mut holder = site.connect()?;
     holder.run("BEGIN IMMEDIATE")?;
 
@@ -141,6 +143,32 @@ fn every_caller_in_line_meets_its_deadline() -> Result<()> {
         wait_until("the caller gives up", || Ok(caller.is_finished()))?;
         assert_eq!(failure(caller.join().unwrap()), Some(ErrorKind::TimedOut));
     }
+    // With a fresh deadline on taking the lead, each would have time for a retry.
+    let retries = store.database().counters().retries;
+    assert!(retries < THREADS as u64, "{retries} retries");
+    holder.run("ROLLBACK")?;
+    store.put(job("after"))?;
+    assert_eq!(payloads(&store)?, ["after"]);
+    Ok(())
+}
+
+#[test]
+fn a_put_from_the_retry_hook_is_refused_and_holds_up_nobody() -> Result<()> {
+    let (site, (tell, told)) = (Site::new()?, channel());
+    site.store()?;
+    let mut holder = site.connect()?;
+    let own = Arc::new(Mutex::new(None::<SqliteStore>));
+    let in_hook = Arc::clone(&own);
+    let database = site.database().busy_timeout(Duration::ZERO).retry_limit(1);
+    let store = SqliteStore::open(database.on_retry(move |_| {
+        let store = in_hook.lock().unwrap().take().unwrap();
+        tell.send(failure(store.put(job("alert")))).unwrap();
+    }))?;
+    *own.lock().unwrap() = Some(store.clone());
+
+    holder.run("BEGIN IMMEDIATE")?;
+    assert_eq!(failure(store.put(job("late"))), Some(ErrorKind::TimedOut));
+    assert_eq!(told.try_recv()?, Some(ErrorKind::Misuse));
     holder.run("ROLLBACK")?;
     store.put(job("after"))?;
     assert_eq!(payloads(&store)?, ["after"]);

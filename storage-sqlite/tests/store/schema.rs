@@ -97,6 +97,7 @@ fn a_later_schema_that_is_not_is_refused_with_no_write() -> Result<()> {
     let site = Site::new()?;
     site.store()?.put(job(1))?;
     migrate_past_this_code(&site)?;
+    site.connect()?.run("PRAGMA journal_mode = DELETE")?;
     let before = fs::read(site.path())?;
 
     let builder = || SqliteStore::builder(site.path());

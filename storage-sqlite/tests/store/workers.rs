@@ -145,6 +145,7 @@ fn a_vast_purge_costs_running_workers_no_lock_error_and_no_lease() -> Result<()>
     producer.put(job("long"))?;
     runs.recv_timeout(PATIENCE)?;
 
+    let before_purge = store.database().counters().transactions;
     let purge = store.purge_all(DeadFilter::all())?;
     let (purge, mut jobs) = (std::thread::spawn(move || purge.total()), 1);
     while !purge.is_finished() {
@@ -157,6 +158,8 @@ fn a_vast_purge_costs_running_workers_no_lock_error_and_no_lease() -> Result<()>
     let waited = producer.database().counters().longest_wait;
     println!("{jobs} jobs ran during the purge of {letters}; a put waited at most {waited:?}");
     assert_eq!(purge.join().unwrap()?, letters);
+    let transactions = store.database().counters().transactions - before_purge;
+    assert!(transactions >= letters as u64 / 1000, "{transactions}");
     let [first, second] = workers.map(Running::drain_untroubled);
     assert_eq!(first?.done + second?.done, jobs);
     assert_eq!(store.stats()?.counts, Default::default());

@@ -61,11 +61,11 @@ pub(super) struct Due {
 impl Due {
     /// `conn` must have no busy timeout: SQLite's own wait can stick to a reader slot that new
     /// readers keep taking.
-    pub(super) fn run(self, conn: &mut SqliteConnection) -> QueryResult<()> {
+    pub(super) fn run(self, conn: &mut SqliteConnection, time_left: Duration) -> QueryResult<()> {
         let (_, frames, copied) = checkpoint(conn, "PASSIVE")?;
         // A reader that is older than half of the log is unlikely to end in the next moment.
         if let Some(patience) = self.patience.filter(|_| copied > frames / 2) {
-            let start = Instant::now();
+            let (start, patience) = (Instant::now(), patience.min(time_left));
             while checkpoint(conn, "RESTART")?.0 != 0 && start.elapsed() < patience {
                 std::thread::sleep(POLL);
             }

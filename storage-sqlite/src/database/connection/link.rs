@@ -145,10 +145,10 @@ impl Link {
     }
 
     /// Keeps the WAL short. Call it after a commit, before the next writer's turn.
-    pub(in crate::database) fn checkpoint_if_due(&mut self) {
+    pub(in crate::database) fn checkpoint_if_due(&mut self, time_left: Duration) {
         let checkpointer = self.checkpointer.as_ref();
         if let Some(due) = checkpointer.and_then(|it| it.due(&mut self.conn))
-            && let Err(error) = self.within(Duration::ZERO, |conn| due.run(conn))
+            && let Err(error) = self.within(Duration::ZERO, |conn| due.run(conn, time_left))
         {
             tracing::warn!(%error, "a checkpoint failed; the commit before it stands");
         }

@@ -17,8 +17,8 @@ use crate::database::lock;
 use crate::database::queue::{Gate, Pass};
 use crate::database::wait::Wait;
 
-/// For r2d2's thread, which opens connections but never waits for a lock.
-const OPEN_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a caller waits for r2d2's one thread to open a connection, before it opens its own.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Slot = Option<Box<Link>>;
 
@@ -42,10 +42,7 @@ impl Pool {
         first: Link,
     ) -> Result<(Self, Option<Self>)> {
         let max_idle = connector.settings.max_idle;
-        let opener = (max_idle > 0).then(|| {
-            let threads = ScheduledThreadPool::builder().num_threads(1);
-            Arc::new(threads.thread_name_pattern("sqlite-open").build())
-        });
+        let opener = (max_idle > 0).then(start_opener).transpose()?;
         let pool = |size, max_idle, first: Slot| {
             let kept = opener.clone().filter(|_| max_idle > 0).map(|opener| {
                 let manager = Manager {
@@ -58,7 +55,6 @@ impl Pool {
                     .idle_timeout(None)
                     .max_lifetime(None)
                     .test_on_check_out(false)
-                    .connection_timeout(OPEN_TIMEOUT)
                     .thread_pool(opener)
                     .connection_customizer(Box::new(Customizer(Arc::clone(connector))))
                     .build_unchecked(manager)
@@ -73,7 +69,7 @@ impl Pool {
         };
         let writer = pool(1, max_idle, Some(Box::new(first)));
         // Moves `first` in among the idle connections, where `close_idle` finds it.
-        writer.0.slot()?;
+        writer.0.slot(OPEN_TIMEOUT);
         // r2d2 reserves memory for the whole size, and no process can open this many files.
         let readers = (size - 1).min(1 << 16);
         let readers = (readers > 0).then(|| pool(readers, max_idle.saturating_sub(1), None));
@@ -90,7 +86,7 @@ impl Pool {
         let pass = self.0.gate.enter(wait)?;
         self.0.check_open()?;
         Ok(Checkout {
-            pooled: self.0.slot()?,
+            pooled: self.0.slot(wait.cut(OPEN_TIMEOUT)),
             own: None,
             pool: Arc::clone(&self.0),
             _pass: pass,
@@ -103,6 +99,15 @@ impl Pool {
     }
 }
 
+fn start_opener() -> Result<Arc<ScheduledThreadPool>> {
+    let threads = ScheduledThreadPool::builder().num_threads(1);
+    // The library panics if the system refuses it the thread.
+    catch_unwind(|| Arc::new(threads.thread_name_pattern("sqlite-open").build())).map_err(|_| {
+        let message = "the pool's thread cannot be started; raise the limit, or set `max_idle(0)`";
+        Error::new(ErrorKind::Unavailable, message)
+    })
+}
+
 impl Inner {
     fn check_open(&self) -> Result<()> {
         if self.connector.is_closed() {
@@ -112,9 +117,8 @@ impl Inner {
         Ok(())
     }
 
-    fn slot(&self) -> Result<Option<r2d2::PooledConnection<Manager>>> {
-        let slot = self.kept.as_ref().map(r2d2::Pool::get).transpose();
-        slot.map_err(|error| Error::classified(ErrorKind::Unavailable, error))
+    fn slot(&self, patience: Duration) -> Option<r2d2::PooledConnection<Manager>> {
+        self.kept.as_ref()?.get_timeout(patience).ok()
     }
 
     fn close_idle(&self) {
