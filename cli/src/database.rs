@@ -105,6 +105,11 @@ impl Target {
             // As paths, these would make `migrate` create a file named after a password.
             _ if rest.contains("//") => bail!("the database URL has an unknown scheme; {FORMS}"),
             _ if text.contains("password=") => bail!("the database is a list of settings; {FORMS}"),
+            _ if has_password(&text) && !text.starts_with(['/', '.']) => {
+                bail!(
+                    "the database looks like a URL without its scheme; {FORMS} (a path as ./NAME)"
+                )
+            }
             _ => Ok(Self::Sqlite(Location::path(target))),
         }
     }

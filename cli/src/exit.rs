@@ -59,17 +59,23 @@ fn describe(error: &anyhow::Error) -> String {
 /// Messages quote arguments, and a URL can be given in the wrong place. As a password may hold any
 /// character, this hides too much rather than too little.
 fn hide_passwords(message: &str) -> String {
-    let mut message = message.to_owned();
-    if let Some(authority) = message.find(":/").map(|scheme| scheme + 2)
-        && let Some((credentials, _)) = message[authority..].rsplit_once('@')
-        && let Some(colon) = credentials.find(':')
-    {
-        let password = authority + colon + 1..authority + credentials.len();
-        message.replace_range(password, "***");
-    }
+    let message: String = match message.split_once(":/") {
+        Some((scheme, rest)) => format!("{scheme}:/{}", hide_before_host(rest)),
+        None => message.split_inclusive(' ').map(hide_before_host).collect(),
+    };
     let hide_parameter = |line: &str| match line.split_once("password=") {
         Some((before, _)) => format!("{before}password=***\n"),
         None => format!("{line}\n"),
     };
     message.lines().map(hide_parameter).collect()
+}
+
+/// Hides what lies between the first `:` and the last `@`.
+fn hide_before_host(text: &str) -> String {
+    if let Some((credentials, host)) = text.rsplit_once('@')
+        && let Some((user, _)) = credentials.split_once(':')
+    {
+        return format!("{user}:***@{host}");
+    }
+    text.to_owned()
 }

@@ -189,6 +189,8 @@ fn a_password_is_never_printed() {
         format!("postgres:/ada:sesame@/shop?{host}"),
         format!("jdbc:postgresql://ada:sesame@/shop?{host}"),
         format!("{host} password=sesame"),
+        "postgres//ada:sesame@nowhere/shop".into(),
+        "ada:sesame@nowhere".into(),
         "mysql://ada:sesame@/shop".into(),
         "sqlite://ada:sesame@nowhere/shop.db".into(),
     ] {
