@@ -78,7 +78,8 @@ fn kind_of(error: &DieselError) -> ErrorKind {
         "40001" | "40P01" => ErrorKind::Busy,
         "55P03" | "57014" => ErrorKind::TimedOut,
         "53100" => ErrorKind::Full,
-        "25006" => ErrorKind::ReadOnly,
+        // The second is a missing privilege, which no retry brings.
+        "25006" | "42501" => ErrorKind::ReadOnly,
         "XX001" | "XX002" => ErrorKind::Corrupt,
         // The session timed out, or the server lacks a resource or met an I/O error.
         "25P03" | "25P04" => ErrorKind::Unavailable,

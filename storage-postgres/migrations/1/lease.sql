@@ -57,8 +57,12 @@ BEGIN
         SELECT held FROM (
             SELECT n, (SELECT ctid FROM outbox_jobs
                        WHERE id = lease.id AND token = lease.token FOR UPDATE) AS held
-            FROM unnest(_ids, _tokens) WITH ORDINALITY lease (id, token, n)
-            ORDER BY lease.id
+            FROM (
+                -- Sorted a level down: beside the subquery, the sort would follow the locking.
+                SELECT * FROM unnest(_ids, _tokens) WITH ORDINALITY given (id, token, n)
+                ORDER BY id OFFSET 0
+            ) lease
+            OFFSET 0
         ) locked
         ORDER BY n);
 END

@@ -36,7 +36,9 @@ BEGIN
     WHERE oldest.waits;
 
     UPDATE outbox_jobs SET waits = false WHERE ctid = ANY (_heads);
+    -- A snapshot older than this transaction's own rows can miss a job that they were to place.
     DELETE FROM outbox_unplaced
-    WHERE id = ANY (_notes) AND ordering_key <> ALL (coalesce(_busy_keys, '{}'));
+    WHERE id = ANY (_notes) AND ordering_key <> ALL (coalesce(_busy_keys, '{}'))
+        AND (current_setting('transaction_isolation') = 'read committed' OR age(xmin) > 0);
 END
 $$;

@@ -1,16 +1,18 @@
+-- A running job is not locked, or its worker would wait for the caller's transaction.
+
 -- Null if there is no such job, and false if it is running and was left alone.
 CREATE FUNCTION outbox_cancel_job(_clock bigint, _id uuid, _force boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    _job record;
+    _row tid;
 BEGIN
-    SELECT ctid, lease_end INTO _job FROM outbox_jobs WHERE id = _id FOR UPDATE;
+    SELECT ctid INTO _row FROM outbox_jobs
+    WHERE id = _id AND (_force OR token IS NULL OR lease_end <= outbox_read_clock(_clock))
+    FOR UPDATE;
     IF NOT FOUND THEN
-        RETURN NULL;
-    ELSIF _job.lease_end > outbox_read_clock(_clock) AND NOT _force THEN
-        RETURN false;
+        RETURN (SELECT false FROM outbox_jobs WHERE id = _id AND NOT _force);
     END IF;
-    PERFORM outbox_remove_jobs(ARRAY[_job.ctid], false);
+    PERFORM outbox_remove_jobs(ARRAY[_row], false);
     RETURN true;
 END
 $$;
@@ -18,17 +20,15 @@ $$;
 -- Null if there is no such job, and false if it is running and was left alone.
 CREATE FUNCTION outbox_hurry_job(_clock bigint, _id uuid) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    _lease_end bigint;
     _now bigint;
 BEGIN
-    SELECT lease_end INTO _lease_end FROM outbox_jobs WHERE id = _id FOR UPDATE;
+    PERFORM FROM outbox_jobs
+    WHERE id = _id AND (token IS NULL OR lease_end <= outbox_read_clock(_clock))
+    FOR UPDATE;
     IF NOT FOUND THEN
-        RETURN NULL;
+        RETURN (SELECT false FROM outbox_jobs WHERE id = _id);
     END IF;
     _now := outbox_read_clock(_clock);
-    IF _lease_end > _now THEN
-        RETURN false;
-    END IF;
     UPDATE outbox_jobs SET due = _now WHERE id = _id AND due > _now;
     RETURN true;
 END

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use diesel::connection::{AnsiTransactionManager, TransactionManager};
 use diesel::deserialize::{self, FromSql};
-use diesel::pg::{Pg, PgRowByRowLoadingMode};
+use diesel::pg::Pg;
 use diesel::query_builder::{BoxedSqlQuery, SqlQuery};
 use diesel::row::NamedRow;
 use diesel::sql_types::{BigInt, Nullable};
-use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl};
+use diesel::{PgConnection, QueryableByName, RunQueryDsl};
 use storage_core::{Clock, Error, ErrorKind, Prefix, Result, Timestamp, When};
 
 use crate::error::Context;
@@ -89,10 +89,7 @@ impl<'a> Session<'a> {
 
     fn rows<R: QueryableByName<Pg> + 'static>(&mut self, query: Query<'_>) -> Result<Vec<R>> {
         let context = self.context();
-        let rows = match context.commits {
-            true => load_and_commit(self.connection, query),
-            false => query.load(self.connection),
-        };
+        let rows = query.load(self.connection);
         rows.map_err(|error| context.classify(error))
     }
 
@@ -104,17 +101,6 @@ impl<'a> Session<'a> {
         let rows: Vec<Value<Sql, T>> = self.rows(query)?;
         Ok(rows.into_iter().map(|Value(value, _)| value).collect())
     }
-}
-
-/// Outside a transaction, the server commits after it has sent the rows. `load` drops an error that
-/// comes so late, and would report a lost write as stored, so this reads once more past the end.
-fn load_and_commit<R: QueryableByName<Pg> + 'static>(
-    connection: &mut PgConnection,
-    query: Query<'_>,
-) -> QueryResult<Vec<R>> {
-    let mut results = query.load_iter::<R, PgRowByRowLoadingMode>(connection)?;
-    let rows = results.by_ref().collect::<QueryResult<_>>()?;
-    results.next().transpose().map(|_| rows)
 }
 
 struct Value<Sql, T>(T, std::marker::PhantomData<Sql>);

@@ -42,6 +42,7 @@ fn the_code_decides_whatever_the_message_says() -> Result<()> {
         ("53300", ErrorKind::Unavailable),
         ("57P03", ErrorKind::Unavailable),
         ("25006", ErrorKind::ReadOnly),
+        ("42501", ErrorKind::ReadOnly),
         ("XX001", ErrorKind::Corrupt),
         ("23505", ErrorKind::Other),
     ] {

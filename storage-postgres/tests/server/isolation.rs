@@ -10,11 +10,12 @@ use anyhow::{Result, ensure};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
-use storage_core::{ErrorKind, Event, Fenced, LeaseTtl, Receipt, Target};
+use storage_core::{Cancelled, ErrorKind, Event, Fenced, JobId, LeaseTtl, RanNow, Receipt, Target};
 use storage_postgres::{PostgresStore, classify};
 
 use crate::steps::{
     LEASE, WAITS_FOR_LOCK, await_session, claim, done, drain, failure, job, joined, labels, outbox,
+    work,
 };
 use crate::support::{PATIENCE, Schema, with_query};
 
@@ -39,7 +40,9 @@ fn put_with_retries(
         connection.batch_execute(begin).map_err(classify)?;
         let result = store.on(connection).put_all(jobs.to_vec());
         connection.batch_execute("COMMIT").map_err(classify)?;
-        if !matches!(&result, Err(error) if error.kind() == ErrorKind::Busy) {
+        // Under READ COMMITTED that could only be a deadlock, which puts must not have.
+        let is_busy = matches!(&result, Err(error) if error.kind() == ErrorKind::Busy);
+        if !is_busy || begin == READ_COMMITTED {
             return result;
         }
     }
@@ -174,6 +177,28 @@ fn an_earlier_put_that_commits_late_does_not_displace_the_head() -> Result<()> {
 
 #[test]
 #[ignore = "needs a server"]
+fn settling_and_claiming_on_an_old_snapshot_strands_no_job() -> Result<()> {
+    for begin in [
+        REPEATABLE_READ,
+        "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT; SAVEPOINT s",
+    ] {
+        let (schema, store) = outbox()?;
+        store.put(job("head").ordering_key("k"))?;
+        let head = claim(&store, 1)?;
+        let mut old = begun(&schema, begin)?;
+        store.put(job("unseen").ordering_key("k"))?;
+        assert_eq!(claim(&store, 1)?.len(), 0);
+
+        assert_eq!(store.on(&mut old).settle(&done(&head))?, [Fenced::Applied]);
+        assert_eq!(store.on(&mut old).claim(&work(1)?)?.len(), 0);
+        old.batch_execute("COMMIT")?;
+        assert_eq!(drain(&store)?, ["unseen"], "{begin}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn under_load_each_key_runs_one_job_at_a_time_and_in_order() -> Result<()> {
     const PRODUCERS: [usize; 3] = [0, 1, 2];
     const PUTS: usize = 60;
@@ -222,4 +247,45 @@ fn under_load_each_key_runs_one_job_at_a_time_and_in_order() -> Result<()> {
         assert_eq!(store.stats()?.counts.total(), 0);
     }
     Ok(())
+}
+
+/// Whether another session could lock the job `id` at once.
+fn is_unlocked(schema: &Schema, id: JobId) -> Result<bool> {
+    let row = format!("SELECT FROM outbox_jobs WHERE id = '{id}' FOR UPDATE SKIP LOCKED");
+    Ok(schema.number(&format!("SELECT count(*) FROM ({row}) free"))? == 1)
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_refused_cancel_or_run_now_leaves_the_job_to_its_worker() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let id = store.put(job("running"))?.id;
+    claim(&store, 1)?;
+    store.write(|tx| {
+        assert_eq!(tx.cancel(id, false)?, Cancelled::Running);
+        assert_eq!(tx.run_now(id)?, RanNow::Running);
+        assert!(is_unlocked(&schema, id)?);
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn leases_are_locked_in_id_order_whatever_order_they_come_in() -> Result<()> {
+    let (schema, store) = outbox()?;
+    store.put_all([job("a"), job("b")])?;
+    let mut jobs = claim(&store, 2)?;
+    jobs.sort_by_key(|leased| std::cmp::Reverse(leased.job.id));
+    let (high, low) = (jobs[0].job.id, jobs[1].job.id);
+    let hold_low = format!("BEGIN; SELECT FROM outbox_jobs WHERE id = '{low}' FOR UPDATE");
+    let mut holder = begun(&schema, &hold_low)?;
+    thread::scope(|scope| {
+        let settle = scope.spawn(|| store.write(|tx| tx.settle(&done(&jobs))));
+        await_session(&schema, WAITS_FOR_LOCK)?;
+        let high_is_unlocked = is_unlocked(&schema, high);
+        holder.batch_execute("ROLLBACK")?;
+        assert_eq!(joined(settle)?, [Fenced::Applied; 2]);
+        assert!(high_is_unlocked?);
+        Ok(())
+    })
 }

@@ -137,6 +137,8 @@ fn polling_finds_work_whose_notification_never_came() -> Result<()> {
         for label in ["a", "b", "c"] {
             silent.put(job(label))?;
             anyhow::ensure!(next()? == label.as_bytes());
+            // Or else the round that settles this job could find the next.
+            eventually("it is settled", || Ok(silent.stats()?.counts.total() == 0))?;
         }
         Ok(())
     })
