@@ -10,8 +10,9 @@ use crate::output::table::Table;
 use crate::output::{self, Output};
 
 const DEFAULT_ROWS: usize = 10;
-/// What a page should hold, judging by the largest payload of the page before.
-const PAGE_BYTES: usize = 4 << 20;
+/// What is read at a time. The bytes count only payloads; the rows bound headers and errors.
+const STEP_BYTES: usize = 4 << 20;
+const STEP_ROWS: usize = 250;
 /// A table is aligned as a whole, so a longer listing is printed as several.
 const TABLE_ROWS: usize = 1000;
 
@@ -94,9 +95,9 @@ pub(super) fn walk<R: Record>(
     fetch: impl Fetch<R>,
     mut visit: impl FnMut(&R, Cursor, Timestamp) -> Result<()>,
 ) -> Result<Option<Cursor>> {
-    let mut rows = 1;
     loop {
-        let paging = Paging::limit(rows.min(limit)).after(after);
+        let paging = Paging::limit(STEP_ROWS.min(limit)).byte_budget(STEP_BYTES);
+        let paging = paging.after(after);
         let (page, now) = store.read(|tx| anyhow::Ok((fetch(tx, paging)?, tx.now()?)))?;
         for (record, cursor) in page.with_cursors() {
             visit(record, cursor, now)?;
@@ -105,8 +106,5 @@ pub(super) fn walk<R: Record>(
         if after.is_none() || limit == 0 {
             return Ok(after);
         }
-        let largest = page.rows.iter().map(|row| row.job().payload.len()).max();
-        let fitting = PAGE_BYTES / largest.unwrap_or(0).max(1);
-        rows = fitting.clamp(1, PAGE_ROWS.min(rows * 4));
     }
 }

@@ -46,4 +46,19 @@ fn put_and_list_stay_under_64_mib(site: &Site) {
     }
 }
 
-on_every_backend!(put_and_list_stay_under_64_mib);
+fn large_jobs_behind_small_ones_are_listed_in_little_memory(site: &Site) {
+    let large = format!("{}\n", "x".repeat(1 << 20));
+    site.write(
+        "lines",
+        "x\n".repeat(5000) + &large.repeat(80) + &"x\n".repeat(400),
+    );
+    site.outbox("put bulk --lines lines").start().exits(0);
+    let (lines, peak) = lines_and_peak_kib(site.outbox("list --all --json"));
+    assert_eq!(lines, 5480);
+    assert!(peak < MOST_KIB, "it took {peak} KiB");
+}
+
+on_every_backend!(
+    put_and_list_stay_under_64_mib,
+    large_jobs_behind_small_ones_are_listed_in_little_memory,
+);

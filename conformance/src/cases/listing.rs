@@ -91,6 +91,38 @@ pub(crate) fn page_has_ten_to_a_thousand_rows(t: Rig) -> Outcome {
     Ok(())
 }
 
+pub(crate) fn byte_budget_ends_a_page_and_loses_no_row(t: Rig) -> Outcome {
+    let sized = |size| NewJob::new(WORK, vec![b'x'; size]);
+    // Every other job has been replayed, in case the backend keeps those apart.
+    for (index, size) in [1, 30, 0, 0, 6, 5, 4, 1].into_iter().rev().enumerate() {
+        t.advance(1);
+        if index % 2 == 0 {
+            t.add(sized(size).due(Timestamp::MAX))?;
+        } else {
+            t.bury([sized(size)])?;
+            t.replay_everything()?;
+            t.settle(&t.claim_all()?[0], Verdict::Defer(Timestamp::MAX.into()))?;
+        }
+    }
+    for size in [1, 30, 0, 0, 6, 5, 4, 1].into_iter().rev() {
+        t.advance(1);
+        t.bury([sized(size)])?;
+    }
+    for list in [JOBS, DEAD] {
+        let (all, mut cursor) = (list(&t, Paging::limit(100))?.0, None);
+        for rows in [0..2, 2..6, 6..8] {
+            let page;
+            (page, cursor) = list(&t, Paging::limit(100).byte_budget(10).after(cursor))?;
+            same(
+                (&page[..], cursor.is_some()),
+                (&all[rows.clone()], rows.end < 8),
+                "a page ends with the row that passes its byte budget, and says whether more follow",
+            );
+        }
+    }
+    Ok(())
+}
+
 pub(crate) fn cursor_survives_the_deletion_of_its_row(t: Rig) -> Outcome {
     fill(&t)?;
     for (index, list) in [JOBS, DEAD].into_iter().enumerate() {

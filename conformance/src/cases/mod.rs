@@ -145,6 +145,7 @@ macro_rules! __cases {
             listing [] {
                 pages_newest_first_through_ties
                 page_has_ten_to_a_thousand_rows
+                byte_budget_ends_a_page_and_loses_no_row
                 cursor_survives_the_deletion_of_its_row
                 cursor_from_a_time_is_strictly_before_it
                 cursor_may_hold_any_id

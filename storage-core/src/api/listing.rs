@@ -3,8 +3,8 @@
 use crate::backend::{Position, Scan};
 use crate::store::cursor::Listing;
 use crate::{
-    DeadFilter, DeadLetter, DeadLetterId, Inspect, JobFilter, JobId, Key, Page, Paging, QueuedJob,
-    Result, limits,
+    DeadFilter, DeadLetter, DeadLetterId, Inspect, Job, JobFilter, JobId, Key, Page, Paging,
+    QueuedJob, Result, limits,
 };
 
 /// Listings and lookups, on any transaction.
@@ -16,15 +16,11 @@ pub trait InspectExt: Inspect {
     /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) for a limit above 1,000, or a cursor from
     /// another listing or outbox.
     fn jobs(&mut self, filter: JobFilter, paging: Paging) -> Result<Page<QueuedJob>> {
-        let (limit, outbox) = (page_limit(paging)?, self.outbox_id()?);
-        let before = paging
-            .after
-            .map(|c| c.position_in(Listing::Jobs, outbox))
-            .transpose()?;
-        let rows = self.scan_jobs(&Scan::new(filter, before, limit + 1))?;
-        Ok(Page::new(rows, limit, (Listing::Jobs, outbox), |row| {
-            Position::from(&row.job)
-        }))
+        let listing = (Listing::Jobs, self.outbox_id()?);
+        let scan = page_scan(filter, paging, listing)?;
+        let rows = self.scan_jobs(&scan)?;
+        let length = page_length(&scan, rows.iter().map(|row| &row.job));
+        Ok(Page::new(rows, length, listing, |row| (&row.job).into()))
     }
 
     /// The job `id`, while it is in the queue.
@@ -59,15 +55,11 @@ pub trait InspectExt: Inspect {
     ///
     /// As [`jobs`](Self::jobs).
     fn dead_letters(&mut self, filter: DeadFilter, paging: Paging) -> Result<Page<DeadLetter>> {
-        let (limit, outbox) = (page_limit(paging)?, self.outbox_id()?);
-        let cursor = paging
-            .after
-            .map(|c| c.position_in(Listing::Dead, outbox))
-            .transpose()?;
-        let rows = scan_by_age(self, filter, cursor, limit + 1)?;
-        Ok(Page::new(rows, limit, (Listing::Dead, outbox), |row| {
-            Position::from(row)
-        }))
+        let listing = (Listing::Dead, self.outbox_id()?);
+        let scan = page_scan(filter, paging, listing)?;
+        let rows = scan_by_age(self, scan.clone())?;
+        let length = page_length(&scan, rows.iter().map(|row| &row.job));
+        Ok(Page::new(rows, length, listing, |row| row.into()))
     }
 
     /// The dead letter `id`.
@@ -84,19 +76,30 @@ pub trait InspectExt: Inspect {
 
 impl<S: Inspect + ?Sized> InspectExt for S {}
 
-fn page_limit(paging: Paging) -> Result<usize> {
+/// Asks for one row more than the page, to learn whether there is a next.
+fn page_scan<F>(filter: F, paging: Paging, (listing, outbox): (Listing, u64)) -> Result<Scan<F>> {
     limits::at_most("the page", paging.limit, limits::PAGE_ROWS, "rows")?;
-    Ok(if paging.limit == 0 { 10 } else { paging.limit })
+    let before = paging.after.map(|it| it.position_in(listing, outbox));
+    Ok(Scan {
+        filter,
+        before: before.transpose()?,
+        limit: 1 + if paging.limit == 0 { 10 } else { paging.limit },
+        byte_budget: paging.byte_budget.unwrap_or(usize::MAX),
+    })
+}
+
+fn page_length<'a, F>(scan: &Scan<F>, jobs: impl Iterator<Item = &'a Job>) -> usize {
+    let mut fits = scan.page_filler();
+    let jobs = jobs.take(scan.limit - 1);
+    jobs.take_while(|job| fits(job.payload.len())).count()
 }
 
 /// Scans dead letters, with the filter's age turned into a bound on their position.
 pub(crate) fn scan_by_age<S: Inspect + ?Sized>(
     store: &mut S,
-    mut filter: DeadFilter,
-    mut before: Option<Position>,
-    limit: usize,
+    mut scan: Scan<DeadFilter>,
 ) -> Result<Vec<DeadLetter>> {
-    if let Some(age) = filter.older_than.take() {
+    if let Some(age) = scan.filter.older_than.take() {
         let Some(time) = store.now()?.checked_sub(age) else {
             return Ok(Vec::new());
         };
@@ -104,7 +107,7 @@ pub(crate) fn scan_by_age<S: Inspect + ?Sized>(
             time,
             id: u128::MAX,
         };
-        before = Some(before.map_or(bound, |cursor| cursor.min(bound)));
+        scan.before = Some(scan.before.map_or(bound, |cursor| cursor.min(bound)));
     }
-    store.scan_dead(&Scan::new(filter, before, limit))
+    store.scan_dead(&scan)
 }

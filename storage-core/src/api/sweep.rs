@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::listing::scan_by_age;
-use crate::backend::{KeySpace, KeySweep, Position, Sweep};
+use crate::backend::{KeySpace, KeySweep, Position, Scan, Sweep};
 use crate::{AnyStore, DeadFilter, Result, Transactor};
 
 /// Small enough that other writers, and the leases that they extend, never wait long.
@@ -35,7 +35,7 @@ pub struct Batches {
 impl Batches {
     pub(crate) fn dead(store: AnyStore, disposal: Disposal, filter: DeadFilter) -> Result<Self> {
         let newest = store
-            .read(|tx| scan_by_age(tx, filter.clone(), None, 1))?
+            .read(|tx| scan_by_age(tx, Scan::new(filter.clone(), None, 1)))?
             .pop();
         let filter = DeadFilter {
             older_than: None,

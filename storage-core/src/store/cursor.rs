@@ -167,12 +167,23 @@ impl FromStr for Cursor {
 pub struct Paging {
     pub(crate) limit: usize,
     pub(crate) after: Option<Cursor>,
+    pub(crate) byte_budget: Option<usize>,
 }
 
 impl Paging {
     /// At most `limit` rows: 0 means 10, and above 1,000 the listing is refused.
     pub fn limit(limit: usize) -> Self {
-        Self { limit, after: None }
+        Self {
+            limit,
+            ..Self::default()
+        }
+    }
+
+    /// Ends the page early, with the row whose payload takes it past `bytes` in all. Without this,
+    /// a page of the largest payloads takes gigabytes.
+    pub fn byte_budget(mut self, bytes: usize) -> Self {
+        self.byte_budget = Some(bytes);
+        self
     }
 
     /// Starts after `cursor`, if there is one.
@@ -194,15 +205,15 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
-    /// `rows` holds one more than `limit` if there is a next page.
+    /// `rows` holds more than `length` if there is a next page.
     pub(crate) fn new(
         mut rows: Vec<T>,
-        limit: usize,
+        length: usize,
         (listing, outbox): (Listing, u64),
         position: impl Fn(&T) -> Position,
     ) -> Self {
-        let more = rows.len() > limit;
-        rows.truncate(limit);
+        let more = rows.len() > length;
+        rows.truncate(length);
         let (listing, outbox) = (Some(listing), Some(outbox));
         let cursors: Vec<_> = rows
             .iter()

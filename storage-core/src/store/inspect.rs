@@ -13,15 +13,31 @@ pub struct Scan<F> {
     pub before: Option<Position>,
     /// The most rows to return: 1 to 1,001.
     pub limit: usize,
+    /// The payload bytes after which the page ends; see [`page_filler`](Self::page_filler).
+    pub byte_budget: usize,
 }
 
 impl<F> Scan<F> {
-    /// Joins the parts.
+    /// A scan with no byte budget.
     pub fn new(filter: F, before: Option<Position>, limit: usize) -> Self {
         Self {
             filter,
             before,
             limit,
+            byte_budget: usize::MAX,
+        }
+    }
+
+    /// Given each row's payload size in turn, tells whether the byte budget lets it on the page.
+    ///
+    /// To save memory, a backend may leave out what follows the first row that is refused. It must
+    /// return that row, which shows that there is a next page.
+    pub fn page_filler(&self) -> impl FnMut(usize) -> bool + use<F> {
+        let mut left = Some(self.byte_budget);
+        move |size| {
+            let has_room = left.is_some();
+            left = left.and_then(|left| left.checked_sub(size));
+            has_room
         }
     }
 }
@@ -71,6 +87,7 @@ pub trait Inspect {
     /// The dead letters that match, by their own time and id, descending.
     ///
     /// Checked by `listing::pages_newest_first_through_ties`,
+    /// `listing::byte_budget_ends_a_page_and_loses_no_row`,
     /// `listing::cursor_survives_the_deletion_of_its_row`,
     /// `listing::cursor_from_a_time_is_strictly_before_it` and
     /// `dead::filters_choose_what_is_swept`.

@@ -103,6 +103,19 @@ struct Dead {
     reason: String,
 }
 
+/// Cuts the rows of `listing`, which descend by `order`, as [`Scan::page_filler`] allows. A payload
+/// that is cut is never fetched: its length is known without.
+fn within_budget<F>(listing: &str, order: &str, scan: &Scan<F>) -> String {
+    format!(
+        "SELECT * FROM (
+            SELECT *, sum(octet_length(payload)) OVER (
+                ORDER BY {order} DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
+            FROM ({listing}) listed
+        ) page WHERE coalesce(bytes, 0) <= {budget} ORDER BY {order} DESC",
+        budget = bigint(scan.byte_budget),
+    )
+}
+
 /// Binds the one id that is wanted, the id to stay below, and the limit.
 fn bind_range<'a, F>(query: Query<'a>, id: Option<u128>, scan: &Scan<F>) -> Query<'a> {
     query
@@ -152,7 +165,8 @@ impl Session<'_> {
     pub(crate) fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
         let filter = &scan.filter;
         let id = filter.id.map(|id| id.as_u128());
-        let query = bind_range(self.settings.timed_query(JOBS), id, scan);
+        let sql = within_budget(JOBS, "id", scan);
+        let query = bind_range(self.settings.timed_query(&sql), id, scan);
         let keys = [&filter.group, &filter.ordering_key];
         let query = bind_parts(query, &filter.name, filter.version, keys)
             .bind::<Nullable<Text>, _>(filter.state.map(JobState::as_str))
@@ -169,7 +183,8 @@ impl Session<'_> {
     pub(crate) fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>> {
         let filter = &scan.filter;
         let id = filter.id.map(|id| id.as_u128());
-        let query = bind_range(self.settings.query(DEAD_LETTERS), id, scan);
+        let sql = within_budget(DEAD_LETTERS, "letter", scan);
+        let query = bind_range(self.settings.query(&sql), id, scan);
         let keys = [&filter.group, &filter.ordering_key];
         let query = bind_parts(query, &filter.name, filter.version, keys);
         let read = |row: Dead| {

@@ -62,7 +62,8 @@ impl Tables<'_> {
             id: read_id(row),
             job: read_id(row),
         };
-        let letters = self.select_dead(&self.sql.sweep, &sweep.filter, ids, sweep.limit, read)?;
+        let (sql, filter) = (&self.sql.sweep, &sweep.filter);
+        let letters = self.select_dead(sql, filter, ids, sweep.limit, read, |_| true)?;
         let take = |letter: &Swept| {
             dispose(self, letter)?;
             self.execute(&self.sql.delete_dead, params![letter.rowid])?;
@@ -79,7 +80,7 @@ impl Tables<'_> {
         scan: &Scan<DeadFilter>,
     ) -> Result<Vec<DeadLetter>> {
         let ids = (ALL_IDS.0, scan.before.map_or(ALL_IDS.1, first_id_from));
-        self.select_dead(&self.sql.list_dead, &scan.filter, ids, scan.limit, |row| {
+        let read = |row: &mut Row<'_>| {
             let (id, reason) = (read_id(row), RowReader::new().error_text(&row.blob()));
             DeadLetter::new(
                 DeadLetterId::from_u128(id.join()),
@@ -87,6 +88,10 @@ impl Tables<'_> {
                 reason,
                 read_job(row),
             )
+        };
+        let (sql, mut fits) = (&self.sql.list_dead, scan.page_filler());
+        self.select_dead(sql, &scan.filter, ids, scan.limit, read, |letter| {
+            fits(letter.job.payload.len())
         })
     }
 
@@ -98,6 +103,7 @@ impl Tables<'_> {
         (mut from, mut to): (IdParts, IdParts),
         limit: usize,
         read: impl FnMut(&mut Row<'_>) -> T,
+        goes_on: impl FnMut(&T) -> bool,
     ) -> Result<Vec<T>> {
         if let Some(id) = filter.id {
             let Some(id) = IdParts::split(id.as_u128()) else {
@@ -127,6 +133,6 @@ impl Tables<'_> {
             to.nonce,
             limit
         ];
-        self.all(sql, binds, read)
+        self.all_while(sql, binds, read, goes_on)
     }
 }

@@ -89,10 +89,16 @@ impl Tables<'_> {
             below.nonce,
             scan.limit
         ]));
-        let mut rows = self.all(&self.sql.list_moved, &binds, |row| read_queued(row, now))?;
+        let read = |row: &mut Row<'_>| read_queued(row, now);
+        let fits = || {
+            let mut fits = scan.page_filler();
+            move |row: &QueuedJob| fits(row.job.payload.len())
+        };
+        let mut rows = self.all_while(&self.sql.list_moved, &binds, read, fits())?;
 
         // Without a lower end, each page could walk over all the moved rows in search of others.
-        let last = rows.last().filter(|_| rows.len() == scan.limit);
+        let is_cut = rows.len() == scan.limit || !rows.iter().all(fits());
+        let last = rows.last().filter(|_| is_cut);
         let last = last.and_then(|last| IdParts::split(last.job.id.as_u128()));
         binds.push(last.unwrap_or(ALL_IDS.0).head.into());
         let sql = match (key, group) {
@@ -100,9 +106,11 @@ impl Tables<'_> {
             (None, Some(_)) => &self.sql.list_group,
             (None, None) => &self.sql.list,
         };
-        rows.extend(self.all(sql, &binds, |row| read_queued(row, now))?);
+        rows.extend(self.all_while(sql, &binds, read, fits())?);
         rows.sort_by_key(|row| Reverse(row.job.id));
-        rows.truncate(scan.limit);
+        let mut fits = fits();
+        let on_the_page = rows.iter().take_while(|row| fits(row)).count();
+        rows.truncate(scan.limit.min(on_the_page + 1));
         Ok(rows)
     }
 }

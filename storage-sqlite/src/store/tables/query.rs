@@ -176,12 +176,26 @@ impl Tables<'_> {
         &mut self,
         sql: &str,
         binds: &[Bind<'_>],
+        read: impl FnMut(&mut Row<'_>) -> T,
+    ) -> Result<Vec<T>> {
+        self.all_while(sql, binds, read, |_| true)
+    }
+
+    /// The rows up to and including the first for which `goes_on` is false.
+    pub(super) fn all_while<T>(
+        &mut self,
+        sql: &str,
+        binds: &[Bind<'_>],
         mut read: impl FnMut(&mut Row<'_>) -> T,
+        mut goes_on: impl FnMut(&T) -> bool,
     ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
         self.visit(sql, binds, |row| {
             rows.push(read(row));
-            ControlFlow::<()>::Continue(())
+            match rows.last().is_some_and(&mut goes_on) {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            }
         })?;
         Ok(rows)
     }
