@@ -1,0 +1,26 @@
+//! The PostgreSQL backend beside its peers, on one server and with the server's own durability.
+//!
+//! ```text
+//! scripts/with-postgres cargo run --release --manifest-path benches/postgres/Cargo.toml
+//! ```
+//!
+//! An argument, `throughput` or `claim`, runs that part alone.
+
+#![forbid(unsafe_code)]
+
+mod claim;
+mod database;
+mod queues;
+mod samples;
+mod throughput;
+
+use anyhow::{Result, bail};
+
+fn main() -> Result<()> {
+    match std::env::args().nth(1).as_deref() {
+        None => throughput::run().and_then(|()| claim::run()),
+        Some("throughput") => throughput::run(),
+        Some("claim") => claim::run(),
+        Some(other) => bail!("there is no part {other:?}; give throughput, claim or nothing"),
+    }
+}
