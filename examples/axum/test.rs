@@ -91,8 +91,8 @@ fn warehouse(runtime: &Runtime) -> Result<(String, Receiver<Shipment>)> {
     let (requests, received) = mpsc::channel();
     let ship = async move |body: String| {
         let (answer, answered) = oneshot::channel();
-        requests.send((body, answer)).unwrap();
-        answered.await.unwrap()
+        requests.send((body, answer)).expect("the test listens");
+        answered.await.expect("the test answers")
     };
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
     let url = format!("http://{}/", listener.local_addr()?);
