@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use storage_core::backend::Position;
 use storage_core::{
     Cursor, DeadFilter, DeadLetterId, ErrorKind, JobFilter, JobId, JobState, Key, NewJob, Outbox,
-    Paging, Result, Timestamp, Verdict,
+    Paging, Result, Timestamp, Transactor, Verdict,
 };
 
 use crate::check::{Outcome, holds, refused, same};
@@ -213,6 +213,11 @@ pub(crate) fn cursor_belongs_to_one_listing_and_outbox(t: Rig) -> Outcome {
             "a cursor is refused on another outbox",
         );
     }
+    same(
+        t.write(|tx| tx.outbox_id())?,
+        t.read(|tx| tx.outbox_id())?,
+        "a cursor works in reads and writes alike",
+    );
     Ok(())
 }
 
@@ -274,5 +279,29 @@ pub(crate) fn finds_a_job_by_id_or_unique_key(t: Rig) -> Outcome {
     same(t.job_by_key("unknown")?, None, rule);
     t.settle(&t.claim_next("a")?, Verdict::Done)?;
     same((t.job(id)?, t.job_by_key("key")?), (None, None), rule);
+    Ok(())
+}
+
+pub(crate) fn lookup_obeys_the_rest_of_its_filter_and_the_cursor(t: Rig) -> Outcome {
+    let id = t.add(job("a").unique_key("key"))?;
+    let other = t.add(job("b"))?;
+    let (mut by_id, mut by_key) = (JobFilter::all(), JobFilter::all());
+    (by_id.id, by_key.unique_key) = (Some(id), Some(Key::new("key")?));
+    for lookup in [by_id, by_key] {
+        let mut of_other = lookup.clone();
+        (of_other.id, of_other.unique_key) = (Some(other), Some(Key::new("key")?));
+        for (filter, after, found) in [
+            (lookup.clone().state(JobState::Available), None, 1),
+            (lookup.clone().state(JobState::Blocked), None, 0),
+            (lookup.clone().kind(&kind("other")?), None, 0),
+            (of_other, None, 0),
+            (lookup.clone(), Some(Cursor::before(t.at(1))), 1),
+            (lookup, Some(Cursor::after_job(t.at(0), id)), 0),
+        ] {
+            let rule = format!("every part of {filter:?} holds, after the cursor {after:?}");
+            let page = t.jobs(filter, Paging::default().after(after))?;
+            same(page.rows.len(), found, &rule);
+        }
+    }
     Ok(())
 }

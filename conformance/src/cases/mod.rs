@@ -153,6 +153,7 @@ macro_rules! __cases {
                 replayed_job_is_listed_by_its_creation_time
                 filters_apply_before_the_limit
                 finds_a_job_by_id_or_unique_key
+                lookup_obeys_the_rest_of_its_filter_and_the_cursor
             }
             steer [] {
                 cancel_removes_a_job_that_is_not_running

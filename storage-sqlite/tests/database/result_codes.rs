@@ -3,7 +3,8 @@
 use diesel::connection::SimpleConnection;
 use diesel::prelude::*;
 use libsqlite3_sys as ffi;
-use storage_core::{Error, ErrorKind};
+use storage_core::{Error, ErrorKind, NewJob, StoreExt};
+use storage_sqlite::SqliteStore;
 use storage_sqlite::database::{Database, JournalMode, Location, classify, result_code};
 
 use crate::support::*;
@@ -158,12 +159,19 @@ fn an_io_error_is_unavailable_in_a_statement_and_unknown_in_a_commit() {
             scratch.open(),
             with_items(scratch.builder().pragma("cache_size", 1)),
         );
+        let store = SqliteStore::builder(scratch.builder()).migrate().unwrap();
+        let mut borrowed = scratch.foreign();
+        run(&mut borrowed, "PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
         limit_file_size(100_000);
         let found = in_write(&spilling, |conn| failure(conn, BIG_INSERT));
         let commit = write(&db, BIG_INSERT);
+        let put = store
+            .on(&mut borrowed)
+            .put(NewJob::new("big", [0; 200_000]));
         limit_file_size(libc::RLIM_INFINITY);
         assert_eq!(found, (ffi::SQLITE_IOERR_WRITE, ErrorKind::Unavailable));
         refused(commit, ErrorKind::CommitUnknown, "disk I/O error");
+        refused(put, ErrorKind::CommitUnknown, "disk I/O error");
         write(&db, BIG_INSERT).unwrap();
         assert_eq!(count(&db), 1);
     });

@@ -85,6 +85,24 @@ fn callers_share_commits_and_each_returns_after_its_own() -> Result<()> {
 }
 
 #[test]
+fn a_put_of_many_jobs_or_many_bytes_commits_alone() -> Result<()> {
+    for (jobs, bytes, is_alone) in [
+        (100, 0, false),
+        (101, 0, true),
+        (1, 1 << 20, false),
+        (1, (1 << 20) + 1, true),
+    ] {
+        let counted = Counted::new()?;
+        let results =
+            counted.crowd(|_| counted.store.put_all(vec![job("x".repeat(bytes)); jobs]))?;
+        assert!(results.iter().all(Result::is_ok));
+        let commits = counted.commits.load(SeqCst);
+        assert_eq!(commits == THREADS, is_alone, "{jobs} of {bytes} bytes");
+    }
+    Ok(())
+}
+
+#[test]
 fn one_callers_conflict_fails_all_of_its_jobs_and_no_others() -> Result<()> {
     let counted = Counted::new()?;
     let store = &counted.store;

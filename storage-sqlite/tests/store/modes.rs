@@ -2,16 +2,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
-use storage_core::Kind;
 use storage_core::backend::CheckedJob;
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, Worker};
+use storage_core::{ErrorText, Kind, Verdict, Wake};
 use storage_sqlite::SqliteStore;
 use storage_sqlite::database::{Database, JournalMode, Location};
 
-use crate::site::{NAME, Running, Site, job, payloads};
+use crate::site::{NAME, Running, Site, claim, job, payloads};
 use crate::support::{HOUR, Sql, assert_intact, dead_letters, queued, wait_until};
 
 /// Two workers, two producers and a reader, each on a handle from `open`.
@@ -144,5 +145,45 @@ fn a_borrowed_put_wakes_a_worker_in_memory() -> Result<()> {
     let mark = watch.mark();
     store.database().write(|conn| store.on(conn).put(job(1)))?;
     assert_ne!(watch.mark(), mark);
+    Ok(())
+}
+
+/// With no file to watch, each step has to ring the bell itself.
+#[test]
+fn in_memory_a_step_wakes_workers_if_it_frees_a_job_and_not_otherwise() -> Result<()> {
+    let store = SqliteStore::builder(Location::memory()).migrate()?;
+    let watch = store.watch();
+    let wakes = |step: &dyn Fn() -> Result<()>| {
+        let mark = watch.mark();
+        step()?;
+        anyhow::Ok(watch.wait(mark, Duration::ZERO) == Wake::Changed)
+    };
+    let settle = |verdict: Verdict| {
+        wakes(&|| {
+            store.write(|tx| {
+                let held = tx.claim(&claim(1)?)?.remove(0);
+                tx.settle(&[held.lease().settle(verdict.clone())])?;
+                Ok(())
+            })
+        })
+    };
+    let (now, error) = (Duration::ZERO.into(), ErrorText::new("refused"));
+
+    let line = ["a", "b", "c"].map(|it| job(it).ordering_key("key"));
+    assert!(wakes(&|| Ok(store.put_all(line.clone()).map(drop)?))?);
+    assert!(settle(Verdict::Release)?);
+    assert!(settle(Verdict::Defer(now))?);
+    assert!(settle(Verdict::Retry(now, error.clone()))?);
+    assert!(settle(Verdict::Done)?);
+    assert!(settle(Verdict::Dead(error))?);
+    assert!(!settle(Verdict::Done)?, "nothing is behind the last job");
+
+    let replay = || Ok(store.replay(dead_letters(&store)?[0].id).map(drop)?);
+    assert!(wakes(&replay)?);
+    let later = store.put(job("later").due(HOUR))?.id;
+    assert!(wakes(&|| Ok(store.run_now(later).map(drop)?))?);
+    assert!(!wakes(&|| Ok(store.pause(NAME).map(drop)?))?);
+    assert!(wakes(&|| Ok(store.resume(NAME).map(drop)?))?);
+    assert!(!wakes(&|| Ok(store.put_all([job(""); 0]).map(drop)?))?);
     Ok(())
 }

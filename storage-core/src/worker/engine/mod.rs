@@ -21,6 +21,8 @@ mod slots;
 mod state;
 #[cfg(feature = "tokio")]
 mod tasks;
+#[cfg(test)]
+mod timing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
