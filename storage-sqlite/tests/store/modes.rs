@@ -184,6 +184,8 @@ fn in_memory_a_step_wakes_workers_if_it_frees_a_job_and_not_otherwise() -> Resul
     assert!(wakes(&|| Ok(store.run_now(later).map(drop)?))?);
     assert!(!wakes(&|| Ok(store.pause(NAME).map(drop)?))?);
     assert!(wakes(&|| Ok(store.resume(NAME).map(drop)?))?);
-    assert!(!wakes(&|| Ok(store.put_all([job(""); 0]).map(drop)?))?);
+    assert!(!wakes(&|| Ok(store
+        .put_all(Vec::<NewJob>::new())
+        .map(drop)?))?);
     Ok(())
 }
