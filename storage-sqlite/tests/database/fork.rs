@@ -22,6 +22,10 @@ fn fork() -> Option<libc::pid_t> {
     // SAFETY: each test here has the process to itself, and its other threads are idle.
     let id = unsafe { libc::fork() };
     assert!(id >= 0);
+    if id == 0 {
+        // SAFETY: it touches no memory. A child that hangs is ended, and so fails its test.
+        unsafe { libc::alarm(60) };
+    }
     (id > 0).then_some(id)
 }
 
@@ -107,6 +111,24 @@ fn a_file_that_was_closed_before_the_fork_can_be_opened_by_both() {
         add();
         wait_for(child);
         assert_eq!(count(&scratch.open()), 2);
+    });
+}
+
+/// Whether a thread asleep at the fork can hang the child depends on addresses, hence the rounds.
+#[test]
+fn idle_pools_of_the_parent_never_hang_the_pools_of_a_child() {
+    alone(|| {
+        let (scratch, unrelated) = (Scratch::new(), Scratch::new());
+        let open_several = |scratch: &Scratch| {
+            let handles = [(); 8].map(|()| scratch.open());
+            assert!(handles.iter().all(|db| count(db) == 0));
+            handles
+        };
+        for _ in 0..30 {
+            let handles = open_several(&scratch);
+            handles.iter().step_by(2).for_each(|db| db.close());
+            wait_for(fork().unwrap_or_else(|| exit_after(|| drop(open_several(&unrelated)))));
+        }
     });
 }
 

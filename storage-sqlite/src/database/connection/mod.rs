@@ -4,6 +4,7 @@ mod checkpoint;
 mod connector;
 mod link;
 mod open_files;
+mod opener;
 mod pool;
 pub(super) mod raw;
 pub(super) mod statements;

@@ -9,9 +9,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use scheduled_thread_pool::ScheduledThreadPool;
 use storage_core::{Error, ErrorKind, Result};
 
+use super::opener::Opener;
 use super::{Connector, Link};
 use crate::database::lock;
 use crate::database::queue::{Gate, Pass};
@@ -29,9 +29,14 @@ struct Inner {
     connector: Arc<Connector>,
     gate: Gate,
     /// `None` if no connection is kept between transactions.
-    kept: Option<r2d2::Pool<Manager>>,
+    kept: Option<Kept>,
     size: u32,
     max_idle: u32,
+}
+
+struct Kept {
+    slots: r2d2::Pool<Manager>,
+    opener: Arc<Opener>,
 }
 
 impl Pool {
@@ -42,22 +47,26 @@ impl Pool {
         first: Link,
     ) -> Result<(Self, Option<Self>)> {
         let max_idle = connector.settings.max_idle;
-        let opener = (max_idle > 0).then(start_opener).transpose()?;
+        let opener = (max_idle > 0)
+            .then(Opener::start)
+            .transpose()?
+            .map(Arc::new);
         let pool = |size, max_idle, first: Slot| {
             let kept = opener.clone().filter(|_| max_idle > 0).map(|opener| {
                 let manager = Manager {
                     connector: Arc::clone(connector),
                     first: Mutex::new(first),
                 };
-                r2d2::Pool::builder()
+                let slots = r2d2::Pool::builder()
                     .max_size(size)
                     .min_idle(Some(0))
                     .idle_timeout(None)
                     .max_lifetime(None)
                     .test_on_check_out(false)
-                    .thread_pool(opener)
+                    .thread_pool(opener.thread())
                     .connection_customizer(Box::new(Customizer(Arc::clone(connector))))
-                    .build_unchecked(manager)
+                    .build_unchecked(manager);
+                Kept { slots, opener }
             });
             Self(Arc::new(Inner {
                 connector: Arc::clone(connector),
@@ -99,15 +108,6 @@ impl Pool {
     }
 }
 
-fn start_opener() -> Result<Arc<ScheduledThreadPool>> {
-    let threads = ScheduledThreadPool::builder().num_threads(1);
-    // The library panics if the system refuses it the thread.
-    catch_unwind(|| Arc::new(threads.thread_name_pattern("sqlite-open").build())).map_err(|_| {
-        let message = "the pool's thread cannot be started; raise the limit, or set `max_idle(0)`";
-        Error::new(ErrorKind::Unavailable, message)
-    })
-}
-
 impl Inner {
     fn check_open(&self) -> Result<()> {
         if self.connector.is_closed() {
@@ -118,17 +118,19 @@ impl Inner {
     }
 
     fn slot(&self, patience: Duration) -> Option<r2d2::PooledConnection<Manager>> {
-        self.kept.as_ref()?.get_timeout(patience).ok()
+        let Kept { slots, opener } = self.kept.as_ref()?;
+        let open = || opener.lend(|| slots.get_timeout(patience).ok());
+        slots.try_get().or_else(open)
     }
 
     fn close_idle(&self) {
-        while let Some(mut slot) = self.kept.as_ref().and_then(r2d2::Pool::try_get) {
+        while let Some(mut slot) = self.kept.as_ref().and_then(|kept| kept.slots.try_get()) {
             *slot = None;
         }
     }
 
     fn has_room(&self) -> bool {
-        let idle = |kept: &r2d2::Pool<_>| kept.state().idle_connections;
+        let idle = |kept: &Kept| kept.slots.state().idle_connections;
         self.max_idle >= self.size || self.kept.as_ref().map_or(0, idle) < self.max_idle
     }
 }
