@@ -5,15 +5,19 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::panic::catch_unwind;
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use diesel::PgConnection;
 use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
+use scheduled_thread_pool::ScheduledThreadPool;
 use storage_core::{Error, ErrorKind, Result};
 
 use super::{Url, lock};
+
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -42,9 +46,38 @@ impl r2d2::ManageConnection for Slots {
     }
 }
 
+/// Makes every slot now, then holds r2d2's thread asleep on a channel until the sender is dropped.
+///
+/// Left to itself it would sleep in `parking_lot`'s process-wide table, and a forked child that
+/// inherits such an entry hangs or crashes once it has a pool of its own.
+fn empty_slots(size: u32) -> Result<(r2d2::Pool<Slots>, mpsc::Sender<Infallible>)> {
+    let no_thread = || {
+        let message = "the pool's thread cannot be started; raise the limit on threads";
+        Error::new(ErrorKind::Unavailable, message)
+    };
+    let builder = ScheduledThreadPool::builder().num_threads(1);
+    // The library panics if the system refuses it the thread.
+    let thread = catch_unwind(|| builder.thread_name_pattern("outbox-pool").build());
+    let thread = Arc::new(thread.map_err(|_| no_thread())?);
+    let slots = r2d2::Pool::builder()
+        .max_size(size)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .thread_pool(Arc::clone(&thread))
+        .build(Slots)
+        .map_err(|_| no_thread())?;
+    let (hold, held) = mpsc::channel();
+    thread.execute(move || {
+        let Err(mpsc::RecvError) = held.recv();
+    });
+    Ok((slots, hold))
+}
+
 pub(crate) struct Pool {
     url: Url,
     slots: r2d2::Pool<Slots>,
+    _hold: mpsc::Sender<Infallible>,
+    timeout: Duration,
     holders: Holders,
     process: u32,
 }
@@ -59,17 +92,12 @@ impl Pool {
             let message = "the pool timeout is zero; give a longer one";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        const YEAR: Duration = Duration::from_secs(365 * 86_400);
-        let slots = r2d2::Pool::builder()
-            .max_size(size)
-            .min_idle(Some(0))
-            .connection_timeout(timeout.min(YEAR))
-            .idle_timeout(None)
-            .max_lifetime(None)
-            .build_unchecked(Slots);
+        let (slots, hold) = empty_slots(size)?;
         Ok(Self {
             url,
             slots,
+            _hold: hold,
+            timeout: timeout.min(YEAR),
             holders: Holders::default(),
             process: std::process::id(),
         })
@@ -78,8 +106,8 @@ impl Pool {
     pub(crate) fn get(&self, access: Access) -> Result<Checkout> {
         let holder = (thread::current().id(), access);
         self.check_caller(holder)?;
-        let mut slot = self.slots.get().map_err(|_| {
-            let (size, timeout) = (self.slots.max_size(), self.slots.connection_timeout());
+        let mut slot = self.slots.get_timeout(self.timeout).map_err(|_| {
+            let (size, timeout) = (self.slots.max_size(), self.timeout);
             let message = format!(
                 "all {size} connections of the pool were in use for {timeout:?}; \
                  try again, or raise `pool_size`"
