@@ -10,7 +10,17 @@ on_every_backend!(
     exit_statuses_decide_the_outcome,
     once_leaves_a_retry_and_until_empty_waits_for_it,
     an_idle_worker_takes_new_jobs,
+    a_worker_with_nothing_to_do_exits_cleanly,
 );
+
+/// Its exit races with the start of its helper threads, hence the crowd.
+fn a_worker_with_nothing_to_do_exits_cleanly(site: &Site) {
+    for _ in 0..20 {
+        for worker in [(); 6].map(|()| site.work("mail --once", "cat").start()) {
+            worker.exits(0);
+        }
+    }
+}
 
 fn the_command_gets_its_job(site: &Site) {
     let id = site.put("mail hello --schema-version 2 --header trace=a\"b");

@@ -165,3 +165,16 @@ fn a_dropped_listener_comes_back_and_makes_up_for_the_gap() -> Result<()> {
     let listeners = format!("SELECT count(*) FROM ({}) s", schema.sessions(LISTENS));
     eventually("nobody listens", || Ok(schema.number(&listeners)? == 0))
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn listening_ends_with_the_store_even_if_a_watch_outlives_it() -> Result<()> {
+    let schema = Schema::new()?;
+    let store = handle(&schema, true)?;
+    let _watch = listening_watch(&store)?;
+    await_session(&schema, LISTENS)?;
+
+    drop(store);
+    let listeners = format!("SELECT count(*) FROM ({}) s", schema.sessions(LISTENS));
+    eventually("nobody listens", || Ok(schema.number(&listeners)? == 0))
+}
