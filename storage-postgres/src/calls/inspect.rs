@@ -36,20 +36,24 @@ const STATS: &str = "
     ) tally (name, version, state, jobs, due)
     GROUP BY name, version, state";
 
-/// Planned afresh with its values, so the conditions that are not set fall away.
+/// Planned afresh with its values, so the conditions that are not set fall away. The clock stays
+/// outside the subquery: a volatile call there would hide the index's order, and sort the table.
+/// So would filters that the planner takes for rare; behind `coalesce` it expects half to match.
 const JOBS: &str = "
+    WITH clock AS (SELECT outbox_read_clock($1) AS now)
     SELECT * FROM (
         SELECT *, outbox_job_state(
-            (SELECT outbox_read_clock($1)),
+            (SELECT now FROM clock),
             lease_end,
             waits AND id <> (SELECT id FROM outbox_first_of_key(job.ordering_key)),
             due) AS state
         FROM outbox_jobs job
     ) job
     WHERE ($2 IS NULL OR id = $2) AND ($3 IS NULL OR id < $3)
-        AND ($5 IS NULL OR name = $5) AND ($6 IS NULL OR version = $6)
-        AND ($7 IS NULL OR group_name = $7) AND ($8 IS NULL OR ordering_key = $8)
-        AND ($9 IS NULL OR state = $9)
+        AND coalesce(
+            ($5 IS NULL OR name = $5) AND ($6 IS NULL OR version = $6)
+            AND ($7 IS NULL OR group_name = $7) AND ($9 IS NULL OR state = $9), false)
+        AND ($8 IS NULL OR ordering_key = $8)
         AND ($10 IS NULL OR id = (
             SELECT known.job FROM outbox_unique_keys known WHERE key = $10 AND space = $11))
     ORDER BY id DESC LIMIT $4";
@@ -59,8 +63,9 @@ const DEAD_LETTERS: &str = "
         ordering_key, group_name, last_error, headers, payload
     FROM outbox_dead_letters
     WHERE ($1 IS NULL OR id = $1) AND ($2 IS NULL OR id < $2)
-        AND ($4 IS NULL OR name = $4) AND ($5 IS NULL OR version = $5)
-        AND ($6 IS NULL OR group_name = $6) AND ($7 IS NULL OR ordering_key = $7)
+        AND coalesce(
+            ($4 IS NULL OR name = $4) AND ($5 IS NULL OR version = $5)
+            AND ($6 IS NULL OR group_name = $6) AND ($7 IS NULL OR ordering_key = $7), false)
     ORDER BY letter DESC LIMIT $3";
 
 #[derive(QueryableByName)]

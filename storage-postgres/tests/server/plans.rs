@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use storage_core::prelude::*;
-use storage_core::{ErrorText, Kind, LeaseTtl, Verdict};
+use storage_core::{DeadFilter, ErrorText, JobFilter, JobState, Kind, LeaseTtl, Paging, Verdict};
 use storage_postgres::{PostgresStore, PostgresTx};
 
 use crate::steps::{LEASE, claim, done, job, outbox, work};
@@ -110,4 +110,39 @@ fn with_stale_statistics_a_claim_of_one_leases_one() -> Result<()> {
     assert_eq!(store.stats()?.counts.processing, 1);
     store.write(|tx| reads_little(tx, "settle", |tx| tx.settle(&done(&leased))))?;
     Ok(())
+}
+
+/// Lists the first two pages of jobs and of dead letters.
+fn check_pages(store: &PostgresStore) -> Result<()> {
+    let paused = JobFilter::all().name("paused".parse()?);
+    let available = paused.clone().state(JobState::Available);
+    let dead = DeadFilter::all().kind(&Kind::new("work", 1)?);
+    store.write(|tx| {
+        for filter in [JobFilter::all(), paused, available] {
+            let mut paging = Paging::limit(3);
+            for _ in 0..2 {
+                let step = format!("a page of {filter:?}");
+                let page = reads_little(tx, &step, |tx| tx.jobs(filter.clone(), paging))?;
+                paging = Paging::limit(3).after(page.next.context("more pages")?);
+            }
+        }
+        let mut paging = Paging::limit(3);
+        for _ in 0..2 {
+            let letters = |tx: &mut PostgresTx| tx.dead_letters(dead.clone(), paging);
+            let page = reads_little(tx, "a page of dead letters", letters)?;
+            paging = Paging::limit(3).after(page.next.context("more pages")?);
+        }
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_page_reads_no_further_than_its_end() -> Result<()> {
+    let (schema, store) = outbox()?;
+    schema.execute(NO_AUTOVACUUM)?;
+    add_bystanders(&schema, &store)?;
+    check_pages(&store)?;
+    schema.execute(ANALYZE)?;
+    check_pages(&store)
 }
