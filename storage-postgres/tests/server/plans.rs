@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use storage_core::prelude::*;
-use storage_core::{DeadFilter, ErrorText, JobFilter, JobState, Kind, LeaseTtl, Paging, Verdict};
+use storage_core::{
+    DeadFilter, ErrorText, JobFilter, JobState, Kind, LeaseTtl, Page, Paging, Verdict,
+};
 use storage_postgres::{PostgresStore, PostgresTx};
 
 use crate::steps::{LEASE, claim, done, job, outbox, work};
@@ -112,27 +114,31 @@ fn with_stale_statistics_a_claim_of_one_leases_one() -> Result<()> {
     Ok(())
 }
 
-/// Lists the first two pages of jobs and of dead letters.
+fn check_two_pages<T>(
+    tx: &mut PostgresTx,
+    name: &str,
+    list: impl Fn(&mut PostgresTx, Paging) -> storage_core::Result<Page<T>>,
+) -> Result<()> {
+    let mut paging = Paging::limit(3);
+    for _ in 0..2 {
+        let page = reads_little(tx, name, |tx| list(tx, paging))?;
+        paging = Paging::limit(3).after(page.next.context("more pages")?);
+    }
+    Ok(())
+}
+
 fn check_pages(store: &PostgresStore) -> Result<()> {
     let paused = JobFilter::all().name("paused".parse()?);
     let available = paused.clone().state(JobState::Available);
     let dead = DeadFilter::all().kind(&Kind::new("work", 1)?);
     store.write(|tx| {
         for filter in [JobFilter::all(), paused, available] {
-            let mut paging = Paging::limit(3);
-            for _ in 0..2 {
-                let step = format!("a page of {filter:?}");
-                let page = reads_little(tx, &step, |tx| tx.jobs(filter.clone(), paging))?;
-                paging = Paging::limit(3).after(page.next.context("more pages")?);
-            }
+            let name = format!("a page of {filter:?}");
+            check_two_pages(tx, &name, |tx, paging| tx.jobs(filter.clone(), paging))?;
         }
-        let mut paging = Paging::limit(3);
-        for _ in 0..2 {
-            let letters = |tx: &mut PostgresTx| tx.dead_letters(dead.clone(), paging);
-            let page = reads_little(tx, "a page of dead letters", letters)?;
-            paging = Paging::limit(3).after(page.next.context("more pages")?);
-        }
-        Ok(())
+        check_two_pages(tx, "a page of dead letters", |tx, paging| {
+            tx.dead_letters(dead.clone(), paging)
+        })
     })
 }
 

@@ -29,6 +29,11 @@ fn listener(schema: &Schema) -> Result<PgConnection> {
     Ok(connection)
 }
 
+fn count_listeners(schema: &Schema) -> Result<i64> {
+    let sessions = schema.sessions(LISTENS);
+    schema.number(&format!("SELECT count(*) FROM ({sessions}) s"))
+}
+
 /// The payloads of all that was notified until now. A marker shows where that ends.
 fn heard(schema: &Schema, listener: &mut PgConnection) -> Result<Vec<String>> {
     schema.execute(&format!("NOTIFY {}, 'marker'", schema.name))?;
@@ -119,8 +124,7 @@ fn switched_off_nothing_listens_or_notifies_and_polling_finds_the_work() -> Resu
         anyhow::ensure!(next()? == b"pooled");
         producer.on(&mut schema.connect()?).put(job("borrowed"))?;
         anyhow::ensure!(next()? == b"borrowed");
-        let listeners = format!("SELECT count(*) FROM ({}) s", schema.sessions(LISTENS));
-        anyhow::ensure!(schema.number(&listeners)? == 1, "only the test's own");
+        anyhow::ensure!(count_listeners(&schema)? == 1, "only the test's own");
         Ok(())
     })?;
     assert_eq!(heard(&schema, &mut listener)?.len(), 0);
@@ -162,8 +166,7 @@ fn a_dropped_listener_comes_back_and_makes_up_for_the_gap() -> Result<()> {
     }
 
     drop(watch);
-    let listeners = format!("SELECT count(*) FROM ({}) s", schema.sessions(LISTENS));
-    eventually("nobody listens", || Ok(schema.number(&listeners)? == 0))
+    eventually("nobody listens", || Ok(count_listeners(&schema)? == 0))
 }
 
 #[test]
@@ -175,6 +178,5 @@ fn listening_ends_with_the_store_even_if_a_watch_outlives_it() -> Result<()> {
     await_session(&schema, LISTENS)?;
 
     drop(store);
-    let listeners = format!("SELECT count(*) FROM ({}) s", schema.sessions(LISTENS));
-    eventually("nobody listens", || Ok(schema.number(&listeners)? == 0))
+    eventually("nobody listens", || Ok(count_listeners(&schema)? == 0))
 }
