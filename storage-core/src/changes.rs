@@ -7,7 +7,7 @@ use crate::sync::{after, lock, wait_until};
 
 /// The backend's end of the wake-up signal. Clones share their watches.
 #[derive(Clone, Debug, Default)]
-pub struct Changes(Arc<Mutex<Vec<Weak<Bell>>>>);
+pub struct Changes(Arc<Mutex<Vec<Weak<Signal>>>>);
 
 impl Changes {
     /// A signal that nobody watches yet.
@@ -17,43 +17,43 @@ impl Changes {
 
     /// Wakes every watch. Call it after a commit that may have made a job claimable.
     pub fn notify(&self) {
-        lock(&self.0).retain(|bell| bell.upgrade().inspect(|bell| bell.ring()).is_some());
+        lock(&self.0).retain(|signal| signal.upgrade().inspect(|signal| signal.raise()).is_some());
     }
 
     /// A new watch on this signal.
     pub fn watch(&self) -> Watch {
-        let bell = Arc::new(Bell::default());
-        let mut bells = lock(&self.0);
-        bells.retain(|bell| bell.strong_count() > 0);
-        bells.push(Arc::downgrade(&bell));
-        Watch(bell)
+        let signal = Arc::new(Signal::default());
+        let mut signals = lock(&self.0);
+        signals.retain(|signal| signal.strong_count() > 0);
+        signals.push(Arc::downgrade(&signal));
+        Watch(signal)
     }
 
     /// Whether any watch is alive, so that a backend can stop listening when none is.
     pub fn is_watched(&self) -> bool {
-        lock(&self.0).iter().any(|bell| bell.strong_count() > 0)
+        lock(&self.0).iter().any(|signal| signal.strong_count() > 0)
     }
 }
 
 #[derive(Debug, Default)]
-struct Bell {
-    state: Mutex<BellState>,
-    rung: Condvar,
+struct Signal {
+    state: Mutex<SignalState>,
+    raised: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct BellState {
-    rings: u64,
+struct SignalState {
+    changes: u64,
     listeners: usize,
     interrupted: bool,
 }
 
-impl Bell {
-    fn ring(&self) {
+impl Signal {
+    fn raise(&self) {
         let mut state = lock(&self.state);
-        state.rings += 1;
+        state.changes += 1;
         if state.listeners > 0 {
-            self.rung.notify_all();
+            self.raised.notify_all();
         }
     }
 }
@@ -80,12 +80,12 @@ pub enum Wake {
 /// committed in between is not missed. A signal can still be lost, so always give a timeout.
 /// Clones are the same watch.
 #[derive(Clone, Debug)]
-pub struct Watch(Arc<Bell>);
+pub struct Watch(Arc<Signal>);
 
 impl Watch {
     /// The present point.
     pub fn mark(&self) -> Mark {
-        Mark(lock(&self.0.state).rings)
+        Mark(lock(&self.0.state).changes)
     }
 
     /// Blocks until a change after `mark`, an interrupt, or `timeout` on the monotonic clock.
@@ -96,7 +96,7 @@ impl Watch {
     /// Ends the current wait, or the next one if none is under way.
     pub fn interrupt(&self) {
         lock(&self.0.state).interrupted = true;
-        self.0.rung.notify_all();
+        self.0.raised.notify_all();
     }
 
     /// Without a mark, changes are ignored.
@@ -107,14 +107,14 @@ impl Watch {
             if std::mem::take(&mut state.interrupted) {
                 return Wake::Interrupted;
             }
-            if mark.is_some_and(|mark| mark.0 != state.rings) {
+            if mark.is_some_and(|mark| mark.0 != state.changes) {
                 return Wake::Changed;
             }
             if Instant::now() >= deadline {
                 return Wake::TimedOut;
             }
             state.listeners += listening;
-            state = wait_until(&self.0.rung, state, Some(deadline));
+            state = wait_until(&self.0.raised, state, Some(deadline));
             state.listeners -= listening;
         }
     }

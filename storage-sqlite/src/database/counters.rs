@@ -18,14 +18,14 @@ pub struct Counters {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Tally {
+pub(super) struct AtomicCounters {
     transactions: AtomicU64,
     retries: AtomicU64,
     longest_run: Longest,
     longest_wait: Longest,
 }
 
-impl Tally {
+impl AtomicCounters {
     pub(super) fn ran(&self, time: Duration) {
         self.transactions.fetch_add(1, Relaxed);
         self.longest_run.record(time);

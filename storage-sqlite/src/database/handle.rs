@@ -9,9 +9,9 @@ use diesel::SqliteConnection;
 use storage_core::backend::Changes;
 use storage_core::{Error, ErrorKind, Result, Watch};
 
-use super::connection::{Connector, Link, Pool, inherited};
-use super::counters::Tally;
-use super::queue::Turns;
+use super::connection::{Connection, Connector, Pool, inherited};
+use super::counters::AtomicCounters;
+use super::queue::WriterQueue;
 use super::settings::Settings;
 use super::transaction::{Holder, Holders, Mode, Transaction};
 use super::wait::{Spent, Wait};
@@ -31,14 +31,14 @@ pub struct Database(Arc<Shared>);
 
 pub(super) struct Shared {
     pub(super) connector: Arc<Connector>,
-    pub(super) tally: Tally,
+    pub(super) counters: AtomicCounters,
     pub(super) holders: Holders,
-    pub(super) turns: Option<Turns>,
+    pub(super) writer_queue: Option<WriterQueue>,
     pub(super) is_wal: bool,
     writer: Pool,
     readers: Option<Pool>,
     /// An in-memory database lasts as long as one connection to it.
-    anchor: Mutex<Option<Link>>,
+    keep_alive: Mutex<Option<Connection>>,
     changes: Changes,
     watcher: Option<Watcher>,
     process: u32,
@@ -67,10 +67,10 @@ impl Database {
         check: impl FnMut(&mut SqliteConnection) -> Result<()>,
     ) -> Result<Self> {
         let connector = Arc::new(Connector::new(location, settings)?);
-        let tally = Tally::default();
+        let counters = AtomicCounters::default();
         let mut wait = Wait::new(
             &connector.settings,
-            &tally,
+            &counters,
             Instant::now(),
             Spent::default(),
         );
@@ -78,11 +78,11 @@ impl Database {
         Self::assemble(connector, first, is_wal)
     }
 
-    fn assemble(connector: Arc<Connector>, first: Link, is_wal: bool) -> Result<Self> {
+    fn assemble(connector: Arc<Connector>, first: Connection, is_wal: bool) -> Result<Self> {
         // Through links, as SQLite does, so that every name of one file leads to one queue.
         let file: Option<PathBuf> = (connector.location.file())
             .map(|path| path.canonicalize().unwrap_or_else(|_| path.to_owned()));
-        let (size, anchor) = match file {
+        let (size, keep_alive) = match file {
             Some(_) => (connector.settings.pool_size, None),
             None => (1, Some(connector.bare()?)),
         };
@@ -93,13 +93,13 @@ impl Database {
             .map(|file| Watcher::new(&connector, file, is_wal, &changes));
         Ok(Self(Arc::new(Shared {
             connector,
-            tally: Tally::default(),
+            counters: AtomicCounters::default(),
             holders: Holders::default(),
-            turns: file.map(Turns::new),
+            writer_queue: file.map(WriterQueue::new),
             is_wal,
             writer,
             readers,
-            anchor: Mutex::new(anchor),
+            keep_alive: Mutex::new(keep_alive),
             changes,
             watcher,
             process: std::process::id(),
@@ -161,7 +161,7 @@ impl Database {
 
     /// What this handle has done and waited for so far.
     pub fn counters(&self) -> Counters {
-        self.0.current().tally.read()
+        self.0.current().counters.read()
     }
 
     /// Closes the connections of this handle and its clones: the idle ones now, and the others as
@@ -194,14 +194,15 @@ impl Database {
         }
     }
 
-    /// The signal behind [`watch`](Self::watch), to ring after a commit of new work.
+    /// The signal behind [`watch`](Self::watch), to notify after a commit of new work.
     pub(crate) fn changes(&self) -> &Changes {
         &self.0.current().changes
     }
 
     /// Makes sure that watches hear of a commit that someone else is going to make.
     ///
-    /// A file has its watcher. Memory has one connection, so whoever wakes now waits for the commit.
+    /// A file has its watcher. Memory has one connection, so whoever wakes now waits for the
+    /// commit.
     pub(crate) fn expect_commit(&self) {
         if self.0.watcher.is_none() {
             self.changes().notify();
@@ -269,11 +270,17 @@ impl Shared {
 
     fn close(&self) {
         self.connector.close();
-        self.watcher.iter().for_each(Watcher::close);
-        self.turns.iter().for_each(Turns::close);
-        self.readers.iter().for_each(Pool::close_idle);
+        if let Some(watcher) = &self.watcher {
+            watcher.close();
+        }
+        if let Some(queue) = &self.writer_queue {
+            queue.close();
+        }
+        if let Some(readers) = &self.readers {
+            readers.close_idle();
+        }
         self.writer.close_idle();
-        lock(&self.anchor).take();
+        lock(&self.keep_alive).take();
     }
 }
 

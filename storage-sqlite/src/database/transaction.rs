@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use diesel::SqliteConnection;
 use storage_core::Result;
 
-use super::connection::{Checkout, Link, inherited};
+use super::connection::{Checkout, Connection, inherited};
 use super::handle::Shared;
 use super::lock;
-use super::queue::Turn;
+use super::queue::WriterPermit;
 use super::wait::{Spent, Wait};
 
 /// The lock that a transaction starts with.
@@ -26,8 +26,8 @@ pub(crate) enum Mode {
 pub(crate) struct Transaction(Option<Open>);
 
 struct Open {
-    link: Box<Link>,
-    turn: Option<Turn>,
+    connection: Box<Connection>,
+    permit: Option<WriterPermit>,
     checkout: Checkout,
     holding: Holding,
     began: Instant,
@@ -39,14 +39,14 @@ impl Transaction {
         // Before the wait, because the retry hook runs on this thread and might use the handle.
         let holding = Holding::new(shared, mode)?;
         let settings = &shared.connector.settings;
-        let mut wait = Wait::new(settings, &shared.tally, since, Spent::default());
+        let mut wait = Wait::new(settings, &shared.counters, since, Spent::default());
         let locked = take_locks(shared, mode, &mut wait);
         let began = Instant::now();
         let spent = wait.finish(began);
-        let (link, turn, checkout) = locked?;
+        let (connection, permit, checkout) = locked?;
         Ok(Self(Some(Open {
-            link,
-            turn,
+            connection,
+            permit,
             checkout,
             holding,
             began,
@@ -61,12 +61,12 @@ impl Transaction {
     }
 
     pub(crate) fn connection(&mut self) -> &mut SqliteConnection {
-        &mut self.open().link.conn
+        &mut self.open().connection.conn
     }
 
     /// Has the connection closed when the transaction ends.
     pub(super) fn retire_connection(&mut self) {
-        self.open().link.is_reusable = false;
+        self.open().connection.is_reusable = false;
     }
 
     pub(crate) fn commit(mut self) -> Result<()> {
@@ -74,7 +74,9 @@ impl Transaction {
             return Err(inherited());
         }
         let committed = self.open().commit();
-        self.0.take().into_iter().for_each(Open::end);
+        if let Some(open) = self.0.take() {
+            open.end();
+        }
         committed
     }
 }
@@ -87,22 +89,22 @@ impl Open {
         }
         let shared = &*self.holding.shared;
         let (settings, start) = (&shared.connector.settings, Instant::now());
-        let mut wait = Wait::new(settings, &shared.tally, start, self.spent);
-        let committed = self.link.commit(&mut wait);
+        let mut wait = Wait::new(settings, &shared.counters, start, self.spent);
+        let committed = self.connection.commit(&mut wait);
         let time_left = wait.cut(Duration::MAX);
         // In WAL mode a commit meets no lock, and the time that it takes is the disk's.
         if !shared.is_wal {
             wait.finish(Instant::now());
         }
-        committed.inspect(|()| self.link.checkpoint_if_due(time_left))
+        committed.inspect(|()| self.connection.checkpoint_if_due(time_left))
     }
 
     fn end(mut self) {
-        self.link.roll_back();
-        self.holding.shared.tally.ran(self.began.elapsed());
+        self.connection.roll_back();
+        self.holding.shared.counters.ran(self.began.elapsed());
         // In this order, so that the next process and the next thread each find the way clear.
-        self.checkout.put_back(self.link);
-        drop(self.turn);
+        self.checkout.put_back(self.connection);
+        drop(self.permit);
         drop(self.checkout);
     }
 }
@@ -112,17 +114,19 @@ fn take_locks(
     shared: &Shared,
     mode: Mode,
     wait: &mut Wait<'_>,
-) -> Result<(Box<Link>, Option<Turn>, Checkout)> {
+) -> Result<(Box<Connection>, Option<WriterPermit>, Checkout)> {
     let mut checkout = shared.pool(mode).check_out(wait)?;
-    let turn = match &shared.turns {
-        Some(turns) if mode != Mode::Read => turns.take(wait, || is_free(shared, &mut checkout))?,
+    let permit = match &shared.writer_queue {
+        Some(queue) if mode != Mode::Read => {
+            queue.acquire(wait, || is_free(shared, &mut checkout))?
+        }
         _ => None,
     };
-    let mut link = checkout.take(wait)?;
-    match link.begin(mode, wait) {
-        Ok(()) => Ok((link, turn, checkout)),
+    let mut connection = checkout.take(wait)?;
+    match connection.begin(mode, wait) {
+        Ok(()) => Ok((connection, permit, checkout)),
         Err(error) => {
-            checkout.put_back(link);
+            checkout.put_back(connection);
             Err(error)
         }
     }
@@ -131,10 +135,10 @@ fn take_locks(
 /// Whether nobody holds the write lock. Other failures count as free, so that they are reported.
 fn is_free(shared: &Shared, checkout: &mut Checkout) -> bool {
     let mut once = Wait::never(&shared.connector.settings);
-    let probe = checkout.take(&mut once).and_then(|mut link| {
-        let begun = link.begin(Mode::Write, &mut once);
-        link.roll_back();
-        checkout.put_back(link);
+    let probe = checkout.take(&mut once).and_then(|mut connection| {
+        let begun = connection.begin(Mode::Write, &mut once);
+        connection.roll_back();
+        checkout.put_back(connection);
         begun
     });
     !probe.is_err_and(|error| error.kind() == storage_core::ErrorKind::Busy)

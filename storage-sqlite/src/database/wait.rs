@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use storage_core::{Error, ErrorKind, Result};
 
-use super::counters::Tally;
+use super::counters::AtomicCounters;
 use super::settings::Settings;
 
 /// A failed attempt that is about to be repeated; see [`on_retry`](super::Builder::on_retry).
@@ -65,7 +65,7 @@ pub(super) struct Spent {
 pub(super) struct Wait<'a> {
     settings: &'a Settings,
     /// `None` for a single try that never waits and is not reported.
-    tally: Option<&'a Tally>,
+    counters: Option<&'a AtomicCounters>,
     since: Instant,
     spent: Spent,
 }
@@ -74,13 +74,13 @@ impl<'a> Wait<'a> {
     /// Counts from `since`, on top of what the transaction has `spent` before.
     pub(super) fn new(
         settings: &'a Settings,
-        tally: &'a Tally,
+        counters: &'a AtomicCounters,
         since: Instant,
         spent: Spent,
     ) -> Self {
         Self {
             settings,
-            tally: Some(tally),
+            counters: Some(counters),
             since,
             spent,
         }
@@ -90,7 +90,7 @@ impl<'a> Wait<'a> {
     pub(super) fn never(settings: &'a Settings) -> Self {
         Self {
             settings,
-            tally: None,
+            counters: None,
             since: Instant::now(),
             spent: Spent::default(),
         }
@@ -99,8 +99,8 @@ impl<'a> Wait<'a> {
     /// Stops counting at `now`.
     pub(super) fn finish(mut self, now: Instant) -> Spent {
         self.spent.time += now.saturating_duration_since(self.since);
-        if let Some(tally) = self.tally {
-            tally.waited(self.spent.time);
+        if let Some(counters) = self.counters {
+            counters.waited(self.spent.time);
         }
         self.spent
     }
@@ -111,7 +111,7 @@ impl<'a> Wait<'a> {
 
     /// Cuts `time` to what is left before the deadline.
     pub(super) fn cut(&self, time: Duration) -> Duration {
-        match (self.tally, self.settings.deadline) {
+        match (self.counters, self.settings.deadline) {
             (None, _) => Duration::ZERO,
             (_, None) => time,
             (_, Some(deadline)) => time.min(deadline.saturating_sub(self.elapsed())),
@@ -149,7 +149,7 @@ impl<'a> Wait<'a> {
 
     /// Records a failed attempt, and gives the pause before the next if the limits allow one.
     fn failed(&mut self, error: Error) -> Result<Duration> {
-        let Some(tally) = self.tally else {
+        let Some(counters) = self.counters else {
             return Err(error);
         };
         self.spent.attempts = self.spent.attempts.saturating_add(1);
@@ -170,7 +170,7 @@ impl<'a> Wait<'a> {
             );
             return Err(Error::with_source(ErrorKind::TimedOut, message, exceeded));
         }
-        tally.retried();
+        counters.retried();
         tracing::debug!(attempt, ?elapsed, %error, "waiting for the database");
         if let Some(hook) = &settings.on_retry {
             let error = &error;

@@ -20,7 +20,7 @@ impl<'a> Borrowed<'a> {
         Self { shared, conn }
     }
 
-    /// Runs `call` so that all of it happens or none, since we cannot doom the caller's transaction.
+    /// Runs `call` so that all of it happens or none, since the caller may commit after a failure.
     pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
         let is_callers = in_transaction(self.conn);
         let [begin, keep, undo] = match is_callers {

@@ -13,17 +13,17 @@ use storage_core::{Error, ErrorKind, Receipt, Result, Store, Transactor};
 
 use super::SqliteStore;
 
-/// A larger put gains nothing from company, and would make its company wait or fail with it.
+/// A larger put gains nothing from a shared commit, and would make the others wait or fail with it.
 const MOST_JOBS: usize = 100;
 const MOST_BYTES: usize = 1 << 20;
 /// Keeps the shared transaction short.
 const MOST_FOLLOWERS: usize = 256;
 
 #[derive(Debug, Default)]
-pub(super) struct GroupCommit(Mutex<Line>);
+pub(super) struct GroupCommit(Mutex<Queue>);
 
 #[derive(Debug, Default)]
-struct Line {
+struct Queue {
     has_leader: bool,
     followers: VecDeque<Follower>,
 }
@@ -41,7 +41,7 @@ enum Reply {
 }
 
 impl GroupCommit {
-    fn line(&self) -> MutexGuard<'_, Line> {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -57,13 +57,13 @@ impl GroupCommit {
         }
         // Followers are in order of arrival, so none waits past its deadline for an earlier one's.
         let since = Instant::now();
-        let mut line = self.line();
-        if std::mem::replace(&mut line.has_leader, true) {
+        let mut queue = self.queue();
+        if std::mem::replace(&mut queue.has_leader, true) {
             // The leader may be waiting for a transaction that this thread has open.
             store.database().check_not_writing()?;
             let (reply, replies) = sync_channel(1);
-            line.followers.push_back(Follower { jobs, reply });
-            drop(line);
+            queue.followers.push_back(Follower { jobs, reply });
+            drop(queue);
             match replies.recv() {
                 Ok(Reply::Done(result)) => return result,
                 Ok(Reply::Lead(own)) => jobs = own,
@@ -75,9 +75,9 @@ impl GroupCommit {
                 }
             }
         } else {
-            drop(line);
+            drop(queue);
         }
-        let _succession = Succession(self);
+        let _handover = Handover(self);
         self.lead(store, &jobs, since)
     }
 
@@ -90,7 +90,7 @@ impl GroupCommit {
         let mut tx = store.begin(since)?;
         let own = tx.insert(jobs);
         let followers: Vec<_> = {
-            let waiting = &mut self.line().followers;
+            let waiting = &mut self.queue().followers;
             waiting.drain(..waiting.len().min(MOST_FOLLOWERS)).collect()
         };
         // A conflict writes nothing and fails its caller alone. Any other error fails the commit.
@@ -109,15 +109,15 @@ impl GroupCommit {
     }
 }
 
-/// Hands the lead on, however the leader's turn ends.
-struct Succession<'a>(&'a GroupCommit);
+/// Makes the next caller the leader, however this leader's commit ends.
+struct Handover<'a>(&'a GroupCommit);
 
-impl Drop for Succession<'_> {
+impl Drop for Handover<'_> {
     fn drop(&mut self) {
-        let mut line = self.0.line();
-        match line.followers.pop_front() {
+        let mut queue = self.0.queue();
+        match queue.followers.pop_front() {
             Some(next) => drop(next.reply.send(Reply::Lead(next.jobs))),
-            None => line.has_leader = false,
+            None => queue.has_leader = false,
         }
     }
 }

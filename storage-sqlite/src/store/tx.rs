@@ -47,7 +47,7 @@ impl SqliteReadTx {
 pub struct SqliteTx {
     inner: SqliteReadTx,
     /// A call failed halfway, so the transaction must not commit.
-    doom: Option<Error>,
+    failure: Option<Error>,
     made_work: bool,
 }
 
@@ -55,7 +55,7 @@ impl SqliteTx {
     pub(super) fn new(transaction: Transaction, shared: Arc<Shared>) -> Self {
         Self {
             inner: SqliteReadTx::new(transaction, shared),
-            doom: None,
+            failure: None,
             made_work: false,
         }
     }
@@ -88,7 +88,7 @@ impl SqliteTx {
     }
 
     /// Runs `work` so that, if it fails, its rows and jobs are undone and the transaction goes on.
-    /// A failure of the store itself, such as a full disk, still dooms the whole transaction.
+    /// A failure of the store itself, such as a full disk, still fails the whole transaction.
     ///
     /// # Errors
     ///
@@ -103,7 +103,7 @@ impl SqliteTx {
                 .manage(Savepoints::commit_transaction)
                 .map(|()| value)?),
             Err(error) => {
-                // A failure here dooms the transaction, and must not hide `error`.
+                // A failure here keeps the transaction from committing, and must not hide `error`.
                 self.manage(Savepoints::rollback_transaction).ok();
                 Err(error)
             }
@@ -113,12 +113,12 @@ impl SqliteTx {
     fn manage(&mut self, step: fn(&mut SqliteConnection) -> diesel::QueryResult<()>) -> Result<()> {
         let conn = self.connection();
         let result = step(conn).map_err(|error| classify(conn, error));
-        self.doom = self.doom.take().or(result.clone().err());
+        self.failure = self.failure.take().or(result.clone().err());
         result
     }
 
     pub(super) fn commit(self) -> Result<()> {
-        if let Some(error) = self.doom {
+        if let Some(error) = self.failure {
             return Err(error);
         }
         self.inner.transaction.commit()?;
@@ -129,7 +129,7 @@ impl SqliteTx {
     }
 
     pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
-        if let Some(error) = &self.doom {
+        if let Some(error) = &self.failure {
             return Err(error.clone());
         }
         let mut made_work = false;
@@ -138,7 +138,7 @@ impl SqliteTx {
             .call(|tables| call(tables).inspect(|_| made_work = tables.made_work()));
         self.made_work |= made_work;
         // Conflicts are found before anything is written.
-        self.doom = result
+        self.failure = result
             .as_ref()
             .err()
             .filter(|error| error.kind() != ErrorKind::Conflict)

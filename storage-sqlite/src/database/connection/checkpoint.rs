@@ -14,13 +14,13 @@ use diesel::sql_types::BigInt;
 use super::{raw, statements};
 
 /// How long readers get, for each time that the log has passed its size.
-const WAIT_PER_LAP: Duration = Duration::from_millis(250);
+const WAIT_PER_MULTIPLE: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct Checkpointer {
     /// The size, in pages, at which the log should start over.
-    lap: u32,
+    limit: u32,
     /// The log's size after this connection's latest commit.
     frames: Arc<AtomicU32>,
 }
@@ -28,8 +28,8 @@ pub(super) struct Checkpointer {
 impl Checkpointer {
     /// Does nothing if the user switched automatic checkpoints off or has a WAL hook of their own.
     pub(super) fn install(conn: &mut SqliteConnection) -> QueryResult<Option<Self>> {
-        let lap = statements::integer(conn, "PRAGMA wal_autocheckpoint")?;
-        let Ok(lap @ 1..) = u32::try_from(lap) else {
+        let limit = statements::integer(conn, "PRAGMA wal_autocheckpoint")?;
+        let Ok(limit @ 1..) = u32::try_from(limit) else {
             return Ok(None);
         };
         let frames = Arc::new(AtomicU32::new(0));
@@ -38,24 +38,25 @@ impl Checkpointer {
         conn.on_wal(move |_, _, frames| {
             latest.fetch_max(frames, Relaxed);
         });
-        Ok(Some(Self { lap, frames }))
+        Ok(Some(Self { limit, frames }))
     }
 
     pub(super) fn due(&self, conn: &mut SqliteConnection) -> Option<Due> {
         let frames = self.frames.swap(0, Relaxed);
         let before = frames.saturating_sub(raw::take_pages_written(conn));
-        let laps = frames / self.lap;
+        let multiples = frames / self.limit;
         // Only the commit that doubles the log waits, so that all processes together wait seldom.
-        let has_doubled = laps.checked_ilog2() > (before / self.lap).checked_ilog2();
-        let patience = (WAIT_PER_LAP * laps).min(LONGEST_WAIT);
-        (laps > 0).then_some(Due {
-            patience: has_doubled.then_some(patience),
+        let has_doubled = multiples.checked_ilog2() > (before / self.limit).checked_ilog2();
+        let reader_wait = (WAIT_PER_MULTIPLE * multiples).min(LONGEST_WAIT);
+        (multiples > 0).then_some(Due {
+            reader_wait: has_doubled.then_some(reader_wait),
         })
     }
 }
 
 pub(super) struct Due {
-    patience: Option<Duration>,
+    /// How long to wait for readers, if at all.
+    reader_wait: Option<Duration>,
 }
 
 impl Due {
@@ -64,9 +65,11 @@ impl Due {
     pub(super) fn run(self, conn: &mut SqliteConnection, time_left: Duration) -> QueryResult<()> {
         let (_, frames, copied) = checkpoint(conn, "PASSIVE")?;
         // A reader that is older than half of the log is unlikely to end in the next moment.
-        if let Some(patience) = self.patience.filter(|_| copied > frames / 2) {
-            let (start, patience) = (Instant::now(), patience.min(time_left));
-            while checkpoint(conn, "RESTART")?.0 != 0 && start.elapsed() < patience {
+        if let Some(reader_wait) = self.reader_wait
+            && copied > frames / 2
+        {
+            let (start, reader_wait) = (Instant::now(), reader_wait.min(time_left));
+            while checkpoint(conn, "RESTART")?.0 != 0 && start.elapsed() < reader_wait {
                 std::thread::sleep(POLL);
             }
         }

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
-use diesel::{Connection, ConnectionError, SqliteConnection};
+use diesel::{Connection as _, ConnectionError, SqliteConnection};
 use storage_core::{Error, ErrorKind, Result};
 
 use super::checkpoint::Checkpointer;
 use super::open_files::OpenFile;
 use super::statements::{integer, texts};
-use super::{Link, raw};
+use super::{Connection, raw};
 use crate::database::classify::classified;
 use crate::database::pragma::Pragma;
 use crate::database::settings::Settings;
@@ -65,33 +65,34 @@ impl Connector {
         &self,
         wait: &mut Wait<'_>,
         mut check: impl FnMut(&mut SqliteConnection) -> Result<()>,
-    ) -> Result<(Link, bool)> {
-        let mut link = self.establish(self.settings.create)?;
-        link.retry(wait, |conn| integer(conn, "PRAGMA schema_version"))
+    ) -> Result<(Connection, bool)> {
+        let mut connection = self.establish(self.settings.create)?;
+        connection
+            .retry(wait, |conn| integer(conn, "PRAGMA schema_version"))
             .map_err(|error| match error.kind() {
                 ErrorKind::TimedOut => error,
                 kind => self.cannot_open(kind, error),
             })?;
-        wait.retry(|timeout| link.within(timeout, &mut check))?;
-        let is_wal = self.configure(&mut link, wait)?;
-        Ok((link, is_wal))
+        wait.retry(|timeout| connection.within(timeout, &mut check))?;
+        let is_wal = self.configure(&mut connection, wait)?;
+        Ok((connection, is_wal))
     }
 
     /// Opens a connection that is ready for use.
-    pub(super) fn open(&self, wait: &mut Wait<'_>) -> Result<Link> {
-        let mut link = self.establish(false)?;
-        self.configure(&mut link, wait)?;
-        Ok(link)
+    pub(super) fn open(&self, wait: &mut Wait<'_>) -> Result<Connection> {
+        let mut connection = self.establish(false)?;
+        self.configure(&mut connection, wait)?;
+        Ok(connection)
     }
 
     /// Opens a connection with no setup, which never waits for a lock.
-    pub(in crate::database) fn bare(&self) -> Result<Link> {
-        let mut link = self.establish(false)?;
-        link.conn.set_busy_timeout(Duration::ZERO);
-        Ok(link)
+    pub(in crate::database) fn bare(&self) -> Result<Connection> {
+        let mut connection = self.establish(false)?;
+        connection.conn.set_busy_timeout(Duration::ZERO);
+        Ok(connection)
     }
 
-    pub(super) fn establish(&self, create: bool) -> Result<Link> {
+    pub(super) fn establish(&self, create: bool) -> Result<Connection> {
         let mut conn = SqliteConnection::establish(&self.location.uri(create))
             .map_err(|error| self.explain(error, create))?;
         if raw::is_read_only(&mut conn) {
@@ -100,7 +101,7 @@ impl Connector {
         }
         let file = raw::file_name(&mut conn).map(OpenFile::register);
         raw::record_failures(&mut conn);
-        Ok(Link::new(
+        Ok(Connection::new(
             conn,
             file.transpose()?,
             self.settings.busy_timeout,
@@ -108,49 +109,55 @@ impl Connector {
     }
 
     /// Tells whether the file is in WAL mode.
-    pub(super) fn configure(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<bool> {
-        self.shape_a_new_file(link, wait)?;
-        let is_wal = self.set_journal_mode(link, wait)?;
+    pub(super) fn configure(
+        &self,
+        connection: &mut Connection,
+        wait: &mut Wait<'_>,
+    ) -> Result<bool> {
+        self.shape_a_new_file(connection, wait)?;
+        let is_wal = self.set_journal_mode(connection, wait)?;
         let synchronous = match self.settings.synchronous() {
             Synchronous::Normal => "NORMAL",
             Synchronous::Full => "FULL",
         };
         let ours = format!("PRAGMA foreign_keys = ON; PRAGMA synchronous = {synchronous};{TUNING}");
-        link.retry(wait, |conn| conn.batch_execute(&ours))?;
+        connection.retry(wait, |conn| conn.batch_execute(&ours))?;
         for pragma in self.pragmas.iter().filter(|it| !it.shapes_the_file()) {
-            link.retry(wait, |conn| conn.batch_execute(&pragma.sql()))?;
+            connection.retry(wait, |conn| conn.batch_execute(&pragma.sql()))?;
         }
         if let Some(hook) = &self.settings.on_open {
-            link.retry(wait, &*hook.0)?;
+            connection.retry(wait, &*hook.0)?;
         }
-        link.checkpointer = classified(&mut link.conn, Checkpointer::install)?;
-        link.is_configured = true;
+        connection.checkpointer = classified(&mut connection.conn, Checkpointer::install)?;
+        connection.is_configured = true;
         Ok(is_wal)
     }
 
     /// On any connection, because until something is written these pragmas last only as long as it.
-    fn shape_a_new_file(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<()> {
+    fn shape_a_new_file(&self, connection: &mut Connection, wait: &mut Wait<'_>) -> Result<()> {
         let mut pragmas = Vec::from_iter(self.pragmas.iter().filter(|it| it.shapes_the_file()));
-        if pragmas.is_empty() || link.retry(wait, |conn| integer(conn, "PRAGMA page_count"))? > 0 {
+        if pragmas.is_empty()
+            || connection.retry(wait, |conn| integer(conn, "PRAGMA page_count"))? > 0
+        {
             return Ok(());
         }
         // This one writes the first page, which fixes the others.
         pragmas.sort_by_key(|pragma| pragma.name() == "auto_vacuum");
         let sql = Vec::from_iter(pragmas.iter().map(|pragma| pragma.sql())).join(";");
-        link.retry(wait, |conn| conn.batch_execute(&sql))
+        connection.retry(wait, |conn| conn.batch_execute(&sql))
     }
 
-    fn set_journal_mode(&self, link: &mut Link, wait: &mut Wait<'_>) -> Result<bool> {
+    fn set_journal_mode(&self, connection: &mut Connection, wait: &mut Wait<'_>) -> Result<bool> {
         let wants_wal = self.settings.journal_mode == JournalMode::Wal;
         let pragma = match wants_wal {
             true => "PRAGMA journal_mode = WAL",
             false => "PRAGMA journal_mode",
         };
         // The switch can be refused at once, whatever the busy timeout, when processes race to it.
-        let mode = link.retry(wait, |conn| texts(conn, pragma))?.concat();
+        let mode = connection.retry(wait, |conn| texts(conn, pragma))?.concat();
         let is_accepted = match &*mode {
             "wal" => true,
-            "memory" | "off" => link.file.is_none(),
+            "memory" | "off" => connection.file.is_none(),
             _ => !wants_wal,
         };
         if !is_accepted {

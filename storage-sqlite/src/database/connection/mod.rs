@@ -2,15 +2,15 @@
 
 mod checkpoint;
 mod connector;
-mod link;
 mod open_files;
 mod opener;
+mod physical;
 mod pool;
 pub(super) mod raw;
 pub(super) mod statements;
 
 pub(super) use connector::Connector;
-pub(super) use link::Link;
 pub(super) use open_files::inherited;
+pub(super) use physical::Connection;
 pub(super) use pool::{Checkout, Pool};
 pub(crate) use raw::in_transaction;

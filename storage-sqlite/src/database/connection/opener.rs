@@ -1,8 +1,9 @@
 //! The thread on which r2d2 opens connections.
 //!
-//! Left to itself it sleeps in `parking_lot`'s table, which is shared by the whole process. A forked
-//! child inherits that entry, gives the stack it points into to a new thread, and hangs or crashes.
-//! So while r2d2 has no work for the thread, a job of ours holds it asleep on a channel instead.
+//! Left to itself it sleeps in `parking_lot`'s table, which is shared by the whole process. A
+//! forked child inherits that entry, gives the stack it points into to a new thread, and hangs or
+//! crashes. So while r2d2 has no work for the thread, a job of ours keeps it asleep on a channel
+//! instead.
 
 use std::convert::Infallible;
 use std::panic::catch_unwind;
@@ -21,7 +22,7 @@ pub(super) struct Opener {
 struct Demand {
     callers: usize,
     /// Dropping it frees the thread.
-    hold: Option<mpsc::Sender<Infallible>>,
+    blocker: Option<mpsc::Sender<Infallible>>,
 }
 
 impl Opener {
@@ -36,7 +37,7 @@ impl Opener {
         })?);
         let demand = Mutex::new(Demand {
             callers: 0,
-            hold: Some(hold(&thread)),
+            blocker: Some(block(&thread)),
         });
         Ok(Self { thread, demand })
     }
@@ -49,22 +50,23 @@ impl Opener {
     pub(super) fn lend<T>(&self, wait: impl FnOnce() -> T) -> T {
         let mut demand = lock(&self.demand);
         demand.callers += 1;
-        demand.hold = None;
+        demand.blocker = None;
         drop(demand);
         let outcome = wait();
         let mut demand = lock(&self.demand);
         demand.callers -= 1;
         if demand.callers == 0 {
-            demand.hold = Some(hold(&self.thread));
+            demand.blocker = Some(block(&self.thread));
         }
         outcome
     }
 }
 
-fn hold(thread: &ScheduledThreadPool) -> mpsc::Sender<Infallible> {
-    let (hold, held) = mpsc::channel();
+/// Occupies the thread until the result is dropped.
+fn block(thread: &ScheduledThreadPool) -> mpsc::Sender<Infallible> {
+    let (sender, receiver) = mpsc::channel();
     thread.execute(move || {
-        let Err(mpsc::RecvError) = held.recv();
+        let Err(mpsc::RecvError) = receiver.recv();
     });
-    hold
+    sender
 }

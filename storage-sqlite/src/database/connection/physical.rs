@@ -20,7 +20,7 @@ use crate::database::wait::Wait;
 /// A rollback gets this long whatever is left of the deadline: giving up would keep the lock.
 const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(in crate::database) struct Link {
+pub(in crate::database) struct Connection {
     pub(in crate::database) conn: SqliteConnection,
     /// Cleared when the connection's state is in doubt, so that it is closed and not used again.
     pub(in crate::database) is_reusable: bool,
@@ -33,7 +33,7 @@ pub(in crate::database) struct Link {
     pub(super) file: Option<OpenFile>,
 }
 
-impl Link {
+impl Connection {
     pub(super) fn new(
         mut conn: SqliteConnection,
         file: Option<OpenFile>,
@@ -144,7 +144,7 @@ impl Link {
         }
     }
 
-    /// Keeps the WAL short. Call it after a commit, before the next writer's turn.
+    /// Keeps the WAL short. Call it after a commit, before the next writer is let in.
     pub(in crate::database) fn checkpoint_if_due(&mut self, time_left: Duration) {
         let checkpointer = self.checkpointer.as_ref();
         if let Some(due) = checkpointer.and_then(|it| it.due(&mut self.conn))

@@ -1,8 +1,9 @@
 //! An r2d2 pool behind a first-come queue.
 //!
 //! r2d2 serves its waiters in no order, and turns a failed open into text after a long wait. So
-//! callers queue at a [`Gate`] that admits no more than the pool can serve, and a connection that
-//! failed to open is handed out empty, for its caller to open and to get the real error.
+//! callers queue at a [`FifoSemaphore`] that admits no more than the pool can serve, and a
+//! connection that failed to open is handed out empty, for its caller to open and to get the real
+//! error.
 
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,22 +13,22 @@ use std::time::Duration;
 use storage_core::{Error, ErrorKind, Result};
 
 use super::opener::Opener;
-use super::{Connector, Link};
+use super::{Connection, Connector};
 use crate::database::lock;
-use crate::database::queue::{Gate, Pass};
+use crate::database::queue::{FifoSemaphore, Permit};
 use crate::database::wait::Wait;
 
 /// How long a caller waits for r2d2's one thread to open a connection, before it opens its own.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Slot = Option<Box<Link>>;
+type Slot = Option<Box<Connection>>;
 
 #[derive(Clone)]
 pub(in crate::database) struct Pool(Arc<Inner>);
 
 struct Inner {
     connector: Arc<Connector>,
-    gate: Gate,
+    semaphore: FifoSemaphore,
     /// `None` if no connection is kept between transactions.
     kept: Option<Kept>,
     size: u32,
@@ -44,7 +45,7 @@ impl Pool {
     pub(in crate::database) fn split(
         connector: &Arc<Connector>,
         size: u32,
-        first: Link,
+        first: Connection,
     ) -> Result<(Self, Option<Self>)> {
         let max_idle = connector.settings.max_idle;
         let opener = (max_idle > 0)
@@ -52,7 +53,8 @@ impl Pool {
             .transpose()?
             .map(Arc::new);
         let pool = |size, max_idle, first: Slot| {
-            let kept = opener.clone().filter(|_| max_idle > 0).map(|opener| {
+            let opener = if max_idle > 0 { opener.clone() } else { None };
+            let kept = opener.map(|opener| {
                 let manager = Manager {
                     connector: Arc::clone(connector),
                     first: Mutex::new(first),
@@ -70,7 +72,7 @@ impl Pool {
             });
             Self(Arc::new(Inner {
                 connector: Arc::clone(connector),
-                gate: Gate::new(size),
+                semaphore: FifoSemaphore::new(size),
                 kept,
                 size,
                 max_idle,
@@ -92,13 +94,13 @@ impl Pool {
     /// Waits for the right to a connection.
     pub(in crate::database) fn check_out(&self, wait: &mut Wait<'_>) -> Result<Checkout> {
         self.0.check_open()?;
-        let pass = self.0.gate.enter(wait)?;
+        let permit = self.0.semaphore.acquire(wait)?;
         self.0.check_open()?;
         Ok(Checkout {
             pooled: self.0.slot(wait.cut(OPEN_TIMEOUT)),
             own: None,
             pool: Arc::clone(&self.0),
-            _pass: pass,
+            _permit: permit,
         })
     }
 
@@ -117,9 +119,9 @@ impl Inner {
         Ok(())
     }
 
-    fn slot(&self, patience: Duration) -> Option<r2d2::PooledConnection<Manager>> {
+    fn slot(&self, timeout: Duration) -> Option<r2d2::PooledConnection<Manager>> {
         let Kept { slots, opener } = self.kept.as_ref()?;
-        let open = || opener.lend(|| slots.get_timeout(patience).ok());
+        let open = || opener.lend(|| slots.get_timeout(timeout).ok());
         slots.try_get().or_else(open)
     }
 
@@ -140,7 +142,7 @@ pub(in crate::database) struct Checkout {
     pooled: Option<r2d2::PooledConnection<Manager>>,
     own: Slot,
     pool: Arc<Inner>,
-    _pass: Pass,
+    _permit: Permit,
 }
 
 impl Checkout {
@@ -149,19 +151,21 @@ impl Checkout {
     }
 
     /// Takes the connection out, first opening it if there is none fit for use.
-    pub(in crate::database) fn take(&mut self, wait: &mut Wait<'_>) -> Result<Box<Link>> {
+    pub(in crate::database) fn take(&mut self, wait: &mut Wait<'_>) -> Result<Box<Connection>> {
         let lifetime = self.pool.connector.settings.max_lifetime;
-        let is_young = |link: &Link| lifetime.is_none_or(|limit| link.opened.elapsed() < limit);
-        match self.slot().take().filter(|link| is_young(link)) {
-            Some(link) => Ok(link),
+        let is_young = |connection: &Connection| {
+            lifetime.is_none_or(|limit| connection.opened.elapsed() < limit)
+        };
+        match self.slot().take().filter(|connection| is_young(connection)) {
+            Some(connection) => Ok(connection),
             None => self.pool.connector.open(wait).map(Box::new),
         }
     }
 
     /// Puts the connection back if it is worth keeping, and closes it if not.
-    pub(in crate::database) fn put_back(&mut self, link: Box<Link>) {
-        if link.is_reusable && self.pool.has_room() {
-            *self.slot() = Some(link);
+    pub(in crate::database) fn put_back(&mut self, connection: Box<Connection>) {
+        if connection.is_reusable && self.pool.has_room() {
+            *self.slot() = Some(connection);
         }
     }
 }
@@ -203,9 +207,12 @@ struct Customizer(Arc<Connector>);
 
 impl r2d2::CustomizeConnection<Slot, Infallible> for Customizer {
     fn on_acquire(&self, slot: &mut Slot) -> Result<(), Infallible> {
-        if let Some(link) = slot.as_mut().filter(|link| !link.is_configured) {
+        if let Some(connection) = slot.as_mut().filter(|connection| !connection.is_configured) {
             // A panic in the user's hook would cost r2d2 this slot for good.
-            let configure = || self.0.configure(link, &mut Wait::never(&self.0.settings));
+            let configure = || {
+                self.0
+                    .configure(connection, &mut Wait::never(&self.0.settings))
+            };
             if !matches!(catch_unwind(AssertUnwindSafe(configure)), Ok(Ok(_))) {
                 *slot = None;
             }

@@ -1,8 +1,8 @@
-//! Who goes next: threads queue at a [`Gate`], and processes for [`Turns`].
+//! Waiting in order: threads at a [`FifoSemaphore`], and processes in the [`WriterQueue`].
 
-mod gate;
+mod semaphore;
 mod side_files;
-mod turns;
+mod writers;
 
-pub(super) use gate::{Gate, Pass};
-pub(super) use turns::{Turn, Turns};
+pub(super) use semaphore::{FifoSemaphore, Permit};
+pub(super) use writers::{WriterPermit, WriterQueue};

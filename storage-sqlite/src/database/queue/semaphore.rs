@@ -8,16 +8,16 @@ use storage_core::Result;
 use crate::database::lock;
 use crate::database::wait::Wait;
 
-pub(in crate::database) struct Gate(Arc<Mutex<Line>>);
+pub(in crate::database) struct FifoSemaphore(Arc<Mutex<State>>);
 
-struct Line {
+struct State {
     free: u32,
-    /// Each waiter's bell, with its number. Numbers rise from front to back.
+    /// Each waiter's number, and what wakes it. Numbers rise from front to back.
     waiting: VecDeque<(u64, Arc<Condvar>)>,
     last_number: u64,
 }
 
-impl Line {
+impl State {
     fn position(&self, number: u64) -> Option<usize> {
         let found = self
             .waiting
@@ -26,57 +26,57 @@ impl Line {
     }
 }
 
-impl Gate {
-    pub(in crate::database) fn new(passes: u32) -> Self {
-        Self(Arc::new(Mutex::new(Line {
-            free: passes,
+impl FifoSemaphore {
+    pub(in crate::database) fn new(permits: u32) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            free: permits,
             waiting: VecDeque::new(),
             last_number: 0,
         })))
     }
 
-    pub(in crate::database) fn enter(&self, wait: &mut Wait<'_>) -> Result<Pass> {
-        let mut line = lock(&self.0);
-        line.last_number += 1;
-        let number = line.last_number;
-        let pass = Pass {
-            line: Arc::clone(&self.0),
+    pub(in crate::database) fn acquire(&self, wait: &mut Wait<'_>) -> Result<Permit> {
+        let mut state = lock(&self.0);
+        state.last_number += 1;
+        let number = state.last_number;
+        let permit = Permit {
+            state: Arc::clone(&self.0),
             number,
         };
-        if line.free > 0 {
-            line.free -= 1;
-            return Ok(pass);
+        if state.free > 0 {
+            state.free -= 1;
+            return Ok(permit);
         }
-        let bell = Arc::new(Condvar::new());
-        line.waiting.push_back((number, Arc::clone(&bell)));
-        drop(line);
+        let wake = Arc::new(Condvar::new());
+        state.waiting.push_back((number, Arc::clone(&wake)));
+        drop(state);
         wait.queue("other threads are using the connections", |time| {
-            let is_waiting = |line: &mut Line| line.position(number).is_some();
-            let woken = bell.wait_timeout_while(lock(&self.0), time, is_waiting);
-            let (mut line, _) = woken.unwrap_or_else(PoisonError::into_inner);
-            (!is_waiting(&mut line)).then_some(())
+            let is_waiting = |state: &mut State| state.position(number).is_some();
+            let woken = wake.wait_timeout_while(lock(&self.0), time, is_waiting);
+            let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
+            (!is_waiting(&mut state)).then_some(())
         })?;
-        Ok(pass)
+        Ok(permit)
     }
 }
 
-/// A place in line, and once out of it, the right to pass.
-pub(in crate::database) struct Pass {
-    line: Arc<Mutex<Line>>,
+/// A place in the queue while its thread waits, and one of the permits after that.
+pub(in crate::database) struct Permit {
+    state: Arc<Mutex<State>>,
     number: u64,
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut line = lock(&self.line);
-        if let Some(position) = line.position(self.number) {
-            line.waiting.remove(position);
-        } else if let Some((_, bell)) = line.waiting.pop_front() {
+        let mut state = lock(&self.state);
+        if let Some(position) = state.position(self.number) {
+            state.waiting.remove(position);
+        } else if let Some((_, wake)) = state.waiting.pop_front() {
             // Handed over and not freed, so that a newcomer cannot overtake.
-            drop(line);
-            bell.notify_one();
+            drop(state);
+            wake.notify_one();
         } else {
-            line.free += 1;
+            state.free += 1;
         }
     }
 }

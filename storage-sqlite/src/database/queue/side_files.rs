@@ -1,7 +1,8 @@
 //! The two files beside a database on whose locks processes queue.
 //!
-//! Whoever holds `-turn` may write. Whoever holds `-next` is first in line for it, so a writer that
-//! comes straight back finds `-next` taken and cannot overtake while the other is still waking.
+//! Whoever holds `-turn` may write. Whoever holds `-next` is first in the queue for it, so a writer
+//! that comes straight back finds `-next` taken and cannot overtake while the other is still
+//! waking.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Seek, Write};
@@ -25,7 +26,7 @@ impl SideFiles {
         })
     }
 
-    /// Shows the waiters that the line has moved.
+    /// Shows the waiters that the queue has moved.
     pub(super) fn stamp(&self) {
         let mut file = &self.turn.0;
         // Without the stamp, waiters only ask SQLite sooner whether its lock is free.
@@ -78,7 +79,7 @@ impl Lock {
     }
 
     pub(super) fn release(&self) {
-        // If the lock stays, the others see that the line stands still and go round it.
+        // If the lock stays, the others see that the queue has stopped, and bypass it.
         let _ = self.0.unlock();
     }
 }

@@ -4,11 +4,11 @@
 //! writer first waits in the kernel for a lock on a side file. That wait has no timeout, and is
 //! left to one helper thread per handle; an uncontended writer never meets the thread.
 //!
-//! Passing the turn costs several times a small transaction. A handle that comes straight back
-//! therefore keeps its turn for up to a [`SLICE`], and the helper gives it up once it goes unused.
+//! Handing that lock over costs several times a small transaction. A handle that writes again at
+//! once therefore keeps it for up to a [`SLICE`], and the helper releases it once it goes unused.
 //!
 //! The queue only orders writers; SQLite's lock is what keeps them apart. Whenever the queue
-//! fails, the writer goes on without a turn.
+//! fails, the writer goes on without a permit.
 
 use std::io;
 use std::path::PathBuf;
@@ -23,17 +23,17 @@ use crate::database::wait::Wait;
 
 /// How long a handle may go on starting transactions before it queues again.
 const SLICE: Duration = Duration::from_millis(2);
-/// The longest gap between two transactions that counts as coming straight back.
-const GRACE: Duration = Duration::from_micros(50);
-/// How often a waiter looks whether the line has moved.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// The longest gap between two transactions that counts as writing again at once.
+const LONGEST_GAP: Duration = Duration::from_micros(50);
+/// How often a waiter checks whether the queue has moved.
+const STALL_CHECK: Duration = Duration::from_millis(200);
 
 /// The queues of dropped handles whose helpers still wait in the kernel, by process and database.
 /// The next handle takes one over, so that opening, timing out and dropping piles up no threads.
 static ORPHANS: Mutex<Vec<(u32, PathBuf, Weak<Queue>)>> = Mutex::new(Vec::new());
 
 /// One handle's place among the processes. Only one of its threads may use it at a time.
-pub(in crate::database) struct Turns {
+pub(in crate::database) struct WriterQueue {
     database: PathBuf,
     /// Opened at the first write, so that reading leaves no files behind.
     queue: OnceLock<Option<Arc<Queue>>>,
@@ -61,20 +61,28 @@ enum Phase {
     Broken,
 }
 
+/// How soon this handle's last transaction followed the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Pace {
+    /// Soon enough that the lock is worth keeping between them.
+    #[default]
+    BackToBack,
+    Occasional,
+}
+
 #[derive(Default)]
 struct State {
     phase: Phase,
     slice_end: Option<Instant>,
     last_commit: Option<Instant>,
-    /// Whether the last gap between transactions was too long to keep the turn through.
-    dawdles: bool,
+    pace: Pace,
     holds_next: bool,
     has_helper: bool,
-    /// Whether the helper is awake to give up a kept turn.
-    is_tended: bool,
+    /// Whether the helper is awake, and will release a lock that is kept.
+    is_helper_awake: bool,
     /// Whether a writer is still waiting for what the helper is waiting for.
     is_wanted: bool,
-    /// Whether the line was found standing still with the database free, as it does behind a
+    /// Whether the queue was found not to move with the database free, as happens behind a
     /// stopped process. It holds until the helper gets through.
     is_stuck: bool,
     is_closed: bool,
@@ -86,11 +94,12 @@ impl State {
     }
 
     fn is_idle(&self, now: Instant) -> bool {
-        self.last_commit.is_some_and(|last| now > last + GRACE)
+        self.last_commit
+            .is_some_and(|last| now > last + LONGEST_GAP)
     }
 }
 
-impl Turns {
+impl WriterQueue {
     pub(in crate::database) fn new(database: PathBuf) -> Self {
         Self {
             database,
@@ -98,26 +107,26 @@ impl Turns {
         }
     }
 
-    /// Waits for this handle's turn; `None` means to go ahead without one.
+    /// Waits until this handle is first in the queue; `None` means to write without queueing.
     ///
     /// `is_free` tells whether SQLite's write lock could be had at once.
-    pub(in crate::database) fn take(
+    pub(in crate::database) fn acquire(
         &self,
         wait: &mut Wait<'_>,
         is_free: impl FnMut() -> bool,
-    ) -> Result<Option<Turn>> {
+    ) -> Result<Option<WriterPermit>> {
         let Some(queue) = self
             .queue
             .get_or_init(|| self.adopt().or_else(|| self.open()))
         else {
             return Ok(None);
         };
-        // From here on, any way out gives up the turn or the wish for one.
-        let turn = Turn(Arc::clone(queue));
-        if queue.ask() {
+        // From here on, any way out releases the lock, or stops waiting for it.
+        let permit = WriterPermit(Arc::clone(queue));
+        if queue.lock_or_join() {
             queue.wait(wait, is_free)?;
         }
-        Ok(Some(turn))
+        Ok(Some(permit))
     }
 
     fn adopt(&self) -> Option<Arc<Queue>> {
@@ -152,7 +161,7 @@ impl Turns {
     }
 }
 
-impl Drop for Turns {
+impl Drop for WriterQueue {
     fn drop(&mut self) {
         if let Some(Some(queue)) = self.queue.get()
             && lock(&queue.state).phase == Phase::Queued
@@ -168,11 +177,15 @@ fn warn(error: &io::Error) {
 }
 
 impl Queue {
-    /// Takes the turn if it can, and otherwise joins the line. Tells whether to wait.
-    fn ask(self: &Arc<Self>) -> bool {
+    /// Takes the lock if it is free, and otherwise joins the queue. Tells whether to wait.
+    fn lock_or_join(self: &Arc<Self>) -> bool {
         let mut state = lock(&self.state);
         let now = Instant::now();
-        state.dawdles = state.is_idle(now);
+        state.pace = if state.is_idle(now) {
+            Pace::Occasional
+        } else {
+            Pace::BackToBack
+        };
         if state.phase == Phase::Kept {
             if state.in_slice(now) {
                 state.phase = Phase::Writing;
@@ -203,7 +216,7 @@ impl Queue {
         if !std::mem::replace(&mut state.has_helper, true) {
             let queue = Arc::clone(self);
             let helper = std::thread::Builder::new().name("sqlite-turn".to_owned());
-            helper.spawn(move || queue.help())?;
+            helper.spawn(move || queue.run_helper())?;
         }
         self.wake_helper.notify_one();
         Ok(())
@@ -230,21 +243,21 @@ impl Queue {
         state.phase = Phase::Broken;
     }
 
-    /// Returns with the turn, or when there is no point in waiting for it.
+    /// Returns with the lock, or when there is no point in waiting for it.
     fn wait(&self, wait: &mut Wait<'_>, mut is_free: impl FnMut() -> bool) -> Result<()> {
         let (mut stamp, mut moved) = (self.files.read_stamp(), Instant::now());
         wait.queue("another process is writing", |time| {
             let start = Instant::now();
             loop {
-                if self.wait_for_helper(PATIENCE.min(time.saturating_sub(start.elapsed()))) {
+                if self.wait_for_helper(STALL_CHECK.min(time.saturating_sub(start.elapsed()))) {
                     return Some(());
                 }
                 let (latest, is_over) = (self.files.read_stamp(), start.elapsed() >= time);
                 if latest != stamp {
                     (stamp, moved) = (latest, Instant::now());
-                } else if (is_over || moved.elapsed() >= PATIENCE) && is_free() {
+                } else if (is_over || moved.elapsed() >= STALL_CHECK) && is_free() {
                     let mut state = lock(&self.state);
-                    state.is_stuck = state.phase == Phase::Queued && moved.elapsed() >= PATIENCE;
+                    state.is_stuck = state.phase == Phase::Queued && moved.elapsed() >= STALL_CHECK;
                     return Some(());
                 }
                 if is_over {
@@ -268,7 +281,7 @@ impl Queue {
     }
 
     /// The helper thread.
-    fn help(&self) {
+    fn run_helper(&self) {
         let mut state = lock(&self.state);
         loop {
             let has_no_work = |state: &mut State| state.phase != Phase::Queued && !state.is_closed;
@@ -293,16 +306,16 @@ impl Queue {
                 Ok(()) if state.is_wanted => state.phase = Phase::Granted,
                 Ok(()) => self.leave(&mut state),
             }
-            state.is_tended = state.phase == Phase::Granted;
+            state.is_helper_awake = state.phase == Phase::Granted;
             drop(state);
             self.wake_writer.notify_one();
             self.files.stamp();
-            state = self.tend();
+            state = self.release_when_unused();
         }
     }
 
-    /// Stays awake through one slice, to give the turn up as soon as it lies unused.
-    fn tend(&self) -> MutexGuard<'_, State> {
+    /// Stays awake through one slice, to release the lock as soon as it goes unused.
+    fn release_when_unused(&self) -> MutexGuard<'_, State> {
         let (mut state, start) = (lock(&self.state), Instant::now());
         loop {
             let now = Instant::now();
@@ -310,28 +323,32 @@ impl Queue {
             match state.phase {
                 Phase::Kept if is_over || state.is_idle(now) => self.leave(&mut state),
                 Phase::Granted | Phase::Writing | Phase::Kept if !is_over => {
-                    let woken = self.wake_helper.wait_timeout(state, GRACE);
+                    let woken = self.wake_helper.wait_timeout(state, LONGEST_GAP);
                     state = woken.unwrap_or_else(PoisonError::into_inner).0;
                 }
                 _ => break,
             }
         }
-        state.is_tended = false;
+        state.is_helper_awake = false;
         state
     }
 }
 
 /// Dropped after the transaction, to let the next writer in.
-pub(in crate::database) struct Turn(Arc<Queue>);
+pub(in crate::database) struct WriterPermit(Arc<Queue>);
 
-impl Drop for Turn {
+impl Drop for WriterPermit {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
         let now = Instant::now();
         state.is_wanted = false;
         state.last_commit = Some(now);
         match state.phase {
-            Phase::Writing if state.is_tended && !state.dawdles && state.in_slice(now) => {
+            Phase::Writing
+                if state.is_helper_awake
+                    && state.pace == Pace::BackToBack
+                    && state.in_slice(now) =>
+            {
                 state.phase = Phase::Kept;
             }
             Phase::Writing | Phase::Granted => self.0.leave(&mut state),

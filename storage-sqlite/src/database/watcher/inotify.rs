@@ -1,4 +1,5 @@
-//! The alarm on Linux. It never opens the file, so SQLite's locks on it are safe.
+//! Sleeping until the file is written, on Linux. It never opens the file, so SQLite's locks on it
+//! are safe.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::time::Duration;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::{Alarm, WokenBy};
+use super::{Sleeper, WokenBy};
 use crate::database::lock;
 
 pub(super) struct Inotify {
@@ -34,7 +35,7 @@ impl Inotify {
     }
 }
 
-impl Alarm for Inotify {
+impl Sleeper for Inotify {
     fn listen(&self, on: bool) -> bool {
         let mut watch = lock(&self.watch);
         if on {

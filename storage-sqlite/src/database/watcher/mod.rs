@@ -17,7 +17,7 @@ use storage_core::Watch;
 use storage_core::backend::Changes;
 
 use super::connection::statements::DataVersion;
-use super::connection::{Connector, Link};
+use super::connection::{Connection, Connector};
 use super::lock;
 
 /// A write to the file comes before its commit is visible, so the question is repeated after
@@ -26,14 +26,14 @@ const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// The pause where there are no file events.
 const POLL: Duration = Duration::from_millis(5);
-/// More events than this within one [`BEAT`] mean constant commits. Following each would slow the
-/// writers down, so for some beats the thread asks only once in each.
-const FLOOD: u32 = 24;
-const BEAT: Duration = Duration::from_millis(10);
-const FLOOD_BEATS: u32 = 20;
+/// More events than this within one [`BUSY_INTERVAL`] mean constant commits. Following each would
+/// slow the writers down, so for some intervals the thread asks only once in each.
+const BUSY_WRITES: u32 = 24;
+const BUSY_INTERVAL: Duration = Duration::from_millis(10);
+const BUSY_INTERVALS: u32 = 20;
 
 /// What the thread sleeps on.
-trait Alarm: Send + Sync {
+trait Sleeper: Send + Sync {
     /// Starts or stops listening for writes to the file. Tells whether it is now listening.
     fn listen(&self, on: bool) -> bool;
     /// Sleeps for `time`, or until [`stop`](Self::stop) or a write that it listens for.
@@ -50,7 +50,7 @@ enum WokenBy {
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-fn alarm_for(file: &Path) -> Arc<dyn Alarm> {
+fn sleeper_for(file: &Path) -> Arc<dyn Sleeper> {
     #[cfg(target_os = "linux")]
     match inotify::Inotify::new(file) {
         Ok(inotify) => return Arc::new(inotify),
@@ -69,7 +69,7 @@ pub(super) struct Watcher {
 
 #[derive(Default)]
 struct State {
-    running: Option<(Arc<dyn Alarm>, JoinHandle<()>)>,
+    running: Option<(Arc<dyn Sleeper>, JoinHandle<()>)>,
     is_closed: bool,
 }
 
@@ -92,27 +92,27 @@ impl Watcher {
 
     /// A new watch, with the thread running behind it.
     pub(super) fn watch(&self) -> Watch {
-        self.watch_with(alarm_for)
+        self.watch_with(sleeper_for)
     }
 
-    fn watch_with(&self, alarm_for: fn(&Path) -> Arc<dyn Alarm>) -> Watch {
+    fn watch_with(&self, sleeper_for: fn(&Path) -> Arc<dyn Sleeper>) -> Watch {
         let watch = self.changes.watch();
         let mut state = lock(&self.state);
         if state.running.is_none() && !state.is_closed {
-            let alarm = alarm_for(&self.file);
-            let mut lookout = Lookout {
+            let sleeper = sleeper_for(&self.file);
+            let mut watcher = WatcherThread {
                 connector: Arc::clone(&self.connector),
-                link: None,
+                connection: None,
                 version: None,
                 changes: self.changes.clone(),
                 state: Arc::clone(&self.state),
-                alarm: Arc::clone(&alarm),
+                sleeper: Arc::clone(&sleeper),
             };
             // Before returning, so that every commit after the caller's first mark is a change.
-            lookout.version = lookout.read_version();
+            watcher.version = watcher.read_version();
             let thread = std::thread::Builder::new().name("sqlite-watch".to_owned());
-            match thread.spawn(move || lookout.run()) {
-                Ok(thread) => state.running = Some((alarm, thread)),
+            match thread.spawn(move || watcher.run()) {
+                Ok(thread) => state.running = Some((sleeper, thread)),
                 Err(error) => tracing::warn!(%error, "cannot watch for other processes' commits"),
             }
         }
@@ -125,8 +125,8 @@ impl Watcher {
         state.is_closed = true;
         let running = state.running.take();
         drop(state);
-        if let Some((alarm, thread)) = running {
-            alarm.stop();
+        if let Some((sleeper, thread)) = running {
+            sleeper.stop();
             // A panic there has been printed already, and there is nothing left to clean up.
             let _ = thread.join();
         }
@@ -134,39 +134,39 @@ impl Watcher {
 }
 
 /// The thread's side.
-struct Lookout {
+struct WatcherThread {
     connector: Arc<Connector>,
-    link: Option<Link>,
+    connection: Option<Connection>,
     version: Option<i64>,
     changes: Changes,
     state: Arc<Mutex<State>>,
-    alarm: Arc<dyn Alarm>,
+    sleeper: Arc<dyn Sleeper>,
 }
 
-impl Lookout {
+impl WatcherThread {
     fn run(mut self) {
         while self
             .follow_writes()
-            .and_then(|()| self.keep_the_beat())
+            .and_then(|()| self.poll_while_busy())
             .is_some()
         {}
     }
 
-    /// Asks after each write, until they flood in. `None` ends the thread.
+    /// Asks after each write, until they come too fast. `None` ends the thread.
     fn follow_writes(&mut self) -> Option<()> {
         let mut is_listening = false;
         let mut pause = FIRST_PAUSE;
         let (mut window, mut writes) = (Instant::now(), 0);
-        while writes <= FLOOD {
-            is_listening = is_listening || self.alarm.listen(true);
-            self.look();
+        while writes <= BUSY_WRITES {
+            is_listening = is_listening || self.sleeper.listen(true);
+            self.check_for_commit();
             if self.sleep(if is_listening { pause } else { POLL })? == WokenBy::Write {
-                if window.elapsed() > BEAT {
+                if window.elapsed() > BUSY_INTERVAL {
                     (window, writes) = (Instant::now(), 0);
                 }
                 writes += 1;
-                if !self.look() {
-                    // Not on the alarm: the rest of this commit's writes would each ring it.
+                if !self.check_for_commit() {
+                    // A plain sleep, or each further write of this commit would wake the thread.
                     std::thread::sleep(FIRST_PAUSE);
                 }
                 pause = FIRST_PAUSE;
@@ -177,12 +177,12 @@ impl Lookout {
         Some(())
     }
 
-    /// Asks once a beat while commits keep coming. `None` ends the thread.
-    fn keep_the_beat(&mut self) -> Option<()> {
-        self.alarm.listen(false);
-        for _ in 0..FLOOD_BEATS {
-            self.sleep(BEAT)?;
-            if !self.look() {
+    /// Asks once an interval while commits keep coming. `None` ends the thread.
+    fn poll_while_busy(&mut self) -> Option<()> {
+        self.sleeper.listen(false);
+        for _ in 0..BUSY_INTERVALS {
+            self.sleep(BUSY_INTERVAL)?;
+            if !self.check_for_commit() {
                 break;
             }
         }
@@ -195,16 +195,16 @@ impl Lookout {
             // Again under the lock, so that a new watch either is seen or starts a new thread.
             let mut state = lock(&self.state);
             if !self.changes.is_watched() {
-                self.link = None;
+                self.connection = None;
                 state.running = None;
                 return None;
             }
         }
-        Some(self.alarm.sleep(time)).filter(|woken| *woken != WokenBy::Stop)
+        Some(self.sleeper.sleep(time)).filter(|woken| *woken != WokenBy::Stop)
     }
 
-    /// Rings the watches if something was committed, and tells whether it was.
-    fn look(&mut self) -> bool {
+    /// Wakes the watches if something was committed, and tells whether it was.
+    fn check_for_commit(&mut self) -> bool {
         let version = self.read_version();
         let has_moved = version.is_some() && version != self.version;
         if has_moved {
@@ -216,10 +216,12 @@ impl Lookout {
 
     /// A failure costs only latency, and the transactions that meet it too will report it.
     fn read_version(&mut self) -> Option<i64> {
-        if self.link.is_none() {
-            self.link = self.connector.bare().ok();
+        if self.connection.is_none() {
+            self.connection = self.connector.bare().ok();
         }
-        DataVersion.get_result(&mut self.link.as_mut()?.conn).ok()
+        DataVersion
+            .get_result(&mut self.connection.as_mut()?.conn)
+            .ok()
     }
 }
 
@@ -232,16 +234,18 @@ mod tests {
     use crate::database::settings::Settings;
     use crate::database::{Database, Location};
 
-    /// Each alarm, the portable one included, through single commits and a flood of them.
+    /// Each sleeper, the portable one included, through single commits and a flood of them.
     #[test]
     fn every_commit_of_another_connection_rings() -> anyhow::Result<()> {
-        for alarm in [alarm_for, |_: &Path| Arc::new(timer::Timer::default()) as _] {
+        for sleeper in [sleeper_for, |_: &Path| {
+            Arc::new(timer::Timer::default()) as _
+        }] {
             let folder = tempfile::tempdir()?;
             let file = folder.path().join("watched.db");
             let writer = Database::open(&file)?;
             let connector = Connector::new(&Location::path(&file), Settings::default())?;
             let watcher = Watcher::new(&Arc::new(connector), &file, true, &Changes::new());
-            let watch = watcher.watch_with(alarm);
+            let watch = watcher.watch_with(sleeper);
             for version in 1..=100 {
                 let mark = watch.mark();
                 let change = format!("PRAGMA user_version = {version}");

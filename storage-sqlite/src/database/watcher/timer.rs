@@ -1,9 +1,9 @@
-//! The alarm where there are no file events.
+//! Sleeping where there are no file events.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{Alarm, WokenBy};
+use super::{Sleeper, WokenBy};
 use crate::database::lock;
 
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub(super) struct Timer {
     stopped: Condvar,
 }
 
-impl Alarm for Timer {
+impl Sleeper for Timer {
     fn listen(&self, _: bool) -> bool {
         false
     }

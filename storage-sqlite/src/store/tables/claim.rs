@@ -98,11 +98,10 @@ impl Shortlist {
         // The first job that does not fit stays, because it also stops smaller ones behind it.
         self.candidates.truncate(claim.total().min(fitting + 1));
         let is_full = self.candidates.len() == claim.total() || self.candidates.len() > fitting;
-        self.cutoff = self
-            .candidates
-            .last()
-            .map(Candidate::rank)
-            .filter(|_| is_full);
+        self.cutoff = match self.candidates.last() {
+            Some(last) if is_full => Some(last.rank()),
+            _ => None,
+        };
     }
 }
 

@@ -98,7 +98,7 @@ impl Tables<'_> {
 
         // Without a lower end, each page could walk over all the moved rows in search of others.
         let is_cut = rows.len() == scan.limit || !rows.iter().all(fits());
-        let last = rows.last().filter(|_| is_cut);
+        let last = if is_cut { rows.last() } else { None };
         let last = last.and_then(|last| IdParts::split(last.job.id.as_u128()));
         binds.push(last.unwrap_or(ALL_IDS.0).head.into());
         let sql = match (key, group) {

@@ -143,7 +143,9 @@ impl Tables<'_> {
 
     pub(in crate::store) fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
         let receipt = self.insert(std::slice::from_ref(&event.job))?[0];
-        if let Some(id) = IdParts::split(receipt.id.as_u128()).filter(|_| receipt.created) {
+        if receipt.created
+            && let Some(id) = IdParts::split(receipt.id.as_u128())
+        {
             for (number, page) in event.pages.iter().enumerate() {
                 self.execute(
                     &self.sql.insert_page,

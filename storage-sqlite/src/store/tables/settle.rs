@@ -9,7 +9,10 @@ use super::{LEASED, SHORTEST_RUN, Tables};
 
 /// The id of a job that is to be settled as done.
 fn done_id(settlement: &Settlement) -> Option<IdParts> {
-    IdParts::split(settlement.lease.job.as_u128()).filter(|_| settlement.verdict == Verdict::Done)
+    if settlement.verdict != Verdict::Done {
+        return None;
+    }
+    IdParts::split(settlement.lease.job.as_u128())
 }
 
 fn are_done_neighbours(a: &Settlement, b: &Settlement) -> bool {

@@ -3,7 +3,10 @@
 //! Each names its index, so that no statistics can change its plan. That is why a run of jobs is
 //! changed through the lane index: a range of rowids becomes a scan once `ANALYZE` has seen the
 //! queue nearly empty. `OR FAIL` spares SQLite a statement journal; a failed call is undone as a
-//! whole anyway. Lane 10 is leased, 11 to 13 wait by priority, and 14 is blocked.
+//! whole anyway.
+//!
+//! A lane is the part of the index that holds one kind's jobs in one state: lane 10 is leased, 11
+//! to 13 wait by priority, and 14 is blocked.
 
 use storage_core::Prefix;
 
@@ -39,7 +42,8 @@ const FRAGMENTS: &[(&str, &str)] = &[
         "{in_run}",
         "lane = ?3 AND ready_at = ?4 AND seq BETWEEN ?5 AND ?6",
     ),
-    // 1 or 0, to scale the last lane by. As a condition, it would be tested on every job of the kind.
+    // 0 for a paused name, and otherwise 1. A range's last lane is multiplied by it, which empties
+    // the range. As a condition of its own, it would be tested on every job of the kind.
     (
         "{unpaused}",
         "(NOT EXISTS (SELECT 1 FROM outbox_paused WHERE name = ?1))",
