@@ -3,7 +3,8 @@
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use crate::sync::{after, lock, wait_until};
+use crate::sync::{lock, wait_until};
+use crate::time::after;
 
 /// The backend's end of the wake-up signal. Clones share their watches.
 #[derive(Clone, Debug, Default)]

@@ -1,7 +1,7 @@
 //! Locks that ignore poisoning. No user code runs under them, so their state is always whole.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -23,10 +23,4 @@ pub(crate) fn wait_until<'a, T>(
                 .0
         }
     }
-}
-
-/// `from + wait`, where `Duration::MAX` means "never" and not a panic.
-pub(crate) fn after(from: Instant, wait: Duration) -> Instant {
-    const DECADES: Duration = Duration::from_secs(30 * 365 * 86_400);
-    from + wait.min(DECADES)
 }

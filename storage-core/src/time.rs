@@ -1,8 +1,8 @@
-//! Points in time, as stores keep them.
+//! Points in time: as stores keep them, and on the monotonic clock.
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -59,6 +59,17 @@ impl Timestamp {
 
 pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}
+
+/// `from + wait`, where `Duration::MAX` means "never" and not a panic.
+pub(crate) fn after(from: Instant, wait: Duration) -> Instant {
+    const DECADES: Duration = Duration::from_secs(30 * 365 * 86_400);
+    from + wait.min(DECADES)
+}
+
+/// The first of the times that are present.
+pub(crate) fn earliest(times: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
+    times.into_iter().flatten().min()
 }
 
 impl TryFrom<SystemTime> for Timestamp {

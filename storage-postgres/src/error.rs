@@ -67,7 +67,7 @@ fn connection_lost(error: &DieselError) -> bool {
     }
 }
 
-fn kind_of(error: &DieselError) -> ErrorKind {
+pub(crate) fn kind_of(error: &DieselError) -> ErrorKind {
     match error {
         DieselError::RollbackErrorOnCommit { commit_error, .. } => return kind_of(commit_error),
         DieselError::BrokenTransactionManager => return ErrorKind::Unavailable,

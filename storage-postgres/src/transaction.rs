@@ -13,7 +13,7 @@ use storage_core::{
 };
 
 use crate::calls::{Disposal, Session};
-use crate::connection::{Access, Checkout};
+use crate::connection::{Access, Checkout, last_failure};
 use crate::error::{Context, sqlstate};
 use crate::store::Shared;
 
@@ -132,6 +132,10 @@ impl Store for PostgresTx {
 
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
         Some(self)
+    }
+
+    fn last_failure(&mut self) -> Option<Error> {
+        last_failure(self.connection())
     }
 }
 

@@ -67,6 +67,10 @@ impl Batches {
         self.sum()
     }
 
+    pub(crate) fn is_finished(&self) -> bool {
+        self.remaining.is_empty()
+    }
+
     fn step(&self, remaining: &mut Remaining) -> Result<usize> {
         match remaining {
             Remaining::Dead(disposal, sweep) => {

@@ -6,6 +6,7 @@ use super::codec::{self, Envelope};
 use crate::api::put::{fanout_of, only};
 use crate::backend::CheckedJob;
 use crate::encoding::Decoder;
+use crate::store::finish::finish;
 use crate::{
     Claim, Error, ErrorKind, ErrorText, Fenced, Job, Kind, LeaseTtl, Result, Store, Verdict,
 };
@@ -38,7 +39,7 @@ pub fn dispatch_step<S: Store + ?Sized>(tx: &mut S) -> Result<Option<usize>> {
             },
         },
     };
-    match only(tx.settle(&[event.lease().settle(verdict)])?)? {
+    match only(finish(tx, &[event.lease().settle(verdict)])?)? {
         Fenced::Applied => Ok(Some(made)),
         Fenced::LeaseLost => Err(Error::classified(
             ErrorKind::Busy,

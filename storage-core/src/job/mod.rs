@@ -1,5 +1,7 @@
 //! What a job is, before and after it is stored.
 
+#[cfg(feature = "serde")]
+mod finite;
 pub(crate) mod headers;
 pub(crate) mod id;
 pub(crate) mod kind;

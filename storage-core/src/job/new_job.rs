@@ -78,6 +78,11 @@ impl NewJob {
         })
     }
 
+    /// The same job with no unique key.
+    pub(crate) fn unkeyed(self) -> Self {
+        Self(self.0.map(|draft| Draft { key: None, ..draft }))
+    }
+
     /// Runs jobs with the same `key` one at a time, in the order in which they were put.
     pub fn ordering_key(self, key: impl AsRef<str>) -> Self {
         let key = Key::named("the ordering key", key.as_ref());

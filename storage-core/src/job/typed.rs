@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::finite::Finite;
 use crate::worker::Route;
 use crate::{
     Error, ErrorKind, InspectExt, JobFilter, Kind, NewJob, Paging, QueuedJob, Result, Transactor,
@@ -44,8 +45,9 @@ pub trait TypedJob: Serialize + DeserializeOwned + Send + 'static {
     /// This value as a job, to give it a key, a delay or other options.
     ///
     /// A unique put compares the JSON text, so prefer `BTreeMap` to `HashMap`, whose order varies.
+    /// A finite float arrives bit for bit. JSON has no other, so its put is [`ErrorKind::Invalid`].
     fn job(&self) -> NewJob {
-        match serde_json::to_vec(self) {
+        match serde_json::to_vec(&Finite(self)) {
             Ok(payload) => NewJob::new((Self::NAME, Self::VERSION), payload),
             Err(source) => {
                 let message = format!(

@@ -12,8 +12,10 @@ pub enum KeySpace {
     Job = 0,
     /// A fan-out event's id.
     Event = 1,
-    /// One tick of a schedule.
+    /// One tick of a schedule. Workers prune these after a day.
     Tick = 2,
+    /// A tick that is queued too far ahead for that. These are never pruned.
+    RareTick = 3,
 }
 
 impl KeySpace {

@@ -5,6 +5,7 @@ pub(crate) mod claim;
 pub(crate) mod cursor;
 pub(crate) mod dead_letters;
 pub(crate) mod filter;
+pub(crate) mod finish;
 pub(crate) mod inspect;
 pub(crate) mod lease;
 pub(crate) mod queue;

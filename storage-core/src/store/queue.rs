@@ -1,7 +1,7 @@
 //! The queue's four steps, and the two of fan-out.
 
 use crate::backend::{CheckedEvent, CheckedJob};
-use crate::{Claim, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement};
+use crate::{Claim, Error, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement};
 
 /// Puts, claims, extends and settles, inside a write transaction.
 ///
@@ -91,6 +91,16 @@ pub trait Store {
     ///
     /// Checked by `fanout::*`.
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+        None
+    }
+
+    /// The latest failure of a statement on this transaction's connection, the application's own
+    /// included, with the driver's error as its innermost source.
+    ///
+    /// When a transactional handler fails with an error that quotes this one, and this one is
+    /// retryable, the worker blames the store and not the job. Without it, the worker knows only
+    /// an [`Error`] that the handler passed on as it was.
+    fn last_failure(&mut self) -> Option<Error> {
         None
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+const JITTER_STEPS: u32 = 1024;
+
 /// A delay that doubles with each failed attempt, up to a cap. The default is 1 s, up to 1 h.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Backoff {
@@ -18,10 +20,19 @@ impl Backoff {
     /// The delay after attempt number `attempt`. It is drawn from the upper half of its range, so
     /// that jobs which failed together do not return together.
     pub fn delay(self, attempt: u32) -> Duration {
+        self.jittered(attempt, fastrand::u32(..=JITTER_STEPS))
+    }
+
+    /// [`delay`](Self::delay), drawn from `random`.
+    pub(crate) fn delay_from(self, attempt: u32, random: &mut fastrand::Rng) -> Duration {
+        self.jittered(attempt, random.u32(..=JITTER_STEPS))
+    }
+
+    fn jittered(self, attempt: u32, steps: u32) -> Duration {
         // After 96 doublings even a nanosecond is past every `Duration`.
         let doubled = (1..attempt.min(97)).fold(self.first, |delay, _| delay.saturating_mul(2));
         let most = doubled.min(self.cap);
-        most - (most / 2 / 1024) * fastrand::u32(..=1024)
+        most - (most / 2 / JITTER_STEPS) * steps
     }
 }
 

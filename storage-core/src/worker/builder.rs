@@ -1,16 +1,18 @@
 //! Describing a worker.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::chores::Chores;
-use super::engine::Engine;
-use super::handler::Runner;
-use super::handler::route::{Decode, Overrides};
-use super::plan::{Lane, Plan, Policy, SpanHook};
-use super::{
-    Backoff, BatchLimits, BatchResult, Context, HandlerResult, IntoRoute, Observer, Schedule,
-    Until, Worker,
-};
+use super::backoff::Backoff;
+use super::context::Context;
+use super::driver::{Blueprint, Engine, SpanHook};
+use super::failure::{BatchResult, HandlerResult};
+use super::handler::{Decode, IntoRoute, Overrides, Runner};
+use super::housekeeping::Duties;
+use super::observer::Observer;
+use super::run::Worker;
+use super::schedule::Schedule;
+use super::settings::{BatchLimits, KindSettings, Policy, Settings, Until};
 use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, limits};
 
 struct Registration {
@@ -34,9 +36,16 @@ pub struct WorkerBuilder<D> {
     max_lapses: u32,
     drain_timeout: Duration,
     until: Until,
-    chores: Chores,
+    duties: Duties,
     observers: Vec<Box<dyn Observer>>,
     span_hook: Option<SpanHook>,
+}
+
+impl Worker {
+    /// Starts to describe a worker on `store`.
+    pub fn builder<D: Transactor>(store: D) -> WorkerBuilder<D> {
+        WorkerBuilder::new(store)
+    }
 }
 
 /// Handlers. Each takes one exact kind, and other kinds and versions are left in the queue.
@@ -68,8 +77,11 @@ impl<D: Transactor> WorkerBuilder<D> {
     }
 
     /// Runs `handler` in a write transaction that also finishes the job, so what it writes there
-    /// happens exactly once. On a failure, a timeout or a lost lease nothing is committed. If
-    /// the store is too busy or full for the transaction, the job is deferred, at no attempt.
+    /// happens exactly once. On a failure, a timeout or a lost lease nothing is committed.
+    ///
+    /// If the store is too busy or full for the transaction, or for a statement whose error the
+    /// handler passes on with `?`, the job is deferred, at no attempt. A transaction that is lost
+    /// while the handler runs, as to an idle timeout, is a failed attempt.
     ///
     /// On SQLite it holds the write lock, so it should do no slow work.
     pub fn handle_in_transaction<R: IntoRoute>(
@@ -127,7 +139,7 @@ impl<D: Transactor> WorkerBuilder<D> {
 
 /// Settings.
 impl<D: Transactor> WorkerBuilder<D> {
-    pub(super) fn new(store: D) -> Self {
+    fn new(store: D) -> Self {
         let half_minute = Duration::from_secs(30);
         Self {
             store,
@@ -145,7 +157,7 @@ impl<D: Transactor> WorkerBuilder<D> {
             max_lapses: 5,
             drain_timeout: half_minute,
             until: Until::Drained,
-            chores: Chores::default(),
+            duties: Duties::default(),
             observers: Vec::new(),
             span_hook: None,
         }
@@ -172,13 +184,13 @@ impl<D: Transactor> WorkerBuilder<D> {
         self
     }
 
-    /// How often an idle worker looks for work in case a wake-up was missed. Default 1 s.
+    /// How often an idle worker polls for work, in case a wake-up was missed. Default 1 s.
     pub fn poll(mut self, interval: Duration) -> Self {
         self.poll = interval;
         self
     }
 
-    /// How long a handler may run before its attempt has failed. Default 30 s.
+    /// How long a handler may run, from its start, before its attempt has failed. Default 30 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.policy.timeout = timeout;
         self
@@ -226,25 +238,25 @@ impl<D: Transactor> WorkerBuilder<D> {
     /// Also turns published [`Event`](crate::Event)s into their delivery jobs. At least one worker
     /// must; any number may.
     pub fn dispatch_fanout(mut self) -> Self {
-        self.chores.dispatch = true;
+        self.duties.dispatch = true;
         self
     }
 
     /// Also puts the jobs of `schedule`.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
-        self.chores.schedules.push(schedule);
+        self.duties.schedules.push(schedule);
         self
     }
 
     /// Also prunes unique keys and event ids once they are `age` old and their jobs are gone.
     pub fn retain_keys(mut self, age: Duration) -> Self {
-        self.chores.retain_keys = Some(age);
+        self.duties.retain_keys = Some(age);
         self
     }
 
     /// Also purges dead letters, of every kind, once they are `age` old.
     pub fn retain_dead_letters(mut self, age: Duration) -> Self {
-        self.chores.retain_dead = Some(age);
+        self.duties.retain_dead = Some(age);
         self
     }
 
@@ -268,6 +280,11 @@ impl<D: Transactor> WorkerBuilder<D> {
     /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) for a setting out of range, two handlers
     /// of one kind, or a worker with nothing to do.
     pub fn build(self) -> Result<Worker> {
+        let engine = Engine::new(self.check()?, Instant::now, fastrand::Rng::new());
+        Ok(Worker(Arc::new(engine)))
+    }
+
+    pub(super) fn check(self) -> Result<Blueprint> {
         require(self.concurrency > 0, "the concurrency is 0; give 1 or more")?;
         require(self.max_lapses > 0, "the most lapses is 0; give 1 or more")?;
         require(
@@ -280,24 +297,29 @@ impl<D: Transactor> WorkerBuilder<D> {
         );
         require(self.lease >= Duration::from_millis(10), &too_short)?;
         limits::at_most("the batch", self.batch, limits::CLAIM_JOBS, "jobs")?;
-        let has_work = !self.handlers.is_empty() || self.chores.any();
+        let scheduled = self.duties.scheduled_kinds();
+        let tasks = self.duties.into_tasks()?;
+        let has_work = !self.handlers.is_empty() || !tasks.is_empty();
         require(has_work, "the worker has nothing to do; give it a handler")?;
-        self.chores.check()?;
 
-        let lanes = self
-            .handlers
-            .into_iter()
-            .map(|handler| handler.into_lane(self.policy));
-        let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
-        lanes.sort_by(|a, b| a.kind.cmp(&b.kind));
-        if let Some(twice) = lanes.windows(2).find(|pair| pair[0].kind == pair[1].kind) {
-            return Err(Error::invalid(format!(
-                "{} has two handlers; keep one",
-                twice[0].kind
-            )));
+        let handlers = self.handlers.into_iter();
+        let handlers = handlers.map(|handler| handler.check(self.policy));
+        let mut handlers = handlers.collect::<Result<Vec<_>>>()?;
+        handlers.sort_by(|(a, _), (b, _)| a.kind.cmp(&b.kind));
+        let (kinds, runners): (Vec<_>, Vec<_>) = handlers.into_iter().unzip();
+        if let Some(twice) = kinds.windows(2).find(|pair| pair[0].kind == pair[1].kind) {
+            let kind = &twice[0].kind;
+            return Err(Error::invalid(format!("{kind} has two handlers; keep one")));
         }
-        let plan = Plan {
-            lanes,
+
+        let is_scheduled = |own: &KindSettings| scheduled.contains(&own.kind);
+        let until = match self.until {
+            // The next tick's job is still to come, though it is not in the queue yet.
+            Until::Empty if kinds.iter().any(is_scheduled) => Until::Drained,
+            until => until,
+        };
+        let settings = Settings {
+            kinds,
             concurrency: self.concurrency,
             batch: self.batch,
             lease: LeaseTtl::new(self.lease)?,
@@ -305,21 +327,22 @@ impl<D: Transactor> WorkerBuilder<D> {
             grace: self.grace,
             max_lapses: self.max_lapses,
             drain_timeout: self.drain_timeout,
-            until: self.until,
-            has_chores: self.chores.any(),
+            until,
+            has_observers: !self.observers.is_empty(),
+        };
+        Ok(Blueprint {
+            store: AnyStore::new(self.store),
+            settings,
+            runners,
+            tasks,
             observers: self.observers,
             span_hook: self.span_hook,
-        };
-        Ok(Worker(Engine::new(
-            AnyStore::new(self.store),
-            plan,
-            self.chores,
-        )))
+        })
     }
 }
 
 impl Registration {
-    fn into_lane(self, defaults: Policy) -> Result<Lane> {
+    fn check(self, defaults: Policy) -> Result<(KindSettings, Runner)> {
         let (kind, own) = (self.kind?, self.overrides);
         let policy = Policy {
             timeout: own.timeout.unwrap_or(defaults.timeout),
@@ -340,13 +363,14 @@ impl Registration {
             )?;
         }
         limits::at_most("a handler's batch", batch_jobs, limits::CLAIM_JOBS, "jobs")?;
-        Ok(Lane {
+        let settings = KindSettings {
             kind,
-            runner: self.runner,
+            execution: self.runner.execution(),
             policy,
             concurrency,
             batch: self.batch,
-        })
+        };
+        Ok((settings, self.runner))
     }
 }
 

@@ -1,11 +1,12 @@
 //! What a handler knows about its attempt.
 
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::sync::{after, lock, wait_until};
-use crate::{Headers, Job, JobId, Lease, Token};
+use crate::sync::{lock, wait_until};
+use crate::time::after;
+use crate::{Headers, Job, JobId};
 
 /// Why a handler should stop. Whatever it returns afterwards, the job is not done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +30,8 @@ pub struct Context(Arc<Attempt>);
 #[derive(Debug)]
 struct Attempt {
     job: Job,
-    token: Token,
-    deadline: Instant,
+    /// Set when the handler starts.
+    deadline: OnceLock<Instant>,
     signal: Mutex<Signal>,
     signalled: Condvar,
 }
@@ -38,17 +39,14 @@ struct Attempt {
 #[derive(Debug, Default)]
 struct Signal {
     cancelled: Option<Cancellation>,
-    /// The handler has returned, so the fence will tell whether its lease was lost.
-    concluded: bool,
     task: Option<Waker>,
 }
 
 impl Context {
-    pub(super) fn new(job: Job, token: Token, deadline: Instant) -> Self {
+    pub(crate) fn new(job: Job) -> Self {
         Self(Arc::new(Attempt {
             job,
-            token,
-            deadline,
+            deadline: OnceLock::new(),
             signal: Mutex::default(),
             signalled: Condvar::new(),
         }))
@@ -74,9 +72,9 @@ impl Context {
         &self.0.job.headers
     }
 
-    /// When the attempt times out.
+    /// When the attempt times out, counted from the start of its handler.
     pub fn deadline(&self) -> Instant {
-        self.0.deadline
+        self.0.deadline.get().copied().unwrap_or_else(Instant::now)
     }
 
     /// Why the handler should stop, if it should.
@@ -86,7 +84,7 @@ impl Context {
 
     /// Sleeps for `duration`, or until the handler should stop, and then says why it should.
     pub fn wait_for_cancellation(&self, duration: Duration) -> Option<Cancellation> {
-        let until = after(Instant::now(), duration).min(self.0.deadline);
+        let until = after(Instant::now(), duration).min(self.deadline());
         let mut signal = lock(&self.0.signal);
         while signal.cancelled.is_none() && Instant::now() < until {
             signal = wait_until(&self.0.signalled, signal, Some(until));
@@ -95,38 +93,29 @@ impl Context {
     }
 
     fn reason(&self, signal: &Signal) -> Option<Cancellation> {
-        let timed_out = || (Instant::now() >= self.0.deadline).then_some(Cancellation::TimedOut);
+        let timed_out = || (Instant::now() >= self.deadline()).then_some(Cancellation::TimedOut);
         signal.cancelled.or_else(timed_out)
     }
 
-    pub(super) fn lease(&self) -> Lease {
-        Lease::new(self.id(), self.0.token)
+    pub(crate) fn set_deadline(&self, deadline: Instant) {
+        self.0.deadline.get_or_init(|| deadline);
     }
 
-    /// Tells the handler to stop. False if it was told already, or has returned.
-    pub(super) fn cancel(&self, reason: Cancellation) -> bool {
+    /// Tells the handler to stop. Only the first reason is kept.
+    pub(crate) fn cancel(&self, reason: Cancellation) {
         let mut signal = lock(&self.0.signal);
-        if signal.concluded || signal.cancelled.is_some() {
-            return false;
-        }
-        signal.cancelled = Some(reason);
+        signal.cancelled.get_or_insert(reason);
         let task = signal.task.take();
         drop(signal);
         self.0.signalled.notify_all();
-        task.into_iter().for_each(Waker::wake);
-        true
-    }
-
-    /// Notes that the handler has returned, and says whether that was too late.
-    pub(super) fn conclude(&self) -> Option<Cancellation> {
-        let mut signal = lock(&self.0.signal);
-        signal.concluded = true;
-        self.reason(&signal)
+        if let Some(task) = task {
+            task.wake();
+        }
     }
 
     /// Whether the attempt was cancelled; if not, `task` is woken when it is.
     #[cfg(feature = "tokio")]
-    pub(super) fn poll_cancelled(&self, task: &Waker) -> bool {
+    pub(crate) fn poll_cancelled(&self, task: &Waker) -> bool {
         let mut signal = lock(&self.0.signal);
         signal.task = Some(task.clone());
         signal.cancelled.is_some()

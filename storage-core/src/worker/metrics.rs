@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use metrics::{Label, counter, histogram};
 
-use super::{Observer, Outcome};
+use super::observer::{Observer, Outcome};
 use crate::{Error, Job, JobId, Kind, Verdict};
 
 /// An [`Observer`] that reports through the `metrics` facade.

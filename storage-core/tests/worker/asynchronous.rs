@@ -112,14 +112,15 @@ async fn a_handler_is_dropped_when_its_lease_is_lost() {
 }
 
 #[tokio::test]
-async fn a_handler_is_dropped_at_a_drains_deadline() {
+async fn at_a_drains_deadline_a_handler_is_dropped_and_its_job_released() {
     let ((store, _), log) = (frozen(), Log::new());
     let id = put(&store, "a");
     let worker = hanging(&store, &log).drain_timeout(millis(10)).built();
     let report = worker.run_async(soon(|| log.len() == 1)).await.unwrap();
     assert_eq!(report.still_running, [id]);
     soon(|| log.len() == 2).await;
-    assert_eq!(queued(&store, id).state, JobState::Processing);
+    let row = queued(&store, id);
+    assert_eq!((row.state, row.job.attempts), (JobState::Available, 0));
 }
 
 #[tokio::test]

@@ -113,3 +113,94 @@ fn a_bad_pattern_or_zone_is_named() {
         assert!(error.to_string().contains(message), "{error}");
     }
 }
+
+/// The first `count` ticks after `start`.
+fn ticks_after(pattern: &str, zone: &str, start: &str, count: usize) -> Vec<Timestamp> {
+    let schedule = cron(pattern, zone).unwrap();
+    let ticks = std::iter::successors(Some(at(start)), |&tick| schedule.next_after(tick));
+    ticks.skip(1).take(count).collect()
+}
+
+#[test]
+fn days_match_as_in_system_cron() {
+    for (pattern, days) in [
+        // A day field that starts with `*` must match too: first Sundays, and odd Mondays.
+        ("0 0 1-7 * */7", ["01-06", "02-03", "03-03"]),
+        ("0 0 */2 * MON", ["01-07", "01-21", "02-11"]),
+        // Otherwise either is enough.
+        ("0 0 13 * FRI", ["01-04", "01-11", "01-13"]),
+        ("0 0 * * 0", ["01-06", "01-13", "01-20"]),
+        ("0 0 * * 7", ["01-06", "01-13", "01-20"]),
+        // Six fields number their weekdays as five do.
+        ("0 0 0 * * 1", ["01-07", "01-14", "01-21"]),
+        ("0 0 0 */2 * 1", ["01-07", "01-21", "02-11"]),
+        ("0 0 L * *", ["01-31", "02-28", "03-31"]),
+        ("0 0 * * FRI#2", ["01-11", "02-08", "03-08"]),
+        ("0 0 5W * *", ["01-04", "02-05", "03-05"]),
+        ("0 0 1-7 * +MON", ["01-07", "02-04", "03-04"]),
+        ("0 0 ? * MON", ["01-07", "01-14", "01-21"]),
+        ("@monthly", ["02-01", "03-01", "04-01"]),
+    ] {
+        let expected = days.map(|day| at(&format!("2030-{day}T00:00")));
+        let ticks = ticks_after(pattern, "UTC", "2030-01-01T12:00", 3);
+        assert_eq!(ticks, expected, "{pattern}");
+    }
+    assert!(cron("@reboot", "UTC").is_err());
+}
+
+#[test]
+fn daylight_saving_changes_follow_the_guide() {
+    for (pattern, day, hours) in [
+        // In UTC, the repeated hour is from 00:00 to 02:00.
+        ("0 * * * *", "10-27", ["00:00", "01:00", "02:00"]),
+        ("0 0-23/1 * * *", "10-27", ["00:00", "02:00", "03:00"]),
+        ("0 0-23/2 * * *", "10-27", ["00:00", "01:00", "03:00"]),
+        // The skipped hour ends at 01:00.
+        ("0,30 2-4 * * *", "03-31", ["01:00", "01:30", "02:00"]),
+    ] {
+        let start = at(&format!("2030-{day}T00:00")).checked_sub(secs(60));
+        let ticks = ticks_after(pattern, PARIS, &start.unwrap().to_string()[..16], 3);
+        let expected = hours.map(|hour| at(&format!("2030-{day}T{hour}")));
+        assert_eq!(ticks, expected, "{pattern}");
+    }
+    assert_eq!(
+        ticks_after("0,30 2 * * *", PARIS, "2030-03-30T12:00", 2),
+        ["2030-03-31T01:00", "2030-04-01T00:00"].map(at)
+    );
+}
+
+#[test]
+fn a_new_pattern_is_not_held_up_by_the_old_ones_tick() {
+    let ((store, clock), ticks) = (frozen(), Log::new());
+    let keyed = |pattern| {
+        let job = NewJob::new("tick", "").ordering_key("k");
+        Schedule::cron("s", pattern, "UTC", job).unwrap()
+    };
+    clock.set(at("2030-01-02T00:00"));
+    run_due(&mut scheduler(&store, &keyed("0 0 1 * *"), &ticks));
+    let mut worker = scheduler(&store, &keyed("*/5 * * * *"), &ticks);
+    for _ in 0..=288 {
+        run_due(&mut worker);
+        clock.advance(secs(300));
+    }
+    assert_eq!(ticks.len(), 288);
+}
+
+#[test]
+fn a_zone_is_known_on_a_system_that_lacks_it() {
+    const NAME: &str = "cron::a_zone_is_known_on_a_system_that_lacks_it";
+    if std::env::var_os("TZDIR").is_some() {
+        let ticks = ticks_after("0 9 * * *", PARIS, "2030-07-01T00:00", 1);
+        return assert_eq!(ticks, [at("2030-07-01T07:00")]);
+    }
+    // Zones are loaded once, so it takes a new process. One zone makes this the system's database.
+    let zones = tempfile::tempdir().unwrap();
+    std::fs::write(zones.path().join("Elsewhere"), b"TZif").unwrap();
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child
+        .args(["--exact", NAME])
+        .env("TZDIR", zones.path())
+        .output();
+    let printed = text(&output.unwrap().stdout);
+    assert!(printed.contains("1 passed"), "{printed}");
+}

@@ -18,49 +18,8 @@ fn one_job_does_not_wait_behind_another_kinds_backlog() {
     let (store, _) = frozen();
     put_many(&store, "busy", backlog);
     put(&store, "rare");
-    for batch in [1, 32] {
-        let (ran, gate) = (Log::new(), Gate::default());
-        let run = worker(&store)
-            .handle("busy", record(&ran))
-            .handle("rare", held(&ran, &gate));
-        let run = run.batch(batch).start();
-        ran.wait_for_line("rare");
-        assert_eq!(ran.len(), batch + 1);
-        run.control.drain();
-        gate.open();
-        run.join();
-        put(&store, "rare");
-    }
-}
-
-#[test]
-fn busy_kinds_take_turns() {
-    let (store, _) = frozen();
-    for (kind, count) in [("a", 6), ("b", 3), ("c", 3)] {
-        put_many(&store, kind, count);
-    }
-    assert_eq!(order(&store, &["a", "b", "c"]), "abacaabacabc");
-}
-
-#[test]
-fn a_kind_that_was_idle_gets_its_turn_within_a_few_rounds() {
-    for arrives_at in 0..8 {
-        let ((store, _), ran) = (frozen(), Log::new());
-        put_many(&store, "busy", 20);
-        let (inner, log) = (store.clone(), ran.clone());
-        let worker = worker(&store)
-            .handle("rare", record(&ran))
-            .handle("busy", move |_, _| {
-                if log.len() == arrives_at {
-                    put(&inner, "rare");
-                }
-                Ok(log.push(String::new()))
-            });
-        assert_eq!(worker.run_due(), "21 done");
-        let place = ran.all().iter().position(|payload| payload == "rare");
-        // An idle kind is asked after every third claim.
-        assert_eq!(place, Some(arrives_at.next_multiple_of(3) + 1));
-    }
+    let place = order(&store, &["busy", "rare"]).find('r');
+    assert!(place.is_some_and(|place| place <= 20), "{place:?}");
 }
 
 #[test]

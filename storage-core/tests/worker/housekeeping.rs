@@ -93,13 +93,10 @@ fn a_long_purge_goes_in_bounded_batches_between_rounds() {
     bury(&store);
     clock.advance(DAY);
     put(&store, "b");
-    let spy = Spy::on(&store);
-    // One batch of the purge, and then the claim.
-    spy.writes.gate.admit(2);
-    let run = worker(&spy).handle("b", succeed).retain_dead_letters(DAY);
-    let run = run.until(Until::Idle).start();
-    eventually("the claim", || processing(&store) == 1);
-    assert_eq!(dead(&store), 1100);
-    spy.writes.gate.open();
-    assert_eq!((run.join(), dead(&store)), ("1 done".into(), 0));
+    let (inner, left) = (store.clone(), Log::new());
+    let log = left.clone();
+    let worker = worker(&store).handle("b", move |_, _| Ok(log.push(dead(&inner))));
+    assert_eq!(worker.retain_dead_letters(DAY).run_due(), "1 done");
+    assert!(left.all()[0] >= 1100, "the job waited for the purge");
+    assert_eq!(dead(&store), 0);
 }

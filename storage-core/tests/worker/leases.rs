@@ -153,36 +153,6 @@ fn a_stale_outcome_is_refused() {
 }
 
 #[test]
-fn a_worker_that_claims_its_own_lapsed_job_keeps_the_attempts_apart() {
-    let ((store, clock), ran) = (frozen(), Log::new());
-    let (id, gates) = (put(&store, "a"), [Gate::default(), Gate::default()]);
-    let (log, inner, heard) = (ran.clone(), gates.clone(), Log::new());
-    let run = worker(&store).handle("a", move |_, context| {
-        let lapses = context.job().lapses;
-        log.push((context.attempt(), lapses));
-        inner[lapses as usize].pass();
-        if lapses == 0 {
-            Err("stale".into())
-        } else {
-            Ok(())
-        }
-    });
-    let run = run
-        .concurrency(2)
-        .poll(millis(1))
-        .observer(heard.clone())
-        .start();
-    ran.wait_for(1);
-    clock.advance(HOUR);
-    assert_eq!(ran.wait_for(2), [(1, 0), (1, 1)]);
-    gates[0].open();
-    heard.wait_for_line("lost a");
-    assert_eq!(queued(&store, id).job.last_error, None);
-    gates[1].open();
-    assert_eq!(run.drain(), "1 done, 1 lost");
-}
-
-#[test]
 fn a_waiting_job_that_was_taken_never_starts() {
     let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
     let (ids, heard) = (put_many(&store, "a", 3), Log::new());

@@ -178,7 +178,7 @@ fn work_goes_on_after_a_suspect_is_cancelled_while_it_waits() {
     let _ = store.cancel(suspect, true).unwrap();
     assert_eq!(ran.wait_for(2), ["good", "good"]);
     gate.open();
-    assert_eq!(run.drain(), "2 done, 1 lost");
+    assert_eq!(run.drain(), "2 done");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use conformance::{Fault, Faults, Faulty};
-use storage_core::Timestamp;
+use storage_core::{JobState, Timestamp};
 
 use crate::support::*;
 
@@ -114,7 +114,7 @@ fn a_running_worker_wakes_for_each_tick() {
 }
 
 #[test]
-fn a_release_with_another_payload_accepts_the_queued_tick() {
+fn a_new_payload_applies_from_the_next_tick() {
     let (store, clock) = frozen();
     let schedule = |payload| Schedule::every("s", HOUR, NewJob::new("tick", payload)).unwrap();
     worker(&store).schedule(schedule("old")).run_due();
@@ -127,7 +127,7 @@ fn a_release_with_another_payload_accepts_the_queued_tick() {
         run_due(&mut worker);
         clock.advance(HOUR);
     }
-    assert_eq!(ran.all(), ["old", "new"]);
+    assert_eq!(ran.all(), ["new", "new"]);
 }
 
 #[test]
@@ -187,4 +187,101 @@ fn tick_keys_are_pruned_after_a_day_and_users_keys_are_spared() {
     assert!(!is_forgotten(start.saturating_add(DAY - millis(1))));
     assert!(is_forgotten(start.saturating_add(DAY)));
     assert!(!store.put(users).unwrap().created);
+}
+
+/// The marker of the next tick.
+pub(crate) fn marker(store: &MemoryStore) -> JobId {
+    let is_marker = |row: &&storage_core::QueuedJob| {
+        row.job.kind.name().as_str() == "outbox.schedule.s" && row.state == JobState::Scheduled
+    };
+    queue(store).iter().find(is_marker).unwrap().job.id
+}
+
+#[test]
+fn a_new_payload_applies_although_the_tick_was_cancelled() {
+    let ((store, clock), ran) = (frozen(), Log::new());
+    let schedule = |payload| Schedule::every("s", DAY, NewJob::new("tick", payload)).unwrap();
+    worker(&store).schedule(schedule("old")).run_due();
+    let _ = store.cancel(marker(&store), false).unwrap();
+    let worker = worker(&store).schedule(schedule("new"));
+    let mut worker = worker.handle("tick", record(&ran)).built();
+    run_due(&mut worker);
+    clock.advance(DAY);
+    run_due(&mut worker);
+    assert_eq!(ran.all(), ["new"]);
+}
+
+#[test]
+fn a_rare_tick_that_is_cancelled_or_run_early_does_not_come_back() {
+    for (is_cancelled, runs) in [(true, 0), (false, 1)] {
+        let ((store, clock), ticks, schedule) = (frozen(), Log::new(), every(DAY * 30));
+        let tick = schedule.next_after(clock.now()).unwrap();
+        clock.set(tick.checked_sub(DAY * 29).unwrap());
+        run_due(&mut scheduler(&store, &schedule, &ticks));
+        clock.advance(DAY);
+        if is_cancelled {
+            let _ = store.cancel(marker(&store), false).unwrap();
+        } else {
+            let _ = store.run_now(marker(&store)).unwrap();
+        }
+        // Each day a new worker starts, and prunes the keys that it can.
+        for _ in 0..40 {
+            run_due(&mut scheduler(&store, &schedule, &ticks));
+            clock.advance(DAY);
+        }
+        assert_eq!(ticks.len(), runs);
+        clock.advance(DAY * 20);
+        run_due(&mut scheduler(&store, &schedule, &ticks));
+        assert_eq!(ticks.all()[runs..], [tick.saturating_add(DAY * 30)]);
+    }
+}
+
+#[test]
+fn an_extra_run_leaves_the_tick_alone() {
+    let ((store, clock), ticks, schedule) = (frozen(), Log::new(), every(HOUR));
+    let (start, mut worker) = (clock.now(), scheduler(&store, &schedule, &ticks));
+    run_due(&mut worker);
+    store.put(schedule.extra_run()).unwrap();
+    assert_eq!(run_due(&mut worker), "1 done");
+    clock.advance(HOUR);
+    assert_eq!(run_due(&mut worker), "1 done");
+    assert_eq!(ticks.all(), [start, start.saturating_add(HOUR)]);
+}
+
+#[test]
+fn ticks_pile_up_behind_a_pause_unless_the_schedule_skips_them() {
+    let minutely = || every(secs(60));
+    for (schedule, tally) in [
+        (minutely(), "60 done"),
+        (minutely().without_overlap(), "1 done"),
+    ] {
+        let ((store, clock), ticks) = (frozen(), Log::new());
+        let mut worker = scheduler(&store, &schedule, &ticks);
+        store.pause("tick").unwrap();
+        run_due(&mut worker);
+        for _ in 0..60 {
+            clock.advance(secs(60));
+            run_due(&mut worker);
+        }
+        store.resume("tick").unwrap();
+        assert_eq!(run_due(&mut worker), tally);
+        clock.advance(secs(60));
+        assert_eq!(run_due(&mut worker), "1 done");
+    }
+}
+
+#[test]
+fn a_tick_is_skipped_while_an_earlier_one_runs() {
+    let ((store, clock), schedule) = (frozen(), every(secs(60)).without_overlap());
+    let mut worker = worker(&store).schedule(schedule).built();
+    run_due(&mut worker);
+    clock.advance(secs(60));
+    run_due(&mut worker);
+    assert_eq!(claim(&store, "tick", 9).len(), 1);
+    clock.advance(secs(60));
+    run_due(&mut worker);
+    let ticks = queue(&store)
+        .into_iter()
+        .filter(|row| row.job.kind.name().as_str() == "tick");
+    assert_eq!(ticks.count(), 1);
 }

@@ -111,6 +111,79 @@ fn a_value_that_json_cannot_hold_fails_its_put() {
     );
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Number {
+    Double(f64),
+    Single(f32),
+    Maybe(Option<f64>),
+    Pair(u8, f64),
+    Named { value: f64 },
+    Nested(Vec<(BTreeMap<String, Reading>,)>),
+    Others(i128, u128, (), Option<u8>, char, String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Reading {
+    value: f64,
+}
+
+impl TypedJob for Number {
+    const NAME: &str = "number";
+}
+
+fn in_every_place(value: f64) -> [Number; 6] {
+    let readings = BTreeMap::from([("a".into(), Reading { value })]);
+    [
+        Number::Double(value),
+        Number::Single(value as f32),
+        Number::Maybe(Some(value)),
+        Number::Pair(1, value),
+        Number::Named { value },
+        Number::Nested(vec![(readings,)]),
+    ]
+}
+
+#[test]
+fn finite_floats_arrive_bit_for_bit() {
+    let ((store, _), mut random) = (frozen(), fastrand::Rng::with_seed(1));
+    let mut sent = Vec::from(in_every_place(0.011899999999999999));
+    sent.extend(in_every_place(-0.0));
+    sent.push(Number::Others(
+        i128::MIN,
+        u128::MAX,
+        (),
+        None,
+        'é',
+        "null".into(),
+    ));
+    for _ in 0..1000 {
+        let (double, single) = (
+            f64::from_bits(random.u64(..)),
+            f32::from_bits(random.u32(..)),
+        );
+        sent.extend(double.is_finite().then_some(Number::Double(double)));
+        sent.extend(single.is_finite().then_some(Number::Single(single)));
+    }
+    store.put_all(&sent).unwrap();
+    let got = Log::new();
+    let log = got.clone();
+    let worker = worker(&store).handle(Number::route(), move |number, _| Ok(log.push(number)));
+    worker.run_due();
+    // The text tells -0.0 from 0.0, as `==` does not.
+    assert_eq!(format!("{:?}", got.all()), format!("{sent:?}"));
+}
+
+#[test]
+fn any_other_float_fails_its_put() {
+    for value in [f64::INFINITY, f64::NEG_INFINITY, f64::NAN] {
+        for number in in_every_place(value) {
+            let error = MemoryStore::new().put(&number).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Invalid, "{number:?}");
+            assert!(error.to_string().contains("is not a finite number"));
+        }
+    }
+}
+
 #[test]
 fn a_test_can_read_what_was_put() {
     let (store, _) = frozen();

@@ -2,12 +2,14 @@
 
 mod listener;
 mod pool;
+mod recorder;
 mod url;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use listener::Listener;
 pub(crate) use pool::{Access, Checkout, Pool};
+pub(crate) use recorder::last_failure;
 pub(crate) use url::Url;
 
 /// No user code runs under these locks, so their state is always whole.

@@ -15,6 +15,7 @@ use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionMa
 use scheduled_thread_pool::ScheduledThreadPool;
 use storage_core::{Error, ErrorKind, Result};
 
+use super::recorder::record_failures;
 use super::{Url, lock};
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -115,7 +116,7 @@ impl Pool {
             Error::new(ErrorKind::TimedOut, message)
         })?;
         let idle = slot.take().and_then(still_open);
-        let connection = idle.map_or_else(|| self.url.connect(), Ok)?;
+        let connection = idle.map_or_else(|| self.connect(), Ok)?;
         lock(&self.holders).push(holder);
         Ok(Checkout {
             connection: Some(connection),
@@ -124,6 +125,12 @@ impl Pool {
             holders: self.holders.clone(),
             suspect: false,
         })
+    }
+
+    fn connect(&self) -> Result<PgConnection> {
+        let mut connection = self.url.connect()?;
+        record_failures(&mut connection);
+        Ok(connection)
     }
 
     fn check_caller(&self, holder: (ThreadId, Access)) -> Result<()> {

@@ -12,6 +12,7 @@ mod damage;
 mod errors;
 mod example;
 mod format;
+mod handlers;
 mod isolation;
 mod kit;
 mod migrations;

@@ -31,8 +31,18 @@ pub fn classify(conn: &mut SqliteConnection, error: DieselError) -> Error {
                        (Diesel's `immediate_transaction`)";
         return Error::with_source(ErrorKind::Busy, message, error);
     }
-    let known = KINDS.iter().find(|(known, _)| Some(*known) == code);
-    Error::classified(known.map_or(ErrorKind::Other, |(_, kind)| *kind), error)
+    Error::classified(code.map_or(ErrorKind::Other, kind_of), error)
+}
+
+fn kind_of(code: i32) -> ErrorKind {
+    let known = KINDS.iter().find(|(known, _)| *known == primary(code));
+    known.map_or(ErrorKind::Other, |(_, kind)| *kind)
+}
+
+/// The latest failure on a connection of a [`Database`](super::Database), whoever ran it.
+pub(crate) fn last_failure(conn: &mut SqliteConnection) -> Option<Error> {
+    let failure = raw::last_failure(conn)?;
+    Some(Error::classified(kind_of(failure.code), &*failure.message))
 }
 
 /// SQLite's [result code](https://sqlite.org/rescode.html) for `error`, which Diesel drops.

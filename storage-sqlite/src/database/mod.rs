@@ -35,6 +35,7 @@ mod watcher;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use builder::Builder;
+pub(crate) use classify::last_failure;
 pub use classify::{classify, result_code};
 pub use counters::Counters;
 pub use handle::Database;

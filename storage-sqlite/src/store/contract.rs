@@ -2,12 +2,13 @@
 
 use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
 use storage_core::{
-    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
+    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, Error, FanoutStore, Fenced, Inspect,
     JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, QueuedJob, RanNow, Receipt, Result,
     Settlement, Stats, Steer, Store, Timestamp,
 };
 
 use super::{Borrowed, SqliteReadTx, SqliteTx};
+use crate::database::last_failure;
 
 macro_rules! on_tables {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
@@ -18,7 +19,7 @@ macro_rules! on_tables {
 }
 
 macro_rules! impl_store {
-    ($type:ty) => {
+    ($type:ty $(, $method:item)*) => {
         impl Store for $type {
             on_tables! {
                 fn insert(jobs: &[CheckedJob]) -> Vec<Receipt>;
@@ -30,6 +31,8 @@ macro_rules! impl_store {
             fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
                 Some(self)
             }
+
+            $($method)*
         }
 
         impl FanoutStore for $type {
@@ -56,7 +59,12 @@ macro_rules! impl_inspect {
     };
 }
 
-impl_store!(SqliteTx);
+impl_store!(
+    SqliteTx,
+    fn last_failure(&mut self) -> Option<Error> {
+        last_failure(self.connection())
+    }
+);
 impl_store!(Borrowed<'_>);
 impl_inspect!(SqliteTx);
 impl_inspect!(SqliteReadTx);

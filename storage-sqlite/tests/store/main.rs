@@ -9,6 +9,7 @@ mod costs;
 mod damage;
 mod failures;
 mod format;
+mod full_worker;
 mod group_commit;
 mod growth;
 mod modes;

@@ -4,7 +4,9 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use crate::fanout::codec::delivery_kind;
-use crate::worker::{Backoff, Context};
+use crate::worker::backoff::Backoff;
+use crate::worker::context::Context;
+use crate::worker::failure::Failure;
 use crate::{BoxError, Delivery, IntoKind, Kind, Result};
 
 /// A job's raw bytes.
@@ -25,41 +27,20 @@ impl AsRef<[u8]> for Payload {
     }
 }
 
-/// When a batch handler is called: as soon as any of these is reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BatchLimits {
-    /// The most jobs in a call, 1 to 1,000. The handler reserves this many itself.
-    pub jobs: usize,
-    /// The most payload bytes in a call, unless one job alone has more.
-    pub bytes: usize,
-    /// How long the first job waits for others.
-    pub wait: Duration,
-}
+pub(crate) type Decode<I> = fn(&Context) -> Result<I, BoxError>;
 
-impl BatchLimits {
-    /// Joins the parts.
-    pub fn new(jobs: usize, bytes: usize, wait: Duration) -> Self {
-        Self { jobs, bytes, wait }
-    }
+/// What the handler is given for the job of `context`.
+pub(super) fn input<I>(decode: Decode<I>, context: &Context) -> Result<I, Failure> {
+    decode(context).map_err(|error| Failure::undecodable(&error))
 }
-
-impl Default for BatchLimits {
-    /// 100 jobs, 4 MiB or 25 ms.
-    fn default() -> Self {
-        Self::new(100, 4 << 20, Duration::from_millis(25))
-    }
-}
-
-pub(in crate::worker) type Decode<I> = fn(&Context) -> Result<I, BoxError>;
 
 /// What a route sets for its own kind; the rest comes from the worker.
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::worker) struct Overrides {
-    pub(in crate::worker) timeout: Option<Duration>,
-    pub(in crate::worker) max_attempts: Option<u32>,
-    pub(in crate::worker) backoff: Option<Backoff>,
-    pub(in crate::worker) concurrency: Option<usize>,
+pub(crate) struct Overrides {
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) backoff: Option<Backoff>,
+    pub(crate) concurrency: Option<usize>,
 }
 
 /// One exact kind of job, handed to its handler as an `I`. A job that does not decode into one
@@ -67,9 +48,9 @@ pub(in crate::worker) struct Overrides {
 #[derive(Debug)]
 #[must_use]
 pub struct Route<I> {
-    pub(in crate::worker) kind: Result<Kind>,
-    pub(in crate::worker) decode: Decode<I>,
-    pub(in crate::worker) overrides: Overrides,
+    pub(crate) kind: Result<Kind>,
+    pub(crate) decode: Decode<I>,
+    pub(crate) overrides: Overrides,
 }
 
 impl Route<Payload> {

@@ -1,0 +1,139 @@
+//! Running one call of a handler.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+use tracing::Span;
+
+use super::engine::{Engine, Guard};
+use crate::worker::call::{Call, Ending, Start};
+use crate::worker::context::Context;
+use crate::worker::failure::Failure;
+use crate::worker::handler::{Permits, Runner};
+use crate::{Lease, LeaseTtl};
+
+/// How each job of a call ended, and the span of each attempt if the handler started.
+#[derive(Debug)]
+pub(crate) struct Endings {
+    pub(super) spans: Vec<Span>,
+    pub(super) endings: Vec<Ending>,
+}
+
+impl Endings {
+    pub(crate) fn interrupted(call: &Call) -> Self {
+        Self {
+            spans: Vec::new(),
+            endings: call.all(Ending::Interrupted),
+        }
+    }
+}
+
+impl Engine {
+    /// Asks whether the handler of `call` may start now, and if so returns its deadline.
+    pub(crate) fn start(&self, call: &Call) -> Option<Instant> {
+        match self.ask_to_start(call) {
+            Start::Now { deadline } => Some(deadline),
+            Start::IfExtended { .. } | Start::TooLate | Start::Refused => None,
+        }
+    }
+
+    fn ask_to_start(&self, call: &Call) -> Start {
+        let (mut shared, now) = (self.lock(), self.now());
+        let start = shared.machine.on_call_starting(call, now);
+        self.wake_threads(&mut shared, now);
+        drop(shared);
+        if let Start::Now { deadline } | Start::IfExtended { deadline, .. } = start {
+            for attempt in call.attempts.iter() {
+                attempt.set_deadline(deadline);
+            }
+        }
+        start
+    }
+
+    /// Starts a blocking handler if it may, and runs it on this thread.
+    pub(super) fn run_blocking(&self, call: &Call) -> Endings {
+        let starts_itself = matches!(self.runners[call.kind], Runner::Transactional(_));
+        if starts_itself || self.start(call).is_some() {
+            self.invoke(call)
+        } else {
+            Endings::interrupted(call)
+        }
+    }
+
+    /// Runs a blocking handler that has started, or a transactional one, which asks for itself.
+    pub(crate) fn invoke(&self, call: &Call) -> Endings {
+        self.in_spans(call, || match &self.runners[call.kind] {
+            Runner::Blocking(run) => run(&call.attempts),
+            Runner::Transactional(run) => vec![run(&call.attempts[0], &Asker(self, call))],
+            #[cfg(feature = "tokio")]
+            Runner::Async(_) => call.all(Ending::Failed("an async handler needs a runtime".into())),
+        })
+    }
+
+    /// Runs `handler` in the span of `call`, and makes a failure of its panic.
+    pub(crate) fn in_spans(&self, call: &Call, handler: impl FnOnce() -> Vec<Ending>) -> Endings {
+        let (spans, span) = self.spans(call);
+        let endings = catch_unwind(AssertUnwindSafe(|| span.in_scope(handler)))
+            .unwrap_or_else(|panic| call.all(Ending::CallFailed(Failure::panicked(&*panic))));
+        Endings { spans, endings }
+    }
+
+    /// A span for each attempt, and the one that the handler runs in.
+    pub(super) fn spans(&self, call: &Call) -> (Vec<Span>, Span) {
+        let open = |attempt: &Context| {
+            let job = attempt.job();
+            let span = tracing::info_span!(
+                parent: None,
+                "job",
+                id = %job.id,
+                name = job.kind.name().as_str(),
+                schema_version = job.kind.version(),
+                attempt = attempt.attempt(),
+            );
+            if let Some(hook) = &self.span_hook {
+                hook(job, &span);
+            }
+            span
+        };
+        let spans: Vec<_> = call.attempts.iter().map(open).collect();
+        if let [only] = &spans[..] {
+            let only = only.clone();
+            return (spans, only);
+        }
+        let batch = tracing::info_span!(parent: None, "batch", jobs = spans.len());
+        for span in &spans {
+            batch.follows_from(span);
+        }
+        (spans, batch)
+    }
+
+    /// Tells the machine how `call` ended, and returns the lock that was taken to do so.
+    pub(crate) fn end_call(&self, call: &Call, Endings { spans, endings }: Endings) -> Guard<'_> {
+        // Before the lock, whose wait is not the handler's time.
+        let now = self.now();
+        let mut shared = self.lock();
+        shared.machine.on_call_ended(call, endings, now);
+        self.deliver_in_spans(shared, |job| {
+            let mut jobs = call.attempts.iter().map(Context::id);
+            spans.get(jobs.position(|own| own == job)?)
+        })
+    }
+}
+
+/// Puts the questions of a transactional call to the machine.
+struct Asker<'a>(&'a Engine, &'a Call);
+
+impl Permits for Asker<'_> {
+    fn start(&self) -> Start {
+        self.0.ask_to_start(self.1)
+    }
+
+    fn commit(&self) -> Vec<Lease> {
+        let now = self.0.now();
+        self.0.lock().machine.on_call_committing(self.1, now)
+    }
+
+    fn lease_ttl(&self) -> LeaseTtl {
+        self.0.settings.lease
+    }
+}

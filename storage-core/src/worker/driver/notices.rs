@@ -1,0 +1,101 @@
+//! Delivering the machine's notices to handlers, observers and the log.
+
+use tracing::{Span, error, info, warn};
+
+use super::engine::{Engine, Guard};
+use crate::JobId;
+use crate::worker::machine::Notice;
+use crate::worker::observer::Outcome;
+
+impl Engine {
+    /// Delivers the notices that there are, letting go of the lock meanwhile.
+    pub(crate) fn deliver<'a>(&'a self, shared: Guard<'a>) -> Guard<'a> {
+        self.deliver_in_spans(shared, |_| None)
+    }
+
+    /// Like [`deliver`](Self::deliver), with those about an attempt in its span.
+    pub(super) fn deliver_in_spans<'a, 's>(
+        &'a self,
+        mut shared: Guard<'a>,
+        span_of: impl Fn(JobId) -> Option<&'s Span>,
+    ) -> Guard<'a> {
+        if !shared.machine.has_notices() {
+            return shared;
+        }
+        let notices = shared.machine.take_notices();
+        drop(shared);
+        for notice in notices {
+            let _within = notice.attempt().and_then(&span_of).map(Span::enter);
+            self.log(&notice);
+            self.tell(notice);
+        }
+        self.lock()
+    }
+
+    fn log(&self, notice: &Notice) {
+        let kinds = &self.settings.kinds;
+        match notice {
+            Notice::Cancel(..) | Notice::Claimed { .. } | Notice::Settled { .. } => {}
+            Notice::LeaseLost { job, kind } => {
+                let kind = &kinds[*kind].kind;
+                warn!(%job, %kind, "a lease was lost; another worker may run the job");
+            }
+            Notice::StoreError { error, .. } => warn!(%error, "a call to the store failed"),
+            Notice::WillRetry(_, error) => {
+                warn!(?error, "the attempt failed; the job will be retried");
+            }
+            Notice::WillDie(_, error) => {
+                error!(?error, "the job failed for good, and becomes a dead letter");
+            }
+            Notice::Undecodable(_) => {
+                error!("the payload does not decode, so the job becomes a dead letter");
+            }
+            Notice::Poisoned { job, lapses } => {
+                error!(%job, lapses, "a job keeps outliving its leases, and becomes a dead letter");
+            }
+            Notice::Isolating(job) => {
+                info!(%job, "a job may be killing its workers; claims stop until it can run alone");
+            }
+            Notice::Abandoned(job) => {
+                warn!(%job, "a handler ignores its timeout, and loses its slot");
+            }
+            Notice::NeverStarted(kind) => {
+                let kind = &kinds[*kind].kind;
+                warn!(
+                    %kind,
+                    "a handler could not start, so its jobs are released; \
+                     something blocks the async runtime, or holds the store's lock"
+                );
+            }
+            Notice::Stuck(job) => {
+                warn!(%job, "an outcome cannot be saved; it is kept, and others go first");
+            }
+        }
+    }
+
+    fn tell(&self, notice: Notice) {
+        if let Notice::Cancel(attempt, reason) = &notice {
+            return attempt.cancel(*reason);
+        }
+        let kinds = &self.settings.kinds;
+        for observer in &self.observers {
+            match &notice {
+                Notice::Claimed { attempt, waited } => observer.claimed(attempt.job(), *waited),
+                Notice::Settled {
+                    job,
+                    kind,
+                    verdict,
+                    ran_for,
+                } => observer.settled(&Outcome {
+                    job: *job,
+                    kind: &kinds[*kind].kind,
+                    verdict,
+                    ran_for: *ran_for,
+                }),
+                Notice::LeaseLost { job, kind } => observer.lease_lost(*job, &kinds[*kind].kind),
+                Notice::StoreError { error, .. } => observer.store_error(error),
+                _ => {}
+            }
+        }
+    }
+}

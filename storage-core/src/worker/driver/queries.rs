@@ -1,0 +1,83 @@
+//! Running a poll, or a step of housekeeping.
+
+use super::engine::{Engine, Guard};
+use crate::backend::Scan;
+use crate::sync::lock;
+use crate::worker::machine::{PollRequest, PollResult, Query, TaskResult};
+use crate::{JobFilter, JobState, ReadTransaction, Result, Transactor};
+
+#[derive(Debug)]
+pub(crate) enum QueryResult {
+    Poll(Result<PollResult>),
+    Task(Result<TaskResult>),
+}
+
+impl Engine {
+    pub(crate) fn run_query(&self, query: Query) -> QueryResult {
+        match query {
+            Query::Poll(request) => QueryResult::Poll(self.store.read(|tx| poll(tx, request))),
+            Query::Task(task) => QueryResult::Task(lock(&self.tasks)[task].step(&self.store)),
+        }
+    }
+
+    pub(crate) fn end_query(&self, result: QueryResult) -> Guard<'_> {
+        let (mut shared, now) = (self.lock(), self.now());
+        match result {
+            QueryResult::Poll(result) => shared.machine.on_polled(result, now),
+            QueryResult::Task(result) => shared.machine.on_task_stepped(result, now),
+        }
+        self.deliver(shared)
+    }
+}
+
+fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult> {
+    let (tasks, trigger_kinds): (Vec<_>, Vec<_>) = request.triggers.into_iter().unzip();
+    let mut next_due = |kinds: &[_]| match kinds {
+        [] => Ok(None),
+        kinds => tx.next_due(kinds),
+    };
+    let mut seen = PollResult {
+        next_job: next_due(&request.kinds)?,
+        next_trigger: next_due(&trigger_kinds)?,
+        now: tx.now()?,
+        has_unclaimable: false,
+        triggered: Vec::new(),
+        gone_suspect: None,
+        blocking_keys: Vec::new(),
+    };
+
+    let is_due = |time: Option<_>| time.is_some_and(|time| time <= seen.now);
+    if is_due(seen.next_trigger) {
+        for (&task, kind) in tasks.iter().zip(trigger_kinds) {
+            if tasks.len() == 1 || is_due(tx.next_due(&[kind])?) {
+                seen.triggered.push(task);
+            }
+        }
+    }
+    if request.count_unclaimable && seen.next_job.is_none() {
+        for kind in &request.kinds {
+            if exists(tx, JobFilter::all().kind(kind))? {
+                seen.has_unclaimable = true;
+                break;
+            }
+        }
+    }
+    if let Some(suspect) = request.suspect {
+        let mut available = JobFilter::all().state(JobState::Available);
+        available.id = Some(suspect);
+        if !exists(tx, available)? {
+            seen.gone_suspect = Some(suspect);
+        }
+    }
+    for key in request.keys {
+        let held_back = JobFilter::all().state(JobState::Blocked);
+        if exists(tx, held_back.ordering_key(key.clone()))? {
+            seen.blocking_keys.push(key);
+        }
+    }
+    Ok(seen)
+}
+
+fn exists(tx: &mut dyn ReadTransaction, filter: JobFilter) -> Result<bool> {
+    Ok(!tx.scan_jobs(&Scan::new(filter, None, 1))?.is_empty())
+}

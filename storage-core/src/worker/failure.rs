@@ -1,0 +1,96 @@
+//! What a handler returns.
+
+use std::any::Any;
+use std::time::Duration;
+
+use crate::{BoxError, Error, ErrorKind, ErrorText, JobId, When};
+
+/// `Ok(())` is done. `?` on any error retries by the kind's policy.
+pub type HandlerResult = Result<(), Failure>;
+
+/// A result for each job of a batch, or one failure for all. A job that is left out has failed.
+///
+/// An error for all may be the fault of one, so it kills no job that ran with others: a job's last
+/// attempt is a call of its own. [`Failure::permanent`] and [`Failure::defer`] do apply to all.
+pub type BatchResult = Result<Vec<(JobId, HandlerResult)>, Failure>;
+
+/// Why a job is not done, and what should happen to it.
+///
+/// Any error, string or boxed error converts into one that is retried with backoff. After the last
+/// attempt the job becomes a dead letter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure(pub(crate) Remedy);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    /// An error that the handler passed on, and its kind if it was a store's.
+    Backoff(ErrorText, Option<ErrorKind>),
+    RetryAt(When, ErrorText),
+    Defer(When),
+    Permanent(ErrorText),
+    /// Its text may quote the payload, so it is stored but not logged.
+    Undecodable(ErrorText),
+}
+
+impl Failure {
+    /// No retry can help: the job becomes a dead letter now.
+    pub fn permanent(error: impl Into<BoxError>) -> Self {
+        Self(Remedy::Permanent(describe(&*error.into())))
+    }
+
+    /// A failed attempt whose retry, if any is left, is at a [`Timestamp`](crate::Timestamp) or
+    /// after a [`Duration`](std::time::Duration) instead of the backoff.
+    pub fn retry_at(when: impl Into<When>, error: impl Into<BoxError>) -> Self {
+        Self(Remedy::RetryAt(when.into(), describe(&*error.into())))
+    }
+
+    /// Not a failed attempt: the job comes again at `when`, and this attempt is given back.
+    pub fn defer(when: impl Into<When>) -> Self {
+        Self(Remedy::Defer(when.into()))
+    }
+
+    pub(crate) fn undecodable(error: &BoxError) -> Self {
+        Self(Remedy::Undecodable(ErrorText::new(format!(
+            "the payload does not decode: {error}"
+        ))))
+    }
+
+    pub(crate) fn panicked(panic: &(dyn Any + Send)) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        format!("the handler panicked: {}", text.unwrap_or("no message")).into()
+    }
+
+    pub(crate) fn timed_out(timeout: Duration) -> Self {
+        let timeout = humantime::format_duration(timeout);
+        format!("the handler timed out after {timeout}").into()
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let store_error = chain(&*error).find_map(|cause| cause.downcast_ref::<Error>());
+        let kind = store_error.map(Error::kind);
+        Self(Remedy::Backoff(describe(&*error), kind))
+    }
+}
+
+type DynError = dyn std::error::Error + 'static;
+
+/// The error and then its sources. The limit is for a chain that loops.
+pub(crate) fn chain(error: &DynError) -> impl Iterator<Item = &DynError> {
+    std::iter::successors(Some(error), |error| error.source()).take(33)
+}
+
+/// The error and its sources, leaving out those that it already quotes.
+fn describe(error: &DynError) -> ErrorText {
+    let mut text = error.to_string();
+    for source in chain(error).skip(1) {
+        let source = source.to_string();
+        if !text.contains(&source) {
+            text = format!("{text}: {source}");
+        }
+    }
+    ErrorText::new(text)
+}

@@ -1,0 +1,97 @@
+//! Running a handler in the transaction that finishes its job.
+
+use crate::store::finish::finish;
+use crate::worker::call::{Ending, Start};
+use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
+use crate::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Store, Transactor, Verdict};
+
+/// What a transactional handler asks of its worker from inside the transaction.
+pub(crate) trait Permits {
+    /// Whether the handler may start, now that the store's lock is won.
+    fn start(&self) -> Start;
+
+    /// The leases under which the job may be finished; none if the attempt was given up.
+    fn commit(&self) -> Vec<Lease>;
+
+    fn lease_ttl(&self) -> LeaseTtl;
+}
+
+/// Why a handler's transaction did not commit.
+enum Rollback {
+    Interrupted,
+    Handler(Failure),
+    Store(Error),
+}
+
+impl From<Error> for Rollback {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+pub(super) fn run<D: Transactor>(
+    store: &D,
+    permits: &dyn Permits,
+    handler: impl FnOnce(&mut D::Tx) -> HandlerResult,
+) -> Ending {
+    let committed = store.write(|tx| {
+        start(tx, permits)?;
+        if let Err(failure) = handler(tx) {
+            return Err(match store_error_behind(&failure, tx) {
+                Some(error) => Rollback::Store(error),
+                None => Rollback::Handler(failure),
+            });
+        }
+        // The fence comes last: a row locked for the whole handler would stall its extends.
+        let leases = permits.commit().into_iter();
+        let done: Vec<_> = leases.map(|lease| lease.settle(Verdict::Done)).collect();
+        require_applied(&finish(tx, &done)?)
+    });
+    match committed {
+        Ok(()) => Ending::Committed,
+        Err(Rollback::Interrupted) => Ending::Interrupted,
+        Err(Rollback::Handler(failure)) => Ending::Failed(failure),
+        Err(Rollback::Store(error)) if error.is_retryable() => Ending::StoreFailed(error),
+        Err(Rollback::Store(error)) => Ending::Failed(error.into()),
+    }
+}
+
+fn start<S: Store + ?Sized>(tx: &mut S, permits: &dyn Permits) -> Result<(), Rollback> {
+    match permits.start() {
+        Start::Now { .. } => Ok(()),
+        Start::IfExtended { leases, .. } => {
+            require_applied(&tx.extend(&leases, permits.lease_ttl())?)
+        }
+        Start::TooLate => {
+            let late = "the handler's timeout passed before its transaction began";
+            Err(Error::classified(ErrorKind::TimedOut, late).into())
+        }
+        Start::Refused => Err(Rollback::Interrupted),
+    }
+}
+
+fn require_applied(results: &[Fenced]) -> Result<(), Rollback> {
+    if results.contains(&Fenced::Applied) {
+        Ok(())
+    } else {
+        Err(Rollback::Interrupted)
+    }
+}
+
+/// The store's retryable error, if that is all that the handler passed on.
+fn store_error_behind<S: Store + ?Sized>(failure: &Failure, tx: &mut S) -> Option<Error> {
+    let Remedy::Backoff(text, kind) = &failure.0 else {
+        return None;
+    };
+    // The handler may hold the driver's own error, or one whose type a wrapper hides. So the
+    // backend names its last failure, and the text shows whether the handler's came from that.
+    let is_quoted = |error: &Error| {
+        let cause = chain(error).last();
+        cause.is_some_and(|cause| text.as_str().contains(&cause.to_string()))
+    };
+    let error = match tx.last_failure().filter(is_quoted) {
+        Some(error) => error,
+        None => Error::new((*kind)?, text.as_str()),
+    };
+    error.is_retryable().then_some(error)
+}

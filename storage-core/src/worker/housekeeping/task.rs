@@ -1,0 +1,41 @@
+//! One housekeeping task.
+
+use super::sweep::Sweep;
+use crate::backend::dispatch_step;
+use crate::worker::machine::{Found, TaskResult, TaskSpec};
+use crate::worker::schedule::Scheduler;
+use crate::{AnyStore, Kind, Result, Timestamp, Transactor};
+
+#[derive(Debug)]
+pub(crate) enum Task {
+    /// Turns published events into their delivery jobs.
+    Dispatch,
+    Schedule(Box<Scheduler>),
+    Sweep(Sweep),
+}
+
+impl Task {
+    pub(crate) fn spec(&self) -> TaskSpec {
+        match self {
+            Self::Dispatch => TaskSpec::Consumer(Kind::event()),
+            Self::Schedule(scheduler) => TaskSpec::Schedule(scheduler.marker_kind().clone()),
+            Self::Sweep(_) => TaskSpec::Sweep,
+        }
+    }
+
+    /// Does a bounded amount of work, so that no round waits long.
+    pub(crate) fn step(&mut self, store: &AnyStore) -> Result<TaskResult> {
+        match self {
+            Self::Dispatch => Ok(TaskResult {
+                found: match store.write(dispatch_step)? {
+                    Some(_) => Found::Work,
+                    None => Found::Nothing,
+                },
+                ran_at: Timestamp::MIN,
+                next_at: None,
+            }),
+            Self::Schedule(scheduler) => scheduler.step(store),
+            Self::Sweep(sweep) => sweep.step(store),
+        }
+    }
+}

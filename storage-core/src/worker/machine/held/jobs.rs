@@ -1,0 +1,165 @@
+//! Moving a held job from one stage to the next.
+
+use std::time::Instant;
+
+use super::leases::{Entry, HeldLease, Leases, Stage};
+use super::outcomes::{Outcomes, Unsaved};
+use super::slots::Slots;
+use super::waiting::{Batching, Queue, WaitingJob};
+use crate::worker::call::Call;
+use crate::worker::context::Context;
+use crate::worker::settings::{KindIndex, Settings};
+use crate::{JobId, Lease, LeasedJob, Token, Verdict};
+
+/// A job that waits or is in a slot has its lease in `leases`. An outcome carries its own.
+#[derive(Debug)]
+pub(crate) struct HeldJobs {
+    pub(crate) leases: Leases,
+    /// One for each kind.
+    pub(crate) queues: Vec<Queue>,
+    pub(crate) slots: Slots,
+    pub(crate) outcomes: Outcomes,
+    /// The jobs in all queues.
+    waiting: usize,
+    arrivals: u64,
+}
+
+impl HeldJobs {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            leases: Leases::default(),
+            queues: settings.kinds.iter().map(|_| Queue::default()).collect(),
+            slots: Slots::new(settings),
+            outcomes: Outcomes::new(settings.lease),
+            waiting: 0,
+            arrivals: 0,
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.leases.is_empty() && self.outcomes.is_empty()
+    }
+
+    pub(crate) fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Takes in a claimed job.
+    pub(crate) fn admit(
+        &mut self,
+        kind: KindIndex,
+        (attempt, token): (Context, Token),
+        batching: Batching,
+        valid_until: Instant,
+        now: Instant,
+    ) {
+        if let Some(cancelled) = self.leases.get_mut(attempt.id()) {
+            return cancelled.lease.adopt(token);
+        }
+        self.arrivals += 1;
+        self.waiting += 1;
+        self.leases.insert(Entry {
+            attempt: attempt.clone(),
+            kind,
+            arrival: self.arrivals,
+            lease: HeldLease::new(Lease::new(attempt.id(), token)),
+            valid_until,
+            stage: Stage::Waiting,
+        });
+        self.queues[kind].push(WaitingJob {
+            attempt,
+            arrival: self.arrivals,
+            arrived_at: now,
+            batching,
+        });
+    }
+
+    /// If a claim brought a job that the worker still holds, keeps the new token for it and
+    /// returns true. Its run, or its outcome, goes on under that token.
+    pub(crate) fn adopt(&mut self, claimed: &LeasedJob, now: Instant) -> bool {
+        let job = claimed.job.id;
+        if let Some(entry) = self.leases.get_mut(job) {
+            if entry.lease.is_lost() {
+                return false;
+            }
+            entry.lease.adopt(claimed.token);
+            // What the worker knows of the job is out of date: it may be a suspect by now.
+            if entry.stage == Stage::Waiting {
+                self.release(job, now);
+            }
+            return true;
+        }
+        // With no lapse, the job was settled since, and this is a new attempt.
+        if claimed.job.lapses > 0
+            && let Some(unsaved) = self.outcomes.find_mut(job)
+        {
+            unsaved.lease.adopt(claimed.token);
+            return true;
+        }
+        false
+    }
+
+    /// Puts the first `size` jobs of `kind` in a slot.
+    pub(crate) fn dispatch(
+        &mut self,
+        settings: &Settings,
+        kind: KindIndex,
+        size: usize,
+        now: Instant,
+    ) -> Option<Call> {
+        let queue = &mut self.queues[kind];
+        let id = queue.first()?.arrival;
+        let attempts = match size {
+            1 => [queue.pop()?].into(),
+            _ => std::iter::from_fn(|| queue.pop()).take(size).collect(),
+        };
+        let call = Call { id, kind, attempts };
+        self.waiting -= call.attempts.len();
+        for attempt in call.attempts.iter() {
+            if let Some(entry) = self.leases.get_mut(attempt.id()) {
+                entry.stage = Stage::InSlot;
+            }
+        }
+        self.slots.dispatch(settings, call.clone(), now);
+        Some(call)
+    }
+
+    /// Gives back a job that has not started, unless its lease is known to be lost. If it was
+    /// waiting, call [`prune_queues`](Self::prune_queues) afterwards.
+    pub(crate) fn release(&mut self, job: JobId, now: Instant) {
+        if let Some(entry) = self.leases.remove(job)
+            && !entry.lease.is_lost()
+        {
+            let release = Unsaved::new(entry.lease, entry.kind, Verdict::Release);
+            self.outcomes.push(release, now);
+        }
+    }
+
+    pub(crate) fn release_waiting(&mut self, kind: KindIndex, now: Instant) {
+        while let Some(attempt) = self.queues[kind].pop() {
+            self.waiting -= 1;
+            self.release(attempt.id(), now);
+        }
+    }
+
+    pub(crate) fn release_all_waiting(&mut self, now: Instant) {
+        for kind in 0..self.queues.len() {
+            self.release_waiting(kind, now);
+        }
+    }
+
+    /// Drops the waiting jobs that were released or lost.
+    pub(crate) fn prune_queues(&mut self) {
+        for queue in &mut self.queues {
+            queue.retain(|job| self.leases.get(job.attempt.id()).is_some());
+        }
+        self.waiting = self.queues.iter().map(Queue::len).sum();
+    }
+
+    /// Every lease to extend. Outcomes need theirs too, for as long as they cannot be saved.
+    pub(crate) fn all_leases(&self) -> Vec<Lease> {
+        let mut leases = self.leases.all();
+        leases.extend(self.outcomes.leases());
+        leases
+    }
+}

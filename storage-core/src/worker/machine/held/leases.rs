@@ -1,0 +1,108 @@
+//! The lease on each job that waits or is in a slot.
+
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::worker::context::Context;
+use crate::worker::settings::KindIndex;
+use crate::{JobId, Lease, Token};
+
+/// A job, and the tokens under which this worker may hold it.
+///
+/// There is more than one when the worker's own claim took over a lease that had lapsed. At most
+/// one is current, and which depends on whether that claim commits. So every extend and settle
+/// tries them all, and an extend drops those that fail.
+#[derive(Clone, Debug)]
+pub(crate) struct HeldLease {
+    pub(crate) job: JobId,
+    tokens: SmallVec<[Token; 2]>,
+}
+
+impl HeldLease {
+    pub(crate) fn new(lease: Lease) -> Self {
+        Self {
+            job: lease.job,
+            tokens: smallvec![lease.token],
+        }
+    }
+
+    pub(crate) fn leases(&self) -> impl ExactSizeIterator<Item = Lease> {
+        self.tokens.iter().map(|&token| Lease::new(self.job, token))
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    pub(crate) fn adopt(&mut self, token: Token) {
+        self.tokens.push(token);
+    }
+
+    pub(crate) fn drop_token(&mut self, lost: Token) {
+        self.tokens.retain(|token| *token != lost);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Waiting,
+    InSlot,
+    /// Its handler's own transaction is ending it, so an extend that misses it proves nothing.
+    Committing,
+    /// Its handler was told that the lease is lost, and has not returned. If a claim brings the
+    /// job again meanwhile, it is held unstarted, and released when the handler returns.
+    Cancelled,
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) attempt: Context,
+    pub(crate) kind: KindIndex,
+    /// Counts the worker's claimed jobs.
+    pub(crate) arrival: u64,
+    pub(crate) lease: HeldLease,
+    /// By the monotonic clock, the lease is good until just before then.
+    pub(crate) valid_until: Instant,
+    pub(crate) stage: Stage,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Leases(FxHashMap<JobId, Entry>);
+
+impl Leases {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        self.0.insert(entry.lease.job, entry);
+    }
+
+    pub(crate) fn get(&self, job: JobId) -> Option<&Entry> {
+        self.0.get(&job)
+    }
+
+    pub(crate) fn get_mut(&mut self, job: JobId) -> Option<&mut Entry> {
+        self.0.get_mut(&job)
+    }
+
+    pub(crate) fn remove(&mut self, job: JobId) -> Option<Entry> {
+        self.0.remove(&job)
+    }
+
+    /// Whether the worker may believe that no other has `job`.
+    pub(crate) fn is_valid(&self, job: JobId, now: Instant) -> bool {
+        let is_valid = |entry: &Entry| entry.stage != Stage::Cancelled && now < entry.valid_until;
+        self.get(job).is_some_and(is_valid)
+    }
+
+    /// Every lease, in the order of the claims, which no hash function changes.
+    pub(crate) fn all(&self) -> Vec<Lease> {
+        let mut entries: Vec<_> = self.0.values().collect();
+        entries.sort_unstable_by_key(|entry| entry.arrival);
+        let leases = entries.into_iter().flat_map(|entry| entry.lease.leases());
+        leases.collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! Verdicts that are not yet saved.
+//!
+//! Fresh ones are saved together. If that fails in a way that one of them may have caused, they
+//! are set aside, and tried in ever smaller groups, until each is saved or has failed alone. One
+//! that cannot be saved thus holds up no other.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use super::leases::HeldLease;
+use crate::time::earliest;
+use crate::worker::machine::store_backoff::StoreBackoff;
+use crate::worker::settings::KindIndex;
+use crate::{ErrorKind, ErrorText, JobId, Lease, LeaseTtl, Verdict};
+
+/// How long an outcome waits for room in a full store before it does without its error text.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
+
+/// Replaces that text. The log has the whole of it.
+const NO_ROOM: &str = "(no room)";
+
+/// A verdict to save, with what observers are told once it is.
+#[derive(Debug)]
+pub(crate) struct Unsaved {
+    pub(crate) lease: HeldLease,
+    pub(crate) kind: KindIndex,
+    pub(crate) verdict: Verdict,
+    pub(crate) ran_for: Option<Duration>,
+    /// What a commit of unknown outcome would have saved. A lost lease most likely means it did.
+    pub(crate) maybe_saved: Option<Verdict>,
+    /// Present once it has failed alone: when it first did.
+    stuck_since: Option<Instant>,
+}
+
+impl Unsaved {
+    pub(crate) fn new(lease: HeldLease, kind: KindIndex, verdict: Verdict) -> Self {
+        Self {
+            lease,
+            kind,
+            verdict,
+            ran_for: None,
+            maybe_saved: None,
+            stuck_since: None,
+        }
+    }
+}
+
+/// What is known of why a group of outcomes was not saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// Another part of its transaction failed, or the store as a whole.
+    Elsewhere,
+    /// The commit failed, and had other parts too.
+    Shared,
+    /// The group itself failed, with this kind of error.
+    Itself(ErrorKind),
+}
+
+#[derive(Debug)]
+pub(crate) struct Outcomes {
+    fresh: Vec<Unsaved>,
+    fresh_due: Option<Instant>,
+    /// Groups that were set aside, and have yet to be tried by themselves.
+    untried: VecDeque<Vec<Unsaved>>,
+    /// Outcomes that failed alone. They are tried again in turn.
+    stuck: VecDeque<Unsaved>,
+    pub(crate) stuck_backoff: StoreBackoff,
+}
+
+impl Outcomes {
+    pub(crate) fn new(lease: LeaseTtl) -> Self {
+        Self {
+            fresh: Vec::new(),
+            fresh_due: None,
+            untried: VecDeque::new(),
+            stuck: VecDeque::new(),
+            stuck_backoff: StoreBackoff::new(lease),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.has_pending() && self.stuck.is_empty()
+    }
+
+    /// Whether there are any that may be saved soon.
+    pub(crate) fn has_pending(&self) -> bool {
+        !self.fresh.is_empty() || !self.untried.is_empty()
+    }
+
+    pub(crate) fn stuck(&self) -> usize {
+        self.stuck.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Unsaved> {
+        let set_aside = self.untried.iter().flatten().chain(&self.stuck);
+        self.fresh.iter().chain(set_aside)
+    }
+
+    /// Adds an outcome that should be saved by `due`.
+    pub(crate) fn push(&mut self, unsaved: Unsaved, due: Instant) {
+        self.fresh.push(unsaved);
+        self.fresh_due = earliest([self.fresh_due, Some(due)]);
+    }
+
+    pub(crate) fn find_mut(&mut self, job: JobId) -> Option<&mut Unsaved> {
+        let set_aside = self.untried.iter_mut().flatten().chain(&mut self.stuck);
+        let mut all = self.fresh.iter_mut().chain(set_aside);
+        all.find(|unsaved| unsaved.lease.job == job)
+    }
+
+    pub(crate) fn leases(&self) -> impl Iterator<Item = Lease> {
+        self.iter().flat_map(|unsaved| unsaved.lease.leases())
+    }
+
+    pub(crate) fn fresh_due(&self) -> Option<Instant> {
+        self.fresh_due
+    }
+
+    pub(crate) fn take_fresh(&mut self) -> Vec<Unsaved> {
+        self.fresh_due = None;
+        std::mem::take(&mut self.fresh)
+    }
+
+    /// When a group that was set aside can next be tried.
+    pub(crate) fn retry_due(&self, now: Instant) -> Option<Instant> {
+        if !self.untried.is_empty() {
+            return Some(now);
+        }
+        self.stuck.front().map(|_| self.stuck_backoff.postpone(now))
+    }
+
+    pub(crate) fn take_retry(&mut self) -> Vec<Unsaved> {
+        let group = self.untried.pop_front();
+        group.unwrap_or_else(|| self.stuck.pop_front().into_iter().collect())
+    }
+
+    /// Takes back a `group` that was not saved. Returns the job whose outcome has now failed alone
+    /// for the first time, if there is one.
+    pub(crate) fn take_back(
+        &mut self,
+        mut group: Vec<Unsaved>,
+        cause: Cause,
+        now: Instant,
+        random: &mut Rng,
+    ) -> Option<JobId> {
+        let was_stuck = group.first()?.stuck_since.is_some();
+        match cause {
+            Cause::Itself(error) if group.len() == 1 => {
+                let mut unsaved = group.pop()?;
+                let (job, since) = (unsaved.lease.job, *unsaved.stuck_since.get_or_insert(now));
+                if error == ErrorKind::Full && since + WAIT_FOR_ROOM <= now {
+                    shorten(&mut unsaved.verdict);
+                }
+                self.stuck.push_back(unsaved);
+                self.stuck_backoff.fail(now, random);
+                return (!was_stuck).then_some(job);
+            }
+            _ if was_stuck => self.stuck.extend(group),
+            Cause::Elsewhere => {
+                self.fresh.splice(..0, group);
+                self.fresh_due = Some(now);
+            }
+            Cause::Shared | Cause::Itself(_) => self.split(group, cause),
+        }
+        None
+    }
+
+    /// Sets `group` aside, with its finished jobs first: deleting them is what frees room.
+    fn split(&mut self, group: Vec<Unsaved>, cause: Cause) {
+        let is_done = |unsaved: &Unsaved| unsaved.verdict == Verdict::Done;
+        let (mut first, mut second): (Vec<_>, Vec<_>) = group.into_iter().partition(is_done);
+        if cause != Cause::Shared && (first.is_empty() || second.is_empty()) {
+            first.append(&mut second);
+            second = first.split_off(first.len() / 2);
+        }
+        for part in [second, first] {
+            if !part.is_empty() {
+                self.untried.push_front(part);
+            }
+        }
+    }
+}
+
+fn shorten(verdict: &mut Verdict) {
+    if let Verdict::Retry(_, error) | Verdict::Dead(error) = verdict
+        && error.as_str().len() > NO_ROOM.len()
+    {
+        *error = ErrorText::new(NO_ROOM);
+    }
+}

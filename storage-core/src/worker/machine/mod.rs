@@ -1,0 +1,34 @@
+//! Every decision of a worker, as a state machine with no clock, thread, lock or store call.
+//!
+//! A driver tells the [`Machine`] what happened and when (`on_*`), asks it what to do (`next_*`,
+//! `begin_round`), and does that. There are three things to do:
+//!
+//! - a **call** runs a handler;
+//! - a **round** settles, extends and claims in one write transaction;
+//! - a **query** is a poll, which reads when there is next work, or a step of housekeeping.
+//!
+//! Any number of calls can be under way, beside one round and one query. `docs/architecture.md`
+//! has the states as diagrams.
+
+mod availability;
+mod fairness;
+mod held;
+mod housekeeping;
+mod isolation;
+mod notice;
+mod phase;
+mod polling;
+mod renewal;
+mod round;
+mod state;
+mod store_backoff;
+mod supply;
+mod transitions;
+mod verdict;
+
+pub(crate) use housekeeping::{Found, TaskResult, TaskSpec};
+pub(crate) use notice::Notice;
+pub(crate) use phase::Mode;
+pub(crate) use polling::{PollRequest, PollResult, Query};
+pub(crate) use round::{Answer, Statement};
+pub(crate) use state::Machine;

@@ -1,0 +1,58 @@
+//! What the machine has to say to handlers, observers and the log.
+
+use std::time::Duration;
+
+use crate::worker::context::{Cancellation, Context};
+use crate::worker::settings::KindIndex;
+use crate::{Error, ErrorText, JobId, Verdict};
+
+/// A driver delivers these in order, and without its lock, since they run the application's code.
+#[derive(Debug)]
+pub(crate) enum Notice {
+    Cancel(Context, Cancellation),
+    Claimed {
+        attempt: Context,
+        waited: Duration,
+    },
+    Settled {
+        job: JobId,
+        kind: KindIndex,
+        verdict: Verdict,
+        ran_for: Option<Duration>,
+    },
+    LeaseLost {
+        job: JobId,
+        kind: KindIndex,
+    },
+    /// `job` is present if the error came from its handler's transaction.
+    StoreError {
+        job: Option<JobId>,
+        error: Error,
+    },
+    WillRetry(JobId, ErrorText),
+    WillDie(JobId, ErrorText),
+    Undecodable(JobId),
+    Poisoned {
+        job: JobId,
+        lapses: u32,
+    },
+    /// The worker claims nothing until it is empty, and can run this job alone.
+    Isolating(JobId),
+    /// The job's handler ran past its timeout and its grace.
+    Abandoned(JobId),
+    /// A call of this kind waited past its timeout and its grace to start.
+    NeverStarted(KindIndex),
+    /// The job's outcome failed in a transaction of its own.
+    Stuck(JobId),
+}
+
+impl Notice {
+    /// The job whose attempt's span this belongs in, if that is still open.
+    pub(crate) fn attempt(&self) -> Option<JobId> {
+        match *self {
+            Self::WillRetry(job, _) | Self::WillDie(job, _) | Self::Undecodable(job) => Some(job),
+            Self::StoreError { job, .. } => job,
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Asking when there is next work, without the write lock.
+
+use std::time::{Duration, Instant};
+
+use super::housekeeping::TaskIndex;
+use super::store_backoff::{StoreBackoff, pause_after_misses};
+use crate::{JobId, Key, Kind, LeaseTtl, Timestamp};
+
+/// While the worker wants no jobs, a stream of commits causes no more polls than this allows.
+const HOUSEKEEPING_PACE: Duration = Duration::from_millis(10);
+
+/// After this many polls in a row have found no job, the commits that wake the worker are likely
+/// for other kinds. Following each would take a whole core, so polls keep to [`EMPTY_PACE`].
+const EMPTY_POLLS: u32 = 8;
+const EMPTY_PACE: Duration = Duration::from_millis(1);
+
+/// A call to the store that is not a round.
+#[derive(Debug)]
+pub(crate) enum Query {
+    Poll(PollRequest),
+    Task(TaskIndex),
+}
+
+/// What to read, in one snapshot.
+#[derive(Debug, Default)]
+pub(crate) struct PollRequest {
+    /// The kinds whose jobs the worker waits for.
+    pub(crate) kinds: Vec<Kind>,
+    /// Whether to look for paused and blocked jobs of those kinds, if they have no others.
+    pub(crate) count_unclaimable: bool,
+    /// The kinds whose due jobs are work for a housekeeping task.
+    pub(crate) triggers: Vec<(TaskIndex, Kind)>,
+    /// The suspect that the worker is making room for.
+    pub(crate) suspect: Option<JobId>,
+    /// Ordering keys of jobs that wait for their batch to fill.
+    pub(crate) keys: Vec<Key>,
+}
+
+#[derive(Debug)]
+pub(crate) struct PollResult {
+    /// The store's time.
+    pub(crate) now: Timestamp,
+    /// When a claim can next take a job.
+    pub(crate) next_job: Option<Timestamp>,
+    pub(crate) has_unclaimable: bool,
+    /// When a job for a task is next due.
+    pub(crate) next_trigger: Option<Timestamp>,
+    /// The tasks that have a due job.
+    pub(crate) triggered: Vec<TaskIndex>,
+    /// The suspect, if no claim can take it any more.
+    pub(crate) gone_suspect: Option<JobId>,
+    /// Those of the keys that hold another job back.
+    pub(crate) blocking_keys: Vec<Key>,
+}
+
+/// What a worker would do about a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Interest {
+    Jobs,
+    HousekeepingOnly,
+}
+
+#[derive(Debug)]
+pub(super) struct PollTimer {
+    due: Option<Instant>,
+    last: Option<Instant>,
+    /// Polls since the last claim.
+    empty_polls: u32,
+    /// Claims in a row that missed what a poll had seen.
+    misses: u32,
+    pub(super) backoff: StoreBackoff,
+}
+
+impl PollTimer {
+    pub(super) fn new(lease: LeaseTtl) -> Self {
+        Self {
+            due: None,
+            last: None,
+            empty_polls: 0,
+            misses: 0,
+            backoff: StoreBackoff::new(lease),
+        }
+    }
+
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.due.map(|due| self.backoff.postpone(due))
+    }
+
+    /// Brings the next poll forward to `time`, if it is later.
+    pub(super) fn poll_by(&mut self, time: Instant) {
+        self.due = Some(self.due.map_or(time, |due| due.min(time)));
+    }
+
+    pub(super) fn poll_began(&mut self, now: Instant) {
+        (self.due, self.last) = (None, Some(now));
+        self.empty_polls = self.empty_polls.saturating_add(1);
+    }
+
+    pub(super) fn store_changed(&mut self, interest: Interest, now: Instant) {
+        let pace = match interest {
+            Interest::Jobs if self.empty_polls < EMPTY_POLLS => Duration::ZERO,
+            Interest::Jobs => EMPTY_PACE,
+            Interest::HousekeepingOnly => HOUSEKEEPING_PACE,
+        };
+        self.poll_by(self.last.map_or(now, |last| last + pace));
+    }
+
+    pub(super) fn claim_ended(&mut self) {
+        (self.empty_polls, self.misses) = (0, 0);
+    }
+
+    /// A claim got nothing, although a poll had seen a due job.
+    pub(super) fn claim_missed(&mut self, now: Instant) {
+        self.misses = self.misses.saturating_add(1);
+        self.poll_by(now + pause_after_misses(self.misses));
+    }
+}

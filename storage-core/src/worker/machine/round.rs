@@ -1,0 +1,152 @@
+//! A round under way: what it has asked of the store, and what the store has answered.
+
+use std::time::Instant;
+
+use super::fairness::ClaimPlan;
+use super::held::Unsaved;
+use super::isolation::Isolation;
+use crate::worker::context::Context;
+use crate::worker::settings::KindIndex;
+use crate::{Claim, Fenced, Lease, LeasedJob, Settlement, Timestamp, Token};
+
+/// One call in a round's transaction.
+#[derive(Debug)]
+pub(crate) enum Statement {
+    Settle(Vec<Settlement>),
+    Extend(Vec<Lease>),
+    Claim(Claim),
+}
+
+/// What a driver tells the machine to get the next statement.
+#[derive(Debug)]
+pub(crate) enum Answer {
+    /// The transaction has its lock. A round is planned only now, since that wait can be long.
+    Began,
+    Fenced(Vec<Fenced>),
+    Claimed(Vec<LeasedJob>),
+}
+
+/// What a round is for. A part of the work that fails is retried in rounds of its own, so that it
+/// takes no other part down with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Every part that is not failing.
+    Regular,
+    RetryOutcomes,
+    RetryRenewal,
+    RetryClaim,
+}
+
+impl Purpose {
+    /// Every purpose, starting after this one, so that none waits for ever.
+    pub(super) fn next_in_turn(self) -> [Self; 4] {
+        use Purpose::*;
+        let mut all = [Regular, RetryOutcomes, RetryRenewal, RetryClaim];
+        all.rotate_left(self as usize + 1);
+        all
+    }
+}
+
+/// How far a round has come. These are in order, and a round skips those that it does not need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Progress {
+    WaitingForLock,
+    Settling,
+    Extending,
+    Claiming,
+    /// Releasing, in the same transaction, the claimed jobs that the worker must not hold.
+    GivingBack,
+    Committing,
+    /// Observers are hearing of the claimed jobs, which may not start before that.
+    Announcing,
+}
+
+#[derive(Debug)]
+pub(super) struct Extension {
+    pub(super) began: Instant,
+    pub(super) leases: Vec<Lease>,
+    pub(super) results: Vec<Fenced>,
+}
+
+/// A job that is new to the worker.
+#[derive(Debug)]
+pub(super) struct Arrival {
+    pub(super) kind: KindIndex,
+    pub(super) attempt: Context,
+    pub(super) token: Token,
+    pub(super) lease_end: Timestamp,
+}
+
+impl Arrival {
+    pub(super) fn new(kind: KindIndex, leased: LeasedJob) -> Self {
+        Self {
+            kind,
+            token: leased.token,
+            lease_end: leased.lease_end,
+            attempt: Context::new(leased.job),
+        }
+    }
+
+    pub(super) fn lease(&self) -> Lease {
+        Lease::new(self.attempt.id(), self.token)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Claiming {
+    pub(super) began: Instant,
+    pub(super) plan: ClaimPlan,
+    /// How many jobs its claims took.
+    pub(super) taken: usize,
+    pub(super) kept: Vec<Arrival>,
+    pub(super) given_back: Vec<Arrival>,
+    /// What the worker's isolation becomes if the round commits.
+    pub(super) isolation: Isolation,
+    /// When the leases of the kept jobs may run out; set once the commit has answered.
+    pub(super) valid_until: Instant,
+}
+
+#[derive(Debug)]
+pub(super) struct Round {
+    pub(super) purpose: Purpose,
+    pub(super) progress: Progress,
+    pub(super) saving: Vec<Unsaved>,
+    /// A result for each token of each outcome.
+    pub(super) settled: Vec<Fenced>,
+    pub(super) extension: Option<Extension>,
+    pub(super) claiming: Option<Claiming>,
+}
+
+impl Round {
+    pub(super) fn new(purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            progress: Progress::WaitingForLock,
+            saving: Vec::new(),
+            settled: Vec::new(),
+            extension: None,
+            claiming: None,
+        }
+    }
+
+    pub(super) fn settlements(&self) -> Vec<Settlement> {
+        let mut settlements = Vec::with_capacity(self.saving.len());
+        for unsaved in &self.saving {
+            let leases = unsaved.lease.leases();
+            settlements.extend(leases.map(|lease| lease.settle(unsaved.verdict.clone())));
+        }
+        settlements
+    }
+
+    /// Takes out each outcome, with whether it passed the fence under one of its tokens.
+    pub(super) fn take_settled(&mut self) -> impl Iterator<Item = (Unsaved, Fenced)> + use<> {
+        let mut results = std::mem::take(&mut self.settled).into_iter();
+        std::mem::take(&mut self.saving)
+            .into_iter()
+            .map(move |unsaved| {
+                let own = results.by_ref().take(unsaved.lease.leases().len());
+                let applied = own.filter(|&result| result == Fenced::Applied).count();
+                (unsaved, Fenced::from_match(applied > 0))
+            })
+    }
+}

@@ -1,0 +1,120 @@
+//! All that a worker knows. `transitions` changes it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use super::availability::Availability;
+use super::fairness::Fairness;
+use super::held::HeldJobs;
+use super::housekeeping::{Housekeeping, TaskIndex, TaskSpec};
+use super::isolation::Isolation;
+use super::notice::Notice;
+use super::phase::{Mode, Phase};
+use super::polling::PollTimer;
+use super::renewal::Renewal;
+use super::round::{Purpose, Round};
+use super::store_backoff::StoreBackoff;
+use super::supply::Supply;
+use super::verdict::StoreFailures;
+use crate::Error;
+use crate::worker::report::Report;
+use crate::worker::settings::Settings;
+
+/// The query that a driver is running.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum QueryUnderWay {
+    /// A poll by a worker that had nothing else to do, so that it may end the run.
+    IdlePoll {
+        began: Instant,
+    },
+    Poll {
+        began: Instant,
+    },
+    Task(TaskIndex),
+}
+
+#[derive(Debug)]
+pub(super) struct KindState {
+    pub(super) availability: Availability,
+    /// For the transactions of its handler.
+    pub(super) backoff: StoreBackoff,
+}
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    pub(super) settings: Arc<Settings>,
+    pub(super) random: Rng,
+    pub(super) mode: Mode,
+    pub(super) phase: Phase,
+
+    pub(super) held: HeldJobs,
+    pub(super) kinds: Vec<KindState>,
+    pub(super) store_failures: StoreFailures,
+    /// When the machine last looked for a call to dispatch.
+    pub(super) looked_for_calls_at: Option<Instant>,
+
+    pub(super) supply: Supply,
+    pub(super) fairness: Fairness,
+    pub(super) isolation: Isolation,
+    pub(super) renewal: Renewal,
+
+    pub(super) round: Option<Round>,
+    pub(super) last_purpose: Purpose,
+    /// For every round, while the store fails as a whole.
+    pub(super) round_backoff: StoreBackoff,
+    pub(super) claim_backoff: StoreBackoff,
+
+    pub(super) query: Option<QueryUnderWay>,
+    pub(super) polls: PollTimer,
+    pub(super) housekeeping: Housekeeping,
+
+    pub(super) notices: Vec<Notice>,
+    pub(super) report: Report,
+    /// What the run will return in place of its report.
+    pub(super) error: Option<Error>,
+}
+
+impl Machine {
+    pub(crate) fn new(settings: Arc<Settings>, tasks: Vec<TaskSpec>, random: Rng) -> Self {
+        let lease = settings.lease;
+        let kind = |_| KindState {
+            availability: Availability::Open,
+            backoff: StoreBackoff::new(lease),
+        };
+        Self {
+            random,
+            mode: Mode::Inline,
+            phase: Phase::Running,
+            held: HeldJobs::new(&settings),
+            kinds: settings.kinds.iter().map(kind).collect(),
+            store_failures: StoreFailures::default(),
+            looked_for_calls_at: None,
+            supply: Supply::Exhausted,
+            fairness: Fairness::new(settings.kinds.len()),
+            isolation: Isolation::Off,
+            renewal: Renewal::new(lease),
+            round: None,
+            last_purpose: Purpose::RetryClaim,
+            round_backoff: StoreBackoff::new(lease),
+            claim_backoff: StoreBackoff::new(lease),
+            query: None,
+            polls: PollTimer::new(lease),
+            housekeeping: Housekeeping::new(tasks, lease),
+            notices: Vec::new(),
+            report: Report::default(),
+            error: None,
+            settings,
+        }
+    }
+
+    /// What the last transitions have to say. Take them before another thread can.
+    pub(crate) fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    pub(crate) fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+}

@@ -1,0 +1,187 @@
+//! From the end of a call to an outcome for each of its jobs.
+
+use std::time::{Duration, Instant};
+
+use crate::worker::call::{Call, Ending};
+use crate::worker::context::{Cancellation, Context};
+use crate::worker::failure::Failure;
+use crate::worker::machine::held::{CallState, Returned, Stage, Unsaved};
+use crate::worker::machine::notice::Notice;
+use crate::worker::machine::phase::{Cutoff, Mode, Phase};
+use crate::worker::machine::state::Machine;
+use crate::worker::machine::verdict::{Blame, Judge, is_lost_transaction};
+use crate::worker::settings::{Execution, KindIndex};
+use crate::{Error, ErrorKind, Verdict};
+
+/// While reserved jobs wait, a success that no other job waits for may stay unsaved this long.
+/// Quick handlers would otherwise pay for a commit every few jobs, whatever the batch.
+pub(super) const SAVE_DELAY: Duration = Duration::from_millis(2);
+
+/// From this many failed transactions in a row, a kind backs off as a whole.
+const FAILURES_TO_PAUSE_KIND: u32 = 3;
+
+impl Machine {
+    /// The driver is done with `call`, and has an ending for each of its jobs.
+    pub(crate) fn on_call_ended(&mut self, call: &Call, endings: Vec<Ending>, now: Instant) {
+        match self.held.slots.end(call.id) {
+            Some(Returned::InSlot(state)) => {
+                for (attempt, ending) in call.attempts.iter().zip(endings) {
+                    self.end_job(call, state, attempt, ending, now);
+                }
+            }
+            Some(Returned::GivenUp(CallState::Dispatched { .. })) => {
+                self.kinds[call.kind].availability.stalled_call_returned();
+            }
+            Some(Returned::GivenUp(_)) | None => return,
+        }
+        self.supply.room_gained();
+    }
+
+    /// Deals with the jobs of a call that lost its slot in `state`, and has not returned.
+    pub(super) fn give_up(&mut self, call: &Call, state: CallState, now: Instant) {
+        self.supply.room_gained();
+        if state.started_at().is_none() {
+            self.kinds[call.kind].availability.call_stalled();
+            self.held.release_waiting(call.kind, now);
+            if self.isolation.awaited().map(|(_, kind)| kind) == Some(call.kind) {
+                self.isolation.stop_waiting();
+            }
+        }
+        for attempt in call.attempts.iter() {
+            if state.started_at().is_some() {
+                self.notices.push(Notice::Abandoned(attempt.id()));
+                let cancel = Notice::Cancel(attempt.clone(), Cancellation::TimedOut);
+                self.notices.push(cancel);
+            }
+            self.end_job(call, state, attempt, Ending::Interrupted, now);
+        }
+    }
+
+    /// Every job that was in a slot leaves it through here.
+    fn end_job(
+        &mut self,
+        call: &Call,
+        state: CallState,
+        attempt: &Context,
+        ending: Ending,
+        now: Instant,
+    ) {
+        let Some(entry) = self.held.leases.remove(attempt.id()) else {
+            return;
+        };
+        let ran_for = state
+            .started_at()
+            .map(|at| now.saturating_duration_since(at));
+        let mut maybe_saved = None;
+        let verdict = match ending {
+            Ending::Committed => {
+                self.store_failures.forget(attempt.id());
+                self.kinds[call.kind].backoff.succeed();
+                return self.note_saved(attempt.id(), call.kind, Verdict::Done, ran_for);
+            }
+            _ if entry.lease.is_lost() || self.leaves_to_lease(call.kind, state) => return,
+            _ if entry.stage == Stage::Cancelled => Verdict::Release,
+            Ending::StoreFailed(error) => {
+                if error.kind() == ErrorKind::CommitUnknown {
+                    maybe_saved = Some(Verdict::Done);
+                }
+                self.judge_store_failure(call.kind, state, attempt, error, now)
+            }
+            ending => self.judge_ending(call, state, attempt, ending, now),
+        };
+
+        let key = attempt.job().ordering_key.as_ref();
+        if let (Some(key), Some(_)) = (key, self.settings.kinds[call.kind].batch) {
+            self.held.queues[call.kind].key_freed(key.clone());
+        }
+        let can_wait = verdict == Verdict::Done && key.is_none() && self.held.waiting() > 0;
+        let mut unsaved = Unsaved::new(entry.lease, call.kind, verdict);
+        (unsaved.ran_for, unsaved.maybe_saved) = (ran_for, maybe_saved);
+        let due = if can_wait { now + SAVE_DELAY } else { now };
+        self.held.outcomes.push(unsaved, due);
+    }
+
+    /// Whether the run is past saving anything for a call of `kind` that was in `state`.
+    fn leaves_to_lease(&self, kind: KindIndex, state: CallState) -> bool {
+        match self.phase {
+            Phase::Running | Phase::Draining { .. } => false,
+            Phase::Stopping { cutoff, .. } => {
+                let is_blocking = self.settings.kinds[kind].execution != Execution::Task;
+                cutoff == Cutoff::Leave && is_blocking && state.started_at().is_some()
+            }
+            Phase::Ended => true,
+        }
+    }
+
+    fn judge_ending(
+        &mut self,
+        call: &Call,
+        state: CallState,
+        attempt: &Context,
+        ending: Ending,
+        now: Instant,
+    ) -> Verdict {
+        let stopped_at = match self.phase {
+            Phase::Stopping { since, .. } if since <= now => Some(since),
+            _ => None,
+        };
+        let has_timed_out = matches!(state, CallState::Started { deadline, .. }
+            if deadline <= stopped_at.unwrap_or(now));
+        let of_the_call = match call.attempts.len() {
+            1 => Blame::ThisJob,
+            _ => Blame::AnyOfTheCall,
+        };
+        let (failure, blame) = match ending {
+            _ if has_timed_out => {
+                let timeout = self.settings.kinds[call.kind].policy.timeout;
+                (Failure::timed_out(timeout), of_the_call)
+            }
+            _ if stopped_at.is_some() => return Verdict::Release,
+            Ending::Done => return Verdict::Done,
+            Ending::Failed(failure) => (failure, Blame::ThisJob),
+            Ending::CallFailed(failure) => (failure, of_the_call),
+            _ => return Verdict::Release,
+        };
+        self.store_failures.forget(attempt.id());
+        self.judge(call.kind, attempt).failure(failure, blame)
+    }
+
+    fn judge_store_failure(
+        &mut self,
+        kind: KindIndex,
+        state: CallState,
+        attempt: &Context,
+        error: Error,
+        now: Instant,
+    ) -> Verdict {
+        self.notices.push(Notice::StoreError {
+            job: Some(attempt.id()),
+            error: error.clone(),
+        });
+        let own = &mut self.kinds[kind];
+        let pause_ends = own.backoff.fail(now, &mut self.random);
+        if own.backoff.failures() >= FAILURES_TO_PAUSE_KIND {
+            own.availability.close_until(pause_ends);
+            if self.mode == Mode::Inline {
+                self.error.get_or_insert_with(|| error.clone());
+            }
+        }
+
+        let times = self.store_failures.add(attempt.id());
+        let judge = self.judge(kind, attempt);
+        if state.started_at().is_some() && is_lost_transaction(&error, times) {
+            judge.lost_transaction(&error)
+        } else {
+            judge.store_failure(times)
+        }
+    }
+
+    fn judge<'a>(&'a mut self, kind: KindIndex, attempt: &'a Context) -> Judge<'a> {
+        Judge {
+            attempt,
+            policy: &self.settings.kinds[kind].policy,
+            random: &mut self.random,
+            notices: &mut self.notices,
+        }
+    }
+}

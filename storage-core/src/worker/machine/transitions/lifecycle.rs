@@ -1,0 +1,156 @@
+//! The start of a run, its drain and its end.
+
+use std::time::{Duration, Instant};
+
+use crate::worker::context::Cancellation;
+use crate::worker::machine::availability::Availability;
+use crate::worker::machine::held::Unsaved;
+use crate::worker::machine::notice::Notice;
+use crate::worker::machine::phase::{Mode, Phase};
+use crate::worker::machine::state::Machine;
+use crate::worker::report::Report;
+use crate::worker::settings::Execution;
+use crate::{Error, ErrorKind, Result, Verdict};
+
+impl Machine {
+    /// A run begins. It does not sit out the pauses of an earlier inline run.
+    pub(crate) fn on_run(&mut self, mode: Mode, now: Instant) {
+        self.mode = mode;
+        self.polls.poll_by(now);
+        self.housekeeping.skip_pauses();
+        for backoff in [
+            &mut self.round_backoff,
+            &mut self.claim_backoff,
+            &mut self.renewal.backoff,
+            &mut self.held.outcomes.stuck_backoff,
+            &mut self.polls.backoff,
+        ] {
+            backoff.skip_pause();
+        }
+        for kind in &mut self.kinds {
+            kind.availability = Availability::Open;
+        }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.mode == Mode::Background && self.phase == Phase::Running
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+
+    /// Whether an inline run must return its error.
+    pub(crate) fn has_error(&self) -> bool {
+        self.error.is_some()
+    }
+
+    /// Whether no driver is in a handler or in the store.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let slots = &self.held.slots;
+        self.round.is_none() && self.query.is_none() && slots.is_empty() && !slots.has_given_up()
+    }
+
+    /// What the run returns. After an error, the counts are kept for the next inline run.
+    pub(crate) fn take_result(&mut self) -> Result<Report> {
+        match self.error.take() {
+            Some(error) => Err(error),
+            None => Ok(std::mem::take(&mut self.report)),
+        }
+    }
+
+    pub(crate) fn on_drain(&mut self, timeout: Duration, now: Instant) {
+        self.phase.drain(timeout, now);
+        self.held.release_all_waiting(now);
+    }
+
+    /// The async runtime has shut down, and is dropping the worker's tasks.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn on_runtime_gone(&mut self, now: Instant) {
+        if !self.has_ended() {
+            let message = "a handler's task was dropped; drain the worker before its runtime ends";
+            self.error
+                .get_or_insert_with(|| Error::new(ErrorKind::Misuse, message));
+            self.on_drain(Duration::ZERO, now);
+        }
+    }
+
+    pub(super) fn advance_drain(&mut self, now: Instant) {
+        if let Phase::Draining { deadline, cutoff } = self.phase
+            && deadline <= now
+        {
+            self.phase = Phase::Stopping { since: now, cutoff };
+            for (call, state) in self.held.slots.all() {
+                if state.started_at().is_none() {
+                    self.held.slots.give_up(call.id);
+                    self.give_up(&call, state, now);
+                }
+            }
+            self.stop_handlers();
+        }
+        if self.is_done_draining(now) {
+            self.end(None);
+        }
+    }
+
+    pub(super) fn is_done_draining(&self, now: Instant) -> bool {
+        match self.phase {
+            Phase::Running | Phase::Ended => false,
+            Phase::Draining { .. } => {
+                self.round.is_none() && self.query.is_none() && self.held.is_empty()
+            }
+            Phase::Stopping { .. } => {
+                let awaits_kind = |(index, execution)| {
+                    self.held.slots.taken_by(index) > 0
+                        && (execution == Execution::Task || self.phase.awaits_threads(now))
+                };
+                let kinds = self.settings.kinds.iter().map(|kind| kind.execution);
+                let is_waiting = kinds.enumerate().any(awaits_kind)
+                    || self.unsaved().any(|job| job.verdict == Verdict::Release);
+                !is_waiting || self.phase.is_out_of_time(now)
+            }
+        }
+    }
+
+    fn unsaved(&self) -> impl Iterator<Item = &Unsaved> {
+        let saving = self.round.iter().flat_map(|round| &round.saving);
+        saving.chain(self.held.outcomes.iter())
+    }
+
+    fn stop_handlers(&mut self) {
+        for (call, _) in self.held.slots.all() {
+            for attempt in call.attempts.iter() {
+                self.report.still_running.push(attempt.id());
+                let cancel = Notice::Cancel(attempt.clone(), Cancellation::Stopped);
+                self.notices.push(cancel);
+            }
+        }
+    }
+
+    /// Ends the run at once, with an error if it cannot go on. Held jobs are left to their leases.
+    pub(crate) fn end(&mut self, error: Option<Error>) {
+        match self.phase {
+            Phase::Running | Phase::Draining { .. } => self.stop_handlers(),
+            Phase::Stopping { .. } => {}
+            Phase::Ended => return,
+        }
+        self.phase = Phase::Ended;
+        self.error = self.error.take().or(error);
+        self.report.unsaved = self.unsaved().map(|unsaved| unsaved.lease.job).collect();
+    }
+
+    /// A round or a query failed.
+    pub(super) fn note_store_error(&mut self, error: Error) {
+        self.notices.push(Notice::StoreError {
+            job: None,
+            error: error.clone(),
+        });
+        let may_pass =
+            error.is_retryable() || matches!(error.kind(), ErrorKind::Other | ErrorKind::Conflict);
+        if self.mode == Mode::Inline {
+            self.error.get_or_insert(error);
+        } else if !may_pass {
+            self.end(Some(error));
+        }
+    }
+}

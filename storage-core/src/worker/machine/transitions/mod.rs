@@ -1,0 +1,10 @@
+//! The machine's events and decisions, by subject.
+
+mod calls;
+mod endings;
+mod lifecycle;
+mod queries;
+mod room;
+mod round_plan;
+mod round_result;
+mod timers;

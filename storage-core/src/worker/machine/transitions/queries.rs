@@ -1,0 +1,159 @@
+//! Polls, and steps of housekeeping.
+
+use std::time::Instant;
+
+use crate::time::{after, earliest};
+use crate::worker::machine::housekeeping::TaskResult;
+use crate::worker::machine::phase::{Mode, Phase};
+use crate::worker::machine::polling::{Interest, PollRequest, PollResult, Query};
+use crate::worker::machine::state::{Machine, QueryUnderWay};
+use crate::worker::settings::Until;
+use crate::{Result, Timestamp};
+
+/// The most ordering keys that one poll checks for each kind. A batch that holds back only jobs of
+/// other keys waits once; those jobs then do not.
+const KEYS_PER_POLL: usize = 8;
+
+impl Machine {
+    /// What a commit could mean to the worker; `None` if it would not even poll.
+    fn interest(&self) -> Option<Interest> {
+        if self.phase != Phase::Running {
+            None
+        } else if self.waits_for_jobs() {
+            Some(Interest::Jobs)
+        } else if self.housekeeping.has_tasks() || self.isolation.awaited().is_some() {
+            Some(Interest::HousekeepingOnly)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the driver should report commits with [`on_store_changed`](Self::on_store_changed).
+    pub(crate) fn watches_store(&self) -> bool {
+        self.interest().is_some()
+    }
+
+    /// Something was committed since the last poll began.
+    pub(crate) fn on_store_changed(&mut self, now: Instant) {
+        let interest = self.interest().unwrap_or(Interest::HousekeepingOnly);
+        self.polls.store_changed(interest, now);
+    }
+
+    /// When the next query is due, if one could lead to anything and none is under way.
+    pub(super) fn query_due(&self, now: Instant) -> Option<Instant> {
+        if self.query.is_some() || !self.watches_store() {
+            return None;
+        }
+        earliest([self.housekeeping.runs_at(now), self.polls.due()])
+    }
+
+    /// The query to run now. Its result goes to [`on_polled`](Self::on_polled) or
+    /// [`on_task_stepped`](Self::on_task_stepped).
+    pub(crate) fn next_query(&mut self, now: Instant) -> Option<Query> {
+        if self.query_due(now)? > now {
+            return None;
+        }
+        if let Some(task) = self.housekeeping.next_task(now) {
+            self.query = Some(QueryUnderWay::Task(task));
+            return Some(Query::Task(task));
+        }
+
+        // With no job held and every kind in the poll, nothing can change until the poll is back.
+        let is_idle = self.round.is_none()
+            && self.held.is_empty()
+            && !self.wants_claim()
+            && self.kinds.iter().all(|kind| kind.availability.is_open());
+        self.query = Some(if is_idle {
+            QueryUnderWay::IdlePoll { began: now }
+        } else {
+            QueryUnderWay::Poll { began: now }
+        });
+        self.polls.poll_began(now);
+
+        let mut request = PollRequest {
+            count_unclaimable: is_idle && self.settings.until == Until::Empty,
+            triggers: self.housekeeping.triggers(),
+            suspect: self.isolation.awaited().map(|(suspect, _)| suspect),
+            ..PollRequest::default()
+        };
+        if self.waits_for_jobs() {
+            for (index, kind) in self.settings.kinds.iter().enumerate() {
+                if self.room(index) > 0 {
+                    request.kinds.push(kind.kind.clone());
+                }
+                if self.room(index) > 0 && kind.batch.is_some() {
+                    let keys = self.held.queues[index].patient_keys();
+                    request.keys.extend(keys.take(KEYS_PER_POLL).cloned());
+                }
+            }
+        }
+        Some(Query::Poll(request))
+    }
+
+    pub(crate) fn on_polled(&mut self, result: Result<PollResult>, now: Instant) {
+        let query = self.query.take();
+        let Some(QueryUnderWay::Poll { began } | QueryUnderWay::IdlePoll { began }) = query else {
+            return;
+        };
+        let seen = match result {
+            Ok(seen) => seen,
+            Err(error) => {
+                self.polls.backoff.fail(now, &mut self.random);
+                self.polls.poll_by(now);
+                return self.note_store_error(error);
+            }
+        };
+        self.polls.backoff.succeed();
+
+        let has_due_job = seen.next_job.is_some_and(|due| due <= seen.now);
+        if has_due_job {
+            self.supply.poll_saw_a_job();
+        }
+        let awaited = self.isolation.awaited().map(|(suspect, _)| suspect);
+        if awaited.is_some() && awaited == seen.gone_suspect {
+            self.isolation.stop_waiting();
+            self.supply.room_gained();
+        }
+        if !seen.blocking_keys.is_empty() {
+            for queue in &mut self.held.queues {
+                queue.hurry(&seen.blocking_keys);
+            }
+        }
+        let next_timer = self.housekeeping.polled(seen.now, &seen.triggered);
+        if self.mode == Mode::Inline {
+            return;
+        }
+
+        self.polls.poll_by(after(began, self.settings.poll));
+        let is_ahead = |time: &Timestamp| *time > seen.now;
+        let times = [seen.next_job, seen.next_trigger, next_timer];
+        if let Some(next) = times.into_iter().flatten().filter(is_ahead).min() {
+            self.polls.poll_by(after(began, next.since(seen.now)));
+        }
+
+        let was_idle = matches!(query, Some(QueryUnderWay::IdlePoll { .. }));
+        let has_ended = match self.settings.until {
+            Until::Drained => false,
+            Until::Idle => !has_due_job,
+            Until::Empty => seen.next_job.is_none() && !seen.has_unclaimable,
+        };
+        if was_idle && has_ended && !self.housekeeping.has_due_tasks() {
+            self.end(None);
+        }
+    }
+
+    pub(crate) fn on_task_stepped(&mut self, result: Result<TaskResult>, now: Instant) {
+        let Some(QueryUnderWay::Task(task)) = self.query.take() else {
+            return;
+        };
+        match result {
+            Ok(result) => self.housekeeping.stepped(task, result, now),
+            Err(error) => {
+                self.housekeeping.failed(task, now, &mut self.random);
+                self.note_store_error(error);
+            }
+        }
+        // The step may have made jobs, and only a poll can make a task due again.
+        self.polls.poll_by(now);
+    }
+}

@@ -1,0 +1,64 @@
+//! How many jobs the worker would take now.
+
+use crate::worker::machine::isolation::Occupancy;
+use crate::worker::machine::phase::Phase;
+use crate::worker::machine::state::Machine;
+use crate::worker::machine::supply::Supply;
+use crate::worker::settings::KindIndex;
+
+/// With this many outcomes that cannot be saved, running more jobs would only use up memory.
+const MOST_STUCK: usize = 1000;
+
+impl Machine {
+    pub(super) fn occupancy(&self) -> Occupancy {
+        if self.held.leases.is_empty() {
+            Occupancy::Empty
+        } else {
+            Occupancy::Busy
+        }
+    }
+
+    /// The slots that a call of `kind` could take now.
+    pub(super) fn free_slots(&self, kind: KindIndex) -> usize {
+        if !self.kinds[kind].availability.is_open() {
+            return 0;
+        }
+        self.held.slots.free_for(&self.settings, kind)
+    }
+
+    /// How many jobs to claim of `kind`: none until it has a free slot, and too few jobs for it.
+    pub(super) fn room(&self, kind: KindIndex) -> usize {
+        let (queue, free) = (&self.held.queues[kind], self.free_slots(kind));
+        let room = match self.settings.kinds[kind].batch {
+            _ if free == 0 => 0,
+            Some(limits) => queue.batch_room(limits),
+            None if queue.len() >= free => 0,
+            None => self.settings.batch.max(free) - queue.len(),
+        };
+        room.min(self.isolation.claim_limit(kind, self.occupancy()))
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        if self.phase != Phase::Running || self.held.outcomes.stuck() >= MOST_STUCK {
+            return false;
+        }
+        let kinds = || 0..self.kinds.len();
+        let can_start = |kind: KindIndex| {
+            self.settings.kinds[kind].batch.is_none()
+                && !self.held.queues[kind].is_empty()
+                && self.free_slots(kind) > 0
+        };
+        let free = self.held.slots.free(&self.settings);
+        let are_slots_promised = self.held.waiting() >= free && kinds().any(can_start);
+        !are_slots_promised && kinds().any(|kind| self.room(kind) > 0)
+    }
+
+    pub(super) fn wants_claim(&self) -> bool {
+        self.supply != Supply::Exhausted && self.has_room()
+    }
+
+    /// Whether it has room, and knows of no job to fill it.
+    pub(super) fn waits_for_jobs(&self) -> bool {
+        self.supply == Supply::Exhausted && self.has_room()
+    }
+}

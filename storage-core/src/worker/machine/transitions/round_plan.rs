@@ -1,0 +1,193 @@
+//! When a round is due, and what its transaction does.
+
+use std::time::Instant;
+
+use crate::Verdict;
+use crate::time::earliest;
+use crate::worker::machine::fairness::ClaimPlan;
+use crate::worker::machine::isolation::{Isolation, Standing};
+use crate::worker::machine::phase::Phase;
+use crate::worker::machine::round::{
+    Answer, Arrival, Claiming, Extension, Progress, Purpose, Round, Statement,
+};
+use crate::worker::machine::state::Machine;
+
+impl Machine {
+    /// When the next round is due, if one is wanted and none is under way.
+    pub(super) fn round_due(&self, now: Instant) -> Option<Instant> {
+        earliest(self.rounds_due(now).map(|(_, due)| due))
+    }
+
+    /// When a round of each purpose is due, in the order of their turns.
+    fn rounds_due(&self, now: Instant) -> [(Purpose, Option<Instant>); 4] {
+        let in_turn = self.last_purpose.next_in_turn();
+        if self.round.is_some() || self.phase == Phase::Ended {
+            return in_turn.map(|purpose| (purpose, None));
+        }
+        let (mut renewal, mut claim) = (None, None);
+        if !self.held.is_empty() {
+            renewal = self.renewal.due();
+        }
+        if self.wants_claim() {
+            claim = Some(self.claim_backoff.postpone(now));
+        }
+        let renewal_retry = renewal.take_if(|_| self.renewal.backoff.is_failing());
+        let claim_retry = claim.take_if(|_| self.claim_backoff.is_failing());
+        in_turn.map(|purpose| {
+            let due = match purpose {
+                Purpose::Regular => earliest([self.held.outcomes.fresh_due(), renewal, claim]),
+                Purpose::RetryOutcomes => self.held.outcomes.retry_due(now),
+                Purpose::RetryRenewal => renewal_retry,
+                Purpose::RetryClaim => claim_retry,
+            };
+            (purpose, due.map(|due| self.round_backoff.postpone(due)))
+        })
+    }
+
+    /// Whether to take a round now. If so, the driver begins a write transaction, runs each
+    /// [`next_statement`](Self::next_statement) in it, and commits. It then calls
+    /// [`on_round_ended`](Self::on_round_ended), delivers the notices, and calls
+    /// [`close_round`](Self::close_round).
+    pub(crate) fn begin_round(&mut self, now: Instant) -> bool {
+        let mut in_turn = self.rounds_due(now).into_iter();
+        let Some((purpose, _)) = in_turn.find(|(_, due)| due.is_some_and(|due| due <= now)) else {
+            return false;
+        };
+        (self.round, self.last_purpose) = (Some(Round::new(purpose)), purpose);
+        true
+    }
+
+    /// Whether a reserved job could use the thread that asks. If not, it may as well take a round.
+    pub(crate) fn has_waiting_jobs(&self) -> bool {
+        self.held.waiting() > 0
+    }
+
+    /// Takes the `answer` to the round's last statement, and gives the next; `None` to commit.
+    pub(crate) fn next_statement(&mut self, answer: Answer, now: Instant) -> Option<Statement> {
+        let mut round = self.round.take()?;
+        match (answer, round.progress, &mut round.extension) {
+            (Answer::Fenced(results), Progress::Settling, _) => round.settled = results,
+            (Answer::Fenced(results), Progress::Extending, Some(extension)) => {
+                extension.results = results;
+            }
+            (Answer::Claimed(jobs), ..) => {
+                if let Some(claiming) = &mut round.claiming {
+                    claiming.taken += jobs.len();
+                    claiming.plan.record(&self.settings, jobs);
+                }
+            }
+            (Answer::Began | Answer::Fenced(_), ..) => {}
+        }
+
+        let mut statement = None;
+        while statement.is_none() && round.progress < Progress::Committing {
+            (round.progress, statement) = match round.progress {
+                Progress::WaitingForLock => (Progress::Settling, self.plan_settle(&mut round)),
+                Progress::Settling => (Progress::Extending, self.plan_extend(&mut round, now)),
+                Progress::Extending => {
+                    round.claiming = self.plan_claims(round.purpose, now);
+                    (Progress::Claiming, None)
+                }
+                Progress::Claiming => match &mut round.claiming {
+                    None => (Progress::Committing, None),
+                    Some(claiming) => match claiming.plan.next_claim(&self.settings) {
+                        Some(claim) => (Progress::Claiming, Some(Statement::Claim(claim))),
+                        None => (Progress::GivingBack, self.screen(claiming, now)),
+                    },
+                },
+                _ => (Progress::Committing, None),
+            };
+        }
+        self.round = Some(round);
+        statement
+    }
+
+    fn plan_settle(&mut self, round: &mut Round) -> Option<Statement> {
+        round.saving = match round.purpose {
+            Purpose::Regular => self.held.outcomes.take_fresh(),
+            Purpose::RetryOutcomes => self.held.outcomes.take_retry(),
+            Purpose::RetryRenewal | Purpose::RetryClaim => return None,
+        };
+        (!round.saving.is_empty()).then(|| Statement::Settle(round.settlements()))
+    }
+
+    /// The extend comes before the claim, or the worker would take over its own lapsed leases.
+    fn plan_extend(&mut self, round: &mut Round, now: Instant) -> Option<Statement> {
+        let is_its_turn = match round.purpose {
+            Purpose::Regular | Purpose::RetryClaim => !self.renewal.backoff.is_failing(),
+            Purpose::RetryRenewal => true,
+            Purpose::RetryOutcomes => false,
+        };
+        if !is_its_turn || self.renewal.due()? > now || self.phase == Phase::Ended {
+            return None;
+        }
+        let leases = self.held.all_leases();
+        round.extension = Some(Extension {
+            began: now,
+            leases: leases.clone(),
+            results: Vec::new(),
+        });
+        (!leases.is_empty()).then_some(Statement::Extend(leases))
+    }
+
+    fn plan_claims(&self, purpose: Purpose, now: Instant) -> Option<Claiming> {
+        let most = match purpose {
+            Purpose::Regular if !self.claim_backoff.is_failing() => usize::MAX,
+            // On a full store one job may fit where many do not, and its end frees room.
+            Purpose::RetryClaim => 1,
+            _ => return None,
+        };
+        if !self.wants_claim() {
+            return None;
+        }
+        let rooms = (0..self.kinds.len()).map(|kind| self.room(kind).min(most));
+        Some(Claiming {
+            began: now,
+            plan: ClaimPlan::new(&self.settings, self.fairness.clone(), rooms.collect()),
+            taken: 0,
+            kept: Vec::new(),
+            given_back: Vec::new(),
+            isolation: Isolation::Off,
+            valid_until: now,
+        })
+    }
+
+    /// Sorts the claimed jobs into those to keep and those to release before the commit. A crash
+    /// can add no lapse to a job that was never seen to be leased.
+    fn screen(&mut self, claiming: &mut Claiming, now: Instant) -> Option<Statement> {
+        let mut jobs = claiming.plan.take_jobs();
+        let taken = jobs.len();
+        jobs.retain(|job| !self.held.adopt(&job.leased, now));
+        if jobs.len() < taken {
+            self.held.prune_queues();
+        }
+
+        let standing = |job| Standing::of(job, self.settings.max_lapses);
+        let suspect = jobs
+            .iter()
+            .find(|job| standing(&job.leased.job) == Standing::Suspect)
+            .map(|job| (job.leased.job.id, job.kind));
+        claiming.isolation = Isolation::after_claim(suspect, self.occupancy());
+
+        claiming.kept.reserve(jobs.len());
+        for job in jobs {
+            let is_poison =
+                Standing::of(&job.leased.job, self.settings.max_lapses) == Standing::Poison;
+            let is_kept = match claiming.isolation {
+                _ if self.phase != Phase::Running => false,
+                Isolation::Off => true,
+                Isolation::Emptying { .. } => is_poison,
+                Isolation::Alone => is_poison || suspect == Some((job.leased.job.id, job.kind)),
+            };
+            let arrival = Arrival::new(job.kind, job.leased);
+            if is_kept {
+                claiming.kept.push(arrival);
+            } else {
+                claiming.given_back.push(arrival);
+            }
+        }
+        let release = |arrival: &Arrival| arrival.lease().settle(Verdict::Release);
+        let releases: Vec<_> = claiming.given_back.iter().map(release).collect();
+        (!releases.is_empty()).then_some(Statement::Settle(releases))
+    }
+}

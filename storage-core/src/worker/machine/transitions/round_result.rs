@@ -1,0 +1,264 @@
+//! What follows from a round that committed, failed, or may have done either.
+
+use std::time::{Duration, Instant};
+
+use crate::worker::context::Cancellation;
+use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
+use crate::worker::machine::isolation::{Standing, poison_verdict};
+use crate::worker::machine::notice::Notice;
+use crate::worker::machine::phase::Phase;
+use crate::worker::machine::round::{Arrival, Claiming, Extension, Progress, Purpose, Round};
+use crate::worker::machine::state::Machine;
+use crate::worker::machine::supply::Supply;
+use crate::worker::machine::verdict::must_run_alone;
+use crate::worker::settings::KindIndex;
+use crate::{Error, ErrorKind, Fenced, JobId, Result, Timestamp, Verdict};
+
+/// After this many failed rounds in a row, even an error that reads as the whole store's may come
+/// from one part, such as a statement that breaks its connection.
+const FAILURES_TO_SUSPECT_A_PART: u32 = 3;
+
+impl Machine {
+    pub(crate) fn on_round_ended(&mut self, result: Result<()>, now: Instant) {
+        let Some(mut round) = self.round.take() else {
+            return;
+        };
+        match result {
+            Ok(()) => self.round_committed(&mut round, now),
+            Err(error) => {
+                self.note_store_error(error.clone());
+                self.round_failed(&mut round, &error, now);
+            }
+        }
+        round.progress = Progress::Announcing;
+        self.round = Some(round);
+    }
+
+    /// Observers have heard of the round's jobs, so those can now start.
+    pub(crate) fn close_round(&mut self, now: Instant) {
+        let Some(claiming) = self.round.take().and_then(|round| round.claiming) else {
+            return;
+        };
+        self.isolation = claiming.isolation;
+        if let Some((suspect, _)) = self.isolation.awaited() {
+            self.notices.push(Notice::Isolating(suspect));
+            self.held.release_all_waiting(now);
+            self.supply.room_gained();
+            self.polls.poll_by(now);
+        }
+        for arrival in claiming.kept {
+            self.admit(arrival, claiming.valid_until, now);
+        }
+        if !self.held.outcomes.has_pending() {
+            for queue in &mut self.held.queues {
+                queue.forget_freed_keys();
+            }
+        }
+    }
+
+    fn admit(&mut self, arrival: Arrival, valid_until: Instant, now: Instant) {
+        let (kind, job) = (arrival.kind, arrival.attempt.job());
+        let standing = Standing::of(job, self.settings.max_lapses);
+        let is_stalled = self.kinds[kind].availability.is_stalled();
+        let verdict = if standing == Standing::Poison {
+            let (id, lapses) = (job.id, job.lapses);
+            self.notices.push(Notice::Poisoned { job: id, lapses });
+            poison_verdict(job)
+        } else if self.phase != Phase::Running || is_stalled {
+            Verdict::Release
+        } else {
+            let policy = &self.settings.kinds[kind].policy;
+            let is_alone =
+                standing == Standing::Suspect || must_run_alone(&arrival.attempt, policy);
+            let batching = if is_alone {
+                Batching::Alone
+            } else {
+                Batching::Patient
+            };
+            let claimed = (arrival.attempt, arrival.token);
+            return self.held.admit(kind, claimed, batching, valid_until, now);
+        };
+        let unsaved = Unsaved::new(HeldLease::new(arrival.lease()), kind, verdict);
+        self.held.outcomes.push(unsaved, now);
+    }
+
+    fn round_committed(&mut self, round: &mut Round, now: Instant) {
+        self.round_backoff.succeed();
+        if round.purpose == Purpose::RetryOutcomes {
+            self.held.outcomes.stuck_backoff.succeed();
+            self.supply.room_gained();
+        }
+        for (unsaved, result) in round.take_settled() {
+            let (job, kind) = (unsaved.lease.job, unsaved.kind);
+            let saved = match result {
+                Fenced::Applied => Some(unsaved.verdict),
+                Fenced::LeaseLost => unsaved.maybe_saved,
+            };
+            match saved {
+                Some(verdict) => self.note_saved(job, kind, verdict, unsaved.ran_for),
+                None => self.note_lost(job, kind),
+            }
+        }
+        if let Some(extension) = round.extension.take() {
+            self.leases_extended(extension);
+        }
+        if self.held.is_empty() {
+            self.renewal.reset();
+        }
+        if let Some(claiming) = &mut round.claiming {
+            self.claim_committed(claiming, now);
+        }
+    }
+
+    fn leases_extended(&mut self, extension: Extension) {
+        self.renewal.leases_extended(extension.began);
+        let valid_until = self.renewal.lease_end(extension.began);
+        let lost_before = self.report.lost;
+        for (lease, result) in extension.leases.into_iter().zip(extension.results) {
+            // A job that has ended since learns of a lost lease when its outcome is settled.
+            let Some(entry) = self.held.leases.get_mut(lease.job) else {
+                continue;
+            };
+            if !entry.lease.leases().any(|own| own == lease) || entry.stage == Stage::Committing {
+                continue;
+            }
+            if result == Fenced::Applied {
+                entry.valid_until = valid_until;
+                continue;
+            }
+            entry.lease.drop_token(lease.token);
+            if !entry.lease.is_lost() {
+                continue;
+            }
+            let kind = entry.kind;
+            if entry.stage == Stage::Waiting {
+                self.held.leases.remove(lease.job);
+            } else {
+                entry.stage = Stage::Cancelled;
+                let cancel = Notice::Cancel(entry.attempt.clone(), Cancellation::LeaseLost);
+                self.notices.push(cancel);
+            }
+            self.note_lost(lease.job, kind);
+        }
+        if self.report.lost > lost_before {
+            self.held.prune_queues();
+            self.supply.room_gained();
+        }
+    }
+
+    fn claim_committed(&mut self, claiming: &mut Claiming, now: Instant) {
+        self.claim_backoff.succeed();
+        self.fairness.clone_from(&claiming.plan.fairness);
+        if claiming.taken > 0 {
+            self.renewal.leases_taken(claiming.began);
+            claiming.valid_until = self.renewal.lease_end(claiming.began);
+        }
+
+        if claiming.taken == 0 && self.supply == Supply::Seen {
+            self.polls.claim_missed(now);
+            self.supply.claim_came_short();
+        } else if claiming.plan.is_full() {
+            self.polls.claim_ended();
+            self.supply.claim_was_full();
+        } else {
+            self.polls.claim_ended();
+            self.polls.poll_by(now);
+            self.supply.claim_came_short();
+        }
+
+        for arrival in std::mem::take(&mut claiming.given_back) {
+            self.note_claimed(&arrival);
+            self.note_saved(arrival.attempt.id(), arrival.kind, Verdict::Release, None);
+        }
+        for arrival in &claiming.kept {
+            self.note_claimed(arrival);
+        }
+    }
+
+    fn round_failed(&mut self, round: &mut Round, error: &Error, now: Instant) {
+        use ErrorKind::{CommitUnknown, Conflict, Full, Other, TimedOut};
+
+        let has_begun = round.progress != Progress::WaitingForLock;
+        let is_of_a_part = has_begun && matches!(error.kind(), Full | TimedOut | Conflict | Other);
+        if !is_of_a_part {
+            self.round_backoff.fail(now, &mut self.random);
+        }
+        let blames_parts = is_of_a_part
+            || (has_begun && self.round_backoff.failures() >= FAILURES_TO_SUSPECT_A_PART);
+        // A failed statement names its part. A failed commit may be the fault of any.
+        let is_blamed =
+            |part| blames_parts && [part, Progress::Committing].contains(&round.progress);
+
+        let (extends, claims) = (round.extension.is_some(), round.claiming.is_some());
+        if extends && is_blamed(Progress::Extending) {
+            self.renewal.backoff.fail(now, &mut self.random);
+        }
+        if claims && (is_blamed(Progress::Claiming) || is_blamed(Progress::GivingBack)) {
+            self.claim_backoff.fail(now, &mut self.random);
+        }
+        let cause = match is_blamed(Progress::Settling) {
+            true if extends || claims => Cause::Shared,
+            true => Cause::Itself(error.kind()),
+            false => Cause::Elsewhere,
+        };
+
+        let may_have_committed =
+            error.kind() == CommitUnknown && round.progress == Progress::Committing;
+        let mut group = Vec::new();
+        for (mut unsaved, result) in round.take_settled() {
+            if may_have_committed && result == Fenced::Applied {
+                unsaved.maybe_saved = Some(unsaved.verdict.clone());
+            }
+            group.push(unsaved);
+        }
+        let outcomes = &mut self.held.outcomes;
+        if let Some(job) = outcomes.take_back(group, cause, now, &mut self.random) {
+            self.notices.push(Notice::Stuck(job));
+        }
+
+        match &round.claiming {
+            // The leases may exist. The jobs start only after an extend has found that they do.
+            Some(claiming) if may_have_committed => {
+                self.renewal.leases_in_doubt(now);
+                for arrival in &claiming.kept {
+                    self.note_claimed(arrival);
+                }
+            }
+            _ => round.claiming = None,
+        }
+    }
+
+    fn note_claimed(&mut self, arrival: &Arrival) {
+        if self.settings.has_observers {
+            let claimed_at = arrival.lease_end.checked_sub(self.settings.lease.get());
+            let due = arrival.attempt.job().due;
+            self.notices.push(Notice::Claimed {
+                attempt: arrival.attempt.clone(),
+                waited: claimed_at.unwrap_or(Timestamp::MIN).since(due),
+            });
+        }
+    }
+
+    pub(super) fn note_saved(
+        &mut self,
+        job: JobId,
+        kind: KindIndex,
+        verdict: Verdict,
+        ran_for: Option<Duration>,
+    ) {
+        self.report.count(&verdict);
+        if self.settings.has_observers {
+            self.notices.push(Notice::Settled {
+                job,
+                kind,
+                verdict,
+                ran_for,
+            });
+        }
+    }
+
+    fn note_lost(&mut self, job: JobId, kind: KindIndex) {
+        self.report.lost += 1;
+        self.notices.push(Notice::LeaseLost { job, kind });
+    }
+}

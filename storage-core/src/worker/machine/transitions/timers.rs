@@ -1,0 +1,67 @@
+//! What the passing of time does, and when a driver must next be awake.
+
+use std::time::Instant;
+
+use super::endings::SAVE_DELAY;
+use crate::time::earliest;
+use crate::worker::machine::availability::Availability;
+use crate::worker::machine::notice::Notice;
+use crate::worker::machine::state::Machine;
+
+impl Machine {
+    /// Fires the timers that are due, and ends a drain that has nothing left to wait for.
+    pub(crate) fn on_time(&mut self, now: Instant) {
+        if self.has_ended() {
+            return;
+        }
+        for (call, state) in self.held.slots.give_up_overdue(&self.settings, now) {
+            let is_news = !self.kinds[call.kind].availability.is_stalled();
+            if state.started_at().is_none() && is_news {
+                self.notices.push(Notice::NeverStarted(call.kind));
+            }
+            self.give_up(&call, state, now);
+        }
+        for kind in &mut self.kinds {
+            if kind.availability.opens_at().is_some_and(|at| at <= now) {
+                kind.availability = Availability::Open;
+                self.supply.room_gained();
+            }
+        }
+        self.advance_drain(now);
+    }
+
+    /// When to call [`on_time`](Self::on_time) for a drain's deadline to hold. A driver keeps this
+    /// on a thread that no store call can block.
+    pub(crate) fn drain_timer(&self, now: Instant) -> Option<Instant> {
+        if self.is_done_draining(now) {
+            return Some(now);
+        }
+        self.phase.timer(now)
+    }
+
+    /// When there is next something to do, if no event comes first.
+    pub(crate) fn next_wake(&self, now: Instant) -> Option<Instant> {
+        if self.has_ended() {
+            return Some(now);
+        }
+        let mut wake = earliest([
+            self.drain_timer(now),
+            self.round_due(now),
+            self.query_due(now),
+            self.held.slots.overdue_at(),
+        ]);
+        // The first job of this round's claim will set a timer to save its outcome. To be awake
+        // by then is cheaper than to be woken for it, round after round.
+        if self.round.is_some() && self.settings.batch > 1 {
+            wake = earliest([wake, Some(now + SAVE_DELAY)]);
+        }
+        for (index, kind) in self.settings.kinds.iter().enumerate() {
+            let queue = &self.held.queues[index];
+            let batch_due = kind.batch.and_then(|limits| queue.batch_due(limits));
+            // A batch that was due and did not go waits for something that has its own event.
+            let batch_due = batch_due.filter(|&due| Some(due) > self.looked_for_calls_at);
+            wake = earliest([wake, batch_due, self.kinds[index].availability.opens_at()]);
+        }
+        wake
+    }
+}

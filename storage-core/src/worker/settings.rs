@@ -1,0 +1,108 @@
+//! A worker's settings, checked and fixed for its run.
+
+use std::time::Duration;
+
+use super::backoff::Backoff;
+use crate::{Kind, LeaseTtl};
+
+/// When a run ends by itself. Either of the last two first waits for the housekeeping that is due,
+/// such as the dispatch of events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Until {
+    /// Never; only a drain ends it.
+    #[default]
+    Drained,
+    /// When no job of its kinds is available, and none is running here.
+    Idle,
+    /// When the queue has no job of its kinds at all. It waits for retries and others' leases, and
+    /// so for ever if one of the worker's own schedules makes such jobs.
+    Empty,
+}
+
+/// When a batch handler is called: as soon as any of these is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchLimits {
+    /// The most jobs in a call, 1 to 1,000. The handler reserves this many itself.
+    pub jobs: usize,
+    /// The most payload bytes in a call, unless one job alone has more.
+    pub bytes: usize,
+    /// How long the first job waits for others. It does not wait for those that its own ordering
+    /// key holds back.
+    pub wait: Duration,
+}
+
+impl BatchLimits {
+    /// Joins the parts.
+    pub fn new(jobs: usize, bytes: usize, wait: Duration) -> Self {
+        Self { jobs, bytes, wait }
+    }
+}
+
+impl Default for BatchLimits {
+    /// 100 jobs, 4 MiB or 25 ms.
+    fn default() -> Self {
+        Self::new(100, 4 << 20, Duration::from_millis(25))
+    }
+}
+
+/// How one kind's attempts are judged.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub(crate) timeout: Duration,
+    pub(crate) max_attempts: u32,
+    pub(crate) backoff: Backoff,
+}
+
+/// Where a handler runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Execution {
+    /// On a thread, which nothing can stop from outside.
+    Thread,
+    /// On a thread, in the write transaction that also finishes its job.
+    Transaction,
+    /// As an async task, which is dropped when it is cancelled.
+    #[cfg_attr(
+        not(feature = "tokio"),
+        allow(dead_code, reason = "only tokio has tasks")
+    )]
+    Task,
+}
+
+/// A position in [`Settings::kinds`].
+pub(crate) type KindIndex = usize;
+
+/// How the jobs of one kind run.
+#[derive(Debug)]
+pub(crate) struct KindSettings {
+    pub(crate) kind: Kind,
+    pub(crate) execution: Execution,
+    pub(crate) policy: Policy,
+    pub(crate) concurrency: usize,
+    /// Present for a batch handler.
+    pub(crate) batch: Option<BatchLimits>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    /// Sorted by kind.
+    pub(crate) kinds: Vec<KindSettings>,
+    pub(crate) concurrency: usize,
+    pub(crate) batch: usize,
+    pub(crate) lease: LeaseTtl,
+    pub(crate) poll: Duration,
+    pub(crate) grace: Duration,
+    pub(crate) max_lapses: u32,
+    pub(crate) drain_timeout: Duration,
+    pub(crate) until: Until,
+    /// Without observers, nobody needs to hear of each claim and outcome.
+    pub(crate) has_observers: bool,
+}
+
+impl Settings {
+    pub(crate) fn index_of(&self, kind: &Kind) -> Option<KindIndex> {
+        let found = self.kinds.binary_search_by(|own| own.kind.cmp(kind));
+        found.ok()
+    }
+}
