@@ -120,6 +120,7 @@ impl Transactor for MemoryStore {
 
 /// A read transaction on a [`MemoryStore`].
 #[derive(Debug)]
+#[cfg_attr(feature = "simulation", derive(Clone))]
 pub struct MemoryReadTx {
     pub(crate) state: State,
     store: MemoryStore,
@@ -137,6 +138,7 @@ impl MemoryReadTx {
 
 /// A write transaction on a [`MemoryStore`].
 #[derive(Debug)]
+#[cfg_attr(feature = "simulation", derive(Clone))]
 pub struct MemoryTx(pub(crate) MemoryReadTx);
 
 impl MemoryTx {

@@ -33,6 +33,7 @@ macro_rules! __cases {
                 error_rolls_back_every_call
                 panic_rolls_back
                 refused_call_leaves_it_usable
+                begins_with_no_last_failure
                 re_entry_never_deadlocks
                 read_sees_nothing_uncommitted
                 read_sees_one_snapshot

@@ -15,6 +15,15 @@ use crate::rig::{
     LEASE, MOMENT, PATIENCE, Rig, WORK, abort, aborted, dead, job, join, labels, ms, retrying, work,
 };
 
+pub(crate) fn begins_with_no_last_failure(t: Rig) -> Outcome {
+    t.write(|tx| tx.put(job("a").unique_key("k")))?;
+    let conflict = t.write(|tx| tx.put(job("b").unique_key("k")));
+    refused(conflict, ErrorKind::Conflict, "a key with other content");
+    let failure = t.write(|tx| Ok(tx.last_failure().map(|error| error.kind())))?;
+    same(failure, None, "no failure outlives its transaction");
+    Ok(())
+}
+
 pub(crate) fn commits_every_call(t: Rig) -> Outcome {
     t.write(|tx| {
         tx.put_all([job("a"), job("b")])?;

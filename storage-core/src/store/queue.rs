@@ -100,6 +100,8 @@ pub trait Store {
     /// When a transactional handler fails with an error that quotes this one, and this one is
     /// retryable, the worker blames the store and not the job. Without it, the worker knows only
     /// an [`Error`] that the handler passed on as it was.
+    ///
+    /// Checked by `transaction::begins_with_no_last_failure`.
     fn last_failure(&mut self) -> Option<Error> {
         None
     }

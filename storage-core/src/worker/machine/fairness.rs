@@ -179,6 +179,16 @@ impl ClaimPlan {
     }
 
     fn take(&mut self, settings: &Settings, kind: KindIndex, leased: LeasedJob) {
+        // After a freeze or a step of the clock, a pass takes over the leases of the one before.
+        if leased.job.lapses > 0
+            && let Some(earlier) = self
+                .jobs
+                .iter_mut()
+                .find(|own| own.leased.job.id == leased.job.id)
+        {
+            earlier.leased = leased;
+            return;
+        }
         self.rooms[kind] = self.rooms[kind].saturating_sub(1);
         self.wanted = self.wanted.saturating_sub(1);
         self.bytes += leased.job.payload.len();

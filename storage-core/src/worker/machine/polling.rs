@@ -14,6 +14,10 @@ const HOUSEKEEPING_PACE: Duration = Duration::from_millis(10);
 const EMPTY_POLLS: u32 = 8;
 const EMPTY_PACE: Duration = Duration::from_millis(1);
 
+/// This many claims in a row may miss a job because another worker was quicker. After that, the job
+/// is likely in a locked row, and will stay there for a while.
+const LOST_RACES: u32 = 3;
+
 /// A call to the store that is not a round.
 #[derive(Debug)]
 pub(crate) enum Query {
@@ -98,6 +102,8 @@ impl PollTimer {
 
     pub(super) fn store_changed(&mut self, interest: Interest, now: Instant) {
         let pace = match interest {
+            // The commit may be that of the worker's own empty claim.
+            _ if self.misses > LOST_RACES => pause_after_misses(self.misses),
             Interest::Jobs if self.empty_polls < EMPTY_POLLS => Duration::ZERO,
             Interest::Jobs => EMPTY_PACE,
             Interest::HousekeepingOnly => HOUSEKEEPING_PACE,

@@ -1,6 +1,6 @@
 //! When leases are extended. All that a worker holds are extended together.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::store_backoff::StoreBackoff;
 use crate::LeaseTtl;
@@ -28,9 +28,12 @@ impl Renewal {
     }
 
     /// When a lease may run out that a statement took or extended. `began` is from before that
-    /// statement, so the store counts from a later time.
+    /// statement, so the store counts from a later time, which it rounds down to a millisecond.
     pub(super) fn lease_end(&self, began: Instant) -> Instant {
-        after(began, self.ttl.get())
+        after(
+            began,
+            self.ttl.get().saturating_sub(Duration::from_millis(1)),
+        )
     }
 
     /// A claim that `began` then has committed.

@@ -62,7 +62,7 @@ impl HeldJobs {
             attempt: attempt.clone(),
             kind,
             arrival: self.arrivals,
-            lease: HeldLease::new(Lease::new(attempt.id(), token)),
+            lease: HeldLease::new(attempt.job(), token),
             valid_until,
             stage: Stage::Waiting,
         });
@@ -91,7 +91,7 @@ impl HeldJobs {
         }
         // With no lapse, the job was settled since, and this is a new attempt.
         if claimed.job.lapses > 0
-            && let Some(unsaved) = self.outcomes.find_mut(job)
+            && let Some(unsaved) = self.outcomes.latest_for(&claimed.job)
         {
             unsaved.lease.adopt(claimed.token);
             return true;

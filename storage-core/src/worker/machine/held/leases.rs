@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::worker::context::Context;
 use crate::worker::settings::KindIndex;
-use crate::{JobId, Lease, Token};
+use crate::{Job, JobId, Lease, Token};
 
 /// A job, and the tokens under which this worker may hold it.
 ///
@@ -17,14 +17,17 @@ use crate::{JobId, Lease, Token};
 #[derive(Clone, Debug)]
 pub(crate) struct HeldLease {
     pub(crate) job: JobId,
+    /// The job's count of attempts when it was claimed. A lapse does not change that.
+    pub(crate) attempts: u32,
     tokens: SmallVec<[Token; 2]>,
 }
 
 impl HeldLease {
-    pub(crate) fn new(lease: Lease) -> Self {
+    pub(crate) fn new(job: &Job, token: Token) -> Self {
         Self {
-            job: lease.job,
-            tokens: smallvec![lease.token],
+            job: job.id,
+            attempts: job.attempts,
+            tokens: smallvec![token],
         }
     }
 

@@ -13,7 +13,7 @@ use super::leases::HeldLease;
 use crate::time::earliest;
 use crate::worker::machine::store_backoff::StoreBackoff;
 use crate::worker::settings::KindIndex;
-use crate::{ErrorKind, ErrorText, JobId, Lease, LeaseTtl, Verdict};
+use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
 
 /// How long an outcome waits for room in a full store before it does without its error text.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
@@ -32,6 +32,8 @@ pub(crate) struct Unsaved {
     pub(crate) maybe_saved: Option<Verdict>,
     /// Present once it has failed alone: when it first did.
     stuck_since: Option<Instant>,
+    /// Counts the worker's outcomes.
+    number: u64,
 }
 
 impl Unsaved {
@@ -43,6 +45,7 @@ impl Unsaved {
             ran_for: None,
             maybe_saved: None,
             stuck_since: None,
+            number: 0,
         }
     }
 }
@@ -67,6 +70,7 @@ pub(crate) struct Outcomes {
     /// Outcomes that failed alone. They are tried again in turn.
     stuck: VecDeque<Unsaved>,
     pub(crate) stuck_backoff: StoreBackoff,
+    pushed: u64,
 }
 
 impl Outcomes {
@@ -77,6 +81,7 @@ impl Outcomes {
             untried: VecDeque::new(),
             stuck: VecDeque::new(),
             stuck_backoff: StoreBackoff::new(lease),
+            pushed: 0,
         }
     }
 
@@ -99,15 +104,20 @@ impl Outcomes {
     }
 
     /// Adds an outcome that should be saved by `due`.
-    pub(crate) fn push(&mut self, unsaved: Unsaved, due: Instant) {
+    pub(crate) fn push(&mut self, mut unsaved: Unsaved, due: Instant) {
+        self.pushed += 1;
+        unsaved.number = self.pushed;
         self.fresh.push(unsaved);
         self.fresh_due = earliest([self.fresh_due, Some(due)]);
     }
 
-    pub(crate) fn find_mut(&mut self, job: JobId) -> Option<&mut Unsaved> {
+    /// The outcome of the present attempt at `job`. After commits of unknown outcome there can be
+    /// others, which were saved or lost without the worker's knowing.
+    pub(crate) fn latest_for(&mut self, job: &Job) -> Option<&mut Unsaved> {
         let set_aside = self.untried.iter_mut().flatten().chain(&mut self.stuck);
-        let mut all = self.fresh.iter_mut().chain(set_aside);
-        all.find(|unsaved| unsaved.lease.job == job)
+        let all = self.fresh.iter_mut().chain(set_aside);
+        all.filter(|unsaved| (unsaved.lease.job, unsaved.lease.attempts) == (job.id, job.attempts))
+            .max_by_key(|unsaved| unsaved.number)
     }
 
     pub(crate) fn leases(&self) -> impl Iterator<Item = Lease> {

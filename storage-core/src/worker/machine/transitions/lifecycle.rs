@@ -10,7 +10,7 @@ use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::report::Report;
 use crate::worker::settings::Execution;
-use crate::{Error, ErrorKind, Result, Verdict};
+use crate::{Error, ErrorKind, JobId, Result, Verdict};
 
 impl Machine {
     /// A run begins. It does not sit out the pauses of an earlier inline run.
@@ -106,7 +106,8 @@ impl Machine {
                 };
                 let kinds = self.settings.kinds.iter().map(|kind| kind.execution);
                 let is_waiting = kinds.enumerate().any(awaits_kind)
-                    || self.unsaved().any(|job| job.verdict == Verdict::Release);
+                    || self.unsaved().any(|job| job.verdict == Verdict::Release)
+                    || self.arriving().next().is_some();
                 !is_waiting || self.phase.is_out_of_time(now)
             }
         }
@@ -115,6 +116,13 @@ impl Machine {
     fn unsaved(&self) -> impl Iterator<Item = &Unsaved> {
         let saving = self.round.iter().flat_map(|round| &round.saving);
         saving.chain(self.held.outcomes.iter())
+    }
+
+    /// The jobs that a claim under way may leave the worker with.
+    fn arriving(&self) -> impl Iterator<Item = JobId> {
+        let claiming = self.round.iter().flat_map(|round| &round.claiming);
+        let kept = claiming.flat_map(|claiming| &claiming.kept);
+        kept.map(|arrival| arrival.attempt.id())
     }
 
     fn stop_handlers(&mut self) {
@@ -136,7 +144,8 @@ impl Machine {
         }
         self.phase = Phase::Ended;
         self.error = self.error.take().or(error);
-        self.report.unsaved = self.unsaved().map(|unsaved| unsaved.lease.job).collect();
+        let unsaved = self.unsaved().map(|unsaved| unsaved.lease.job);
+        self.report.unsaved = unsaved.chain(self.arriving()).collect();
     }
 
     /// A round or a query failed.

@@ -78,7 +78,7 @@ impl Machine {
             let claimed = (arrival.attempt, arrival.token);
             return self.held.admit(kind, claimed, batching, valid_until, now);
         };
-        let unsaved = Unsaved::new(HeldLease::new(arrival.lease()), kind, verdict);
+        let unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict);
         self.held.outcomes.push(unsaved, now);
     }
 

@@ -1,0 +1,96 @@
+//! No kind starves: a job waits for at most 20 jobs of any other kind of its priority.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use storage_core::{Name, Priority, Verdict};
+
+use super::ledger::{Ledger, Process};
+use super::{Checked, require};
+use crate::plan::JobNo;
+use crate::trace::{Change, Entry, Event, ProcessNo, Role};
+
+const MOST_JOBS_AHEAD: usize = 20;
+
+/// The jobs of one kind and priority.
+type Line = (Name, Priority);
+
+#[derive(Default)]
+pub(super) struct Fairness {
+    /// What the round that is being committed has claimed and kept.
+    claimed: Vec<JobNo>,
+    /// For each process and line that has a job waiting: the jobs of each kind that went ahead.
+    ahead: BTreeMap<(ProcessNo, Line), BTreeMap<Name, usize>>,
+}
+
+impl Fairness {
+    pub(super) fn check(&mut self, ledger: &Ledger<'_>, entry: &Entry) -> Checked {
+        match (&entry.event, ledger.process(entry)) {
+            (Event::Changed { role, change, .. }, _) if *role == Role::Round => match change {
+                Change::Claimed { job, .. } => self.claimed.push(*job),
+                Change::Settled(job, Verdict::Release, _) => self.claimed.retain(|own| own != job),
+                _ => {}
+            },
+            (Event::Wrote(Role::Round, _), Some(process)) if !self.claimed.is_empty() => {
+                let claimed = std::mem::take(&mut self.claimed);
+                return self.count(ledger, entry, process, &claimed);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn count(
+        &mut self,
+        ledger: &Ledger<'_>,
+        entry: &Entry,
+        process: &Process<'_>,
+        claimed: &[JobNo],
+    ) -> Checked {
+        let waiting = passed_over(ledger, entry, process);
+        let is_waiting =
+            |(own, line): &(ProcessNo, Line)| *own != process.number || waiting.contains_key(line);
+        self.ahead.retain(|key, _| is_waiting(key));
+        for (line, waiting_job) in waiting {
+            let priority = line.1;
+            let ahead = self.ahead.entry((process.number, line)).or_default();
+            for job in claimed.iter().map(|job| &ledger.jobs[job]) {
+                let count = ahead.entry(job.kind.clone()).or_default();
+                *count += usize::from(job.priority == priority);
+                let batch = process.plan.route(job.kind.as_str()).unwrap().batch;
+                let most = MOST_JOBS_AHEAD.max(batch.map_or(0, |limits| 2 * limits.jobs));
+                require!(
+                    *count <= most,
+                    waiting_job,
+                    "{count} jobs of `{}` went ahead",
+                    job.kind
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The lines that `process` surely had room for and took nothing of, each with an available job.
+fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTreeMap<Line, JobNo> {
+    if !process.is_at_ease(entry.at) {
+        return BTreeMap::new();
+    }
+    let held = ledger
+        .held_by(process.number)
+        .map(|(_, job)| job.kind.as_str());
+    let running = process.calls.values().map(|call| call.start.kind);
+    let busy: BTreeSet<_> = held.chain(running).collect();
+    let has_room = |kind| !busy.contains(kind) && process.plan.route(kind).is_some();
+    // A job that fell due during the round was not there to be taken.
+    let (_, asked_at) = process
+        .waiting
+        .iter()
+        .find(|(role, _)| *role == Role::Round)
+        .unwrap();
+    let before = entry.store_time.checked_sub(entry.at - *asked_at).unwrap();
+    let jobs = ledger
+        .available(before)
+        .filter(|(_, job)| has_room(job.kind.as_str()));
+    jobs.map(|(number, job)| ((job.kind.clone(), job.priority), number))
+        .collect()
+}

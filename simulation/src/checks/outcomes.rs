@@ -1,0 +1,116 @@
+//! What is saved for a job follows from how it ran. So it dies only of its own failures or crashes.
+
+use storage_core::ErrorKind::{CommitUnknown, Unavailable};
+
+use super::ledger::{Job, Ledger, Outcome, Process, RunResult};
+use super::{Checked, require};
+use crate::plan::{JobNo, RoutePlan, Style};
+use crate::trace::{Change, Entry, Event, Role, Said, word};
+
+/// A success needs no room, so a full store may keep it waiting only for a few rounds of others.
+const MOST_ROUNDS_FOR_A_SUCCESS: u32 = 12;
+
+pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
+    let Some(process) = ledger.process(entry) else {
+        return Ok(());
+    };
+    match &entry.event {
+        Event::Changed {
+            role,
+            change: Change::Settled(job, verdict, _),
+            ..
+        } => match role {
+            Role::Round => check_verdict(ledger, entry, process, *job, word(verdict)),
+            Role::Handler(call) => {
+                let call = &process.calls[call];
+                let (at, said) = call.returned.as_ref().unwrap();
+                let has_succeeded = said[..] == [Said::Done] && *at < call.deadline();
+                require!(
+                    has_succeeded,
+                    *job,
+                    "a transaction commits that did not succeed in time"
+                );
+                Ok(())
+            }
+            _ => Ok(()),
+        },
+        Event::Asked(Role::Round) => process.outcomes.iter().try_for_each(|outcome| {
+            let is_success = outcome.is_binding && outcome.result == RunResult::Said(Said::Done);
+            let is_late = outcome.rounds_waited > Some(MOST_ROUNDS_FOR_A_SUCCESS);
+            require!(
+                !(is_success && is_late),
+                outcome.job,
+                "its success is held up by others"
+            );
+            Ok(())
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn check_verdict(
+    ledger: &Ledger<'_>,
+    entry: &Entry,
+    process: &Process<'_>,
+    number: JobNo,
+    saved: &str,
+) -> Checked {
+    let job = &ledger.jobs[&number];
+    let route = process.plan.route(job.kind.as_str()).unwrap();
+    let own = process.outcomes.iter().filter(|own| own.job == number);
+    let mut outcomes: Vec<_> = own.copied().collect();
+    if let Some(last) = outcomes.last().filter(|last| last.is_binding) {
+        let fitting = fitting_verdicts(last, job, route);
+        require!(
+            fitting.contains(&saved),
+            number,
+            "it is saved as {saved} after {last:?}"
+        );
+        return Ok(());
+    }
+
+    // Its lease was in doubt, so a worker may save any outcome that it has, or none.
+    for call in process.calls.values() {
+        let position = call.start.jobs.iter().position(|&(own, _)| own == number);
+        if let Some(position) = position.filter(|_| process.may_abandon(call, entry.at)) {
+            outcomes.push(call.outcome(position, RunResult::TimedOut));
+        }
+    }
+    let fits_a_run = |outcome| fitting_verdicts(outcome, job, route).contains(&saved);
+    let fits_no_run = match saved {
+        "release" => true,
+        "dead" => job.lapses >= process.plan.max_lapses,
+        "defer" => route.style == Style::Transactional,
+        _ => false,
+    };
+    let fits = fits_no_run || outcomes.iter().any(fits_a_run);
+    require!(fits, number, "it is saved as {saved} after {outcomes:?}");
+    Ok(())
+}
+
+fn fitting_verdicts(outcome: &Outcome, job: &Job, route: &RoutePlan) -> &'static [&'static str] {
+    let is_last = outcome.attempt >= route.max_attempts;
+    match outcome.result {
+        RunResult::Said(Said::Done) => &["done"],
+        RunResult::Said(Said::Deferred) => &["defer"],
+        RunResult::Said(Said::FailedForGood) => &["dead"],
+        RunResult::Said(Said::Failed) if is_last => &["dead"],
+        RunResult::Said(Said::CallFailed | Said::Panicked) | RunResult::TimedOut
+            if is_last && outcome.ran_alone =>
+        {
+            &["dead"]
+        }
+        RunResult::Said(Said::Failed | Said::CallFailed | Said::Panicked) | RunResult::TimedOut => {
+            &["retry"]
+        }
+        RunResult::StoreFailed(Unavailable) if is_last && job.has_lost_transaction => &["dead"],
+        RunResult::StoreFailed(Unavailable) => &["retry"],
+        // One may have succeeded. Several in a row count as lost transactions.
+        RunResult::StoreFailed(CommitUnknown) if is_last && job.has_lost_transaction => {
+            &["defer", "dead"]
+        }
+        RunResult::StoreFailed(CommitUnknown) => &["defer", "retry"],
+        RunResult::StoreFailed(_) | RunResult::Said(Said::StoreError) => &["defer"],
+        RunResult::CutOff | RunResult::Said(Said::Nothing) => &["release"],
+    }
+}

@@ -1,0 +1,122 @@
+//! Every job ends, once, and without needless waits; and nothing spins.
+
+use std::time::Duration;
+
+use super::ledger::{Ledger, Process};
+use super::{Checked, require};
+use crate::plan::{RoutePlan, TICK, ms};
+use crate::trace::{Change, Entry, Event};
+
+/// While no job moves, a process may wake or call the store this often, and then once more for
+/// each millisecond.
+const FREE_TURNS: u32 = 100;
+
+/// When nothing at all has happened for this long, no work may be left that could be done.
+const SILENCE: Duration = ms(100);
+
+pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
+    match &entry.event {
+        Event::Halted(why) => {
+            require!(false, ledger.jobs.keys().next().copied(), "{why}");
+        }
+        Event::Changed { change, .. } => check_change(ledger, change)?,
+        _ => {}
+    }
+    if let Some(process) = ledger.process(entry) {
+        let still_for = entry.at - ledger.progress_at;
+        let (turns, most) = (
+            process.idle_turns,
+            FREE_TURNS + still_for.as_millis() as u32,
+        );
+        require!(
+            turns <= most,
+            None,
+            "a worker spins: {turns} turns in {still_for:?}"
+        );
+    }
+    if entry.at - ledger.at > SILENCE {
+        let at_ease = |process: &&Process<'_>| process.is_at_ease(entry.at);
+        for process in ledger.processes.iter().filter(at_ease) {
+            check_rest(ledger, entry, process)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_change(ledger: &Ledger<'_>, change: &Change) -> Checked {
+    match change {
+        Change::Put { job, kind, due, .. } => {
+            let is_repeat = kind.as_str() == TICK && ledger.ticks.contains(due);
+            require!(!is_repeat, *job, "a tick fires twice");
+        }
+        _ => {
+            let job = change.job();
+            let has_ended = job.is_some_and(|job| !ledger.jobs.contains_key(&job));
+            require!(!has_ended, job, "it is changed after its end");
+        }
+    }
+    Ok(())
+}
+
+/// `process` has done nothing for a while. Was that right?
+fn check_rest(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> Checked {
+    let is_isolating = ledger
+        .jobs
+        .values()
+        .any(|job| job.is_suspect() || job.lapses > 0);
+    let steps_clock = matches!(entry.event, Event::Fault(_));
+    if is_isolating || steps_clock || process.calls.len() >= process.plan.concurrency {
+        return Ok(());
+    }
+    let has_slot = |route: &&RoutePlan| {
+        let calls = process
+            .calls
+            .values()
+            .filter(|call| call.start.kind == route.kind);
+        calls.count() < route.concurrency
+    };
+    let route_with_slot = |kind| process.plan.route(kind).filter(has_slot);
+
+    let a_while_ago = entry.store_time.checked_sub(SILENCE).unwrap();
+    for (number, job) in ledger.available(a_while_ago) {
+        let could_take = route_with_slot(job.kind.as_str()).is_some();
+        require!(
+            !could_take,
+            number,
+            "process {} leaves it waiting",
+            process.number
+        );
+    }
+    for (number, job) in ledger.held_by(process.number) {
+        let Some(route) = route_with_slot(job.kind.as_str()).filter(|_| !process.runs(number))
+        else {
+            continue;
+        };
+        require!(
+            route.batch.is_some(),
+            number,
+            "it is held, and a slot is free"
+        );
+        let holds_back = ledger.with_key_of(job).nth(1).is_some();
+        require!(
+            !holds_back,
+            number,
+            "its batch waits for a job that it holds back"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_end(ledger: &Ledger<'_>) -> Checked {
+    let owed = ledger.deliveries_owed;
+    require!(
+        owed == 0,
+        None,
+        "the events have {owed} more targets than deliveries"
+    );
+    for (&number, job) in &ledger.jobs {
+        let is_scheduled = job.kind.as_str().ends_with(TICK);
+        require!(is_scheduled, number, "it never ends");
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! A job, and what its handler does with it.
+
+use std::time::Duration;
+
+use storage_core::{NewJob, Priority};
+
+use super::ms;
+
+#[derive(Clone, Debug)]
+pub(crate) struct JobPlan {
+    pub(crate) kind: &'static str,
+    pub(crate) priority: Priority,
+    pub(crate) key: Option<&'static str>,
+    pub(crate) delay: Duration,
+    pub(crate) bytes: usize,
+    /// One for each time that it is started. The last repeats.
+    pub(crate) runs: Vec<Run>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Run {
+    pub(crate) takes: Duration,
+    /// Whether a blocking handler returns as soon as it is told to.
+    pub(crate) obeys: bool,
+    /// In its own transaction, if it has one.
+    pub(crate) puts: Vec<JobPlan>,
+    pub(crate) then: Act,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Act {
+    #[default]
+    Succeed,
+    /// With an error of this many bytes.
+    Fail(usize),
+    /// Fails the whole call that the job is in.
+    FailCall,
+    Panic,
+    FailForGood,
+    Defer(Duration),
+    /// Kills the worker's process.
+    Crash,
+    /// Succeeds, after the server has ended its transaction for being idle.
+    LoseTransaction,
+}
+
+impl JobPlan {
+    /// A job that succeeds at once.
+    pub(crate) fn new(kind: &'static str) -> Self {
+        Self {
+            kind,
+            priority: Priority::Normal,
+            key: None,
+            delay: Duration::ZERO,
+            bytes: 0,
+            runs: vec![Run::default()],
+        }
+    }
+
+    pub(crate) fn takes(mut self, millis: u64) -> Self {
+        self.last_run().takes = ms(millis);
+        self
+    }
+
+    pub(crate) fn obeys(mut self) -> Self {
+        self.last_run().obeys = true;
+        self
+    }
+
+    pub(crate) fn puts(mut self, jobs: Vec<Self>) -> Self {
+        self.last_run().puts = jobs;
+        self
+    }
+
+    pub(crate) fn then(mut self, act: Act) -> Self {
+        self.last_run().then = act;
+        self
+    }
+
+    /// What follows describes the next run.
+    pub(crate) fn next_time(mut self) -> Self {
+        self.runs.push(Run::default());
+        self
+    }
+
+    pub(crate) fn key(mut self, key: &'static str) -> Self {
+        self.key = Some(key);
+        self
+    }
+
+    pub(crate) fn times(self, count: usize) -> Vec<Self> {
+        vec![self; count]
+    }
+
+    fn last_run(&mut self) -> &mut Run {
+        self.runs.last_mut().unwrap()
+    }
+
+    pub(crate) fn to_new_job(&self) -> NewJob {
+        let job = NewJob::new(self.kind, vec![0; self.bytes]);
+        let job = job.priority(self.priority).due(self.delay);
+        match self.key {
+            Some(key) => job.ordering_key(key),
+            None => job,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What a run is made of.
+
+mod job;
+mod random;
+mod worker;
+
+use std::time::Duration;
+
+use storage_core::ErrorKind;
+
+pub(crate) use self::job::{Act, JobPlan, Run};
+pub(crate) use self::worker::{DELIVERY, Housekeeping, RoutePlan, Style, TICK, WorkerPlan};
+
+/// Jobs are numbered from 0 in the order of their puts, whether or not those commit.
+pub(crate) type JobNo = usize;
+
+/// A position in [`Plan::workers`].
+pub(crate) type WorkerNo = usize;
+
+pub(crate) const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Longer than any run.
+pub(crate) const FOR_EVER: Duration = Duration::from_secs(3600);
+
+/// A run goes on until every action is taken and every job has ended. Then its workers are drained.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plan {
+    /// For latencies, jitter and the faults that strike by chance.
+    pub(crate) seed: u64,
+    pub(crate) workers: Vec<WorkerPlan>,
+    pub(crate) actions: Vec<(Duration, Action)>,
+    /// The most that a call to the store, or a switch of threads, takes.
+    pub(crate) latency: Duration,
+    pub(crate) locking: Locking,
+}
+
+impl Plan {
+    pub(crate) fn of(workers: impl IntoIterator<Item = WorkerPlan>) -> Self {
+        Self {
+            workers: workers.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn at(mut self, millis: u64, action: Action) -> Self {
+        self.actions.push((ms(millis), action));
+        self
+    }
+
+    pub(crate) fn put(self, millis: u64, jobs: impl IntoIterator<Item = JobPlan>) -> Self {
+        self.at(millis, Action::Put(jobs.into_iter().collect()))
+    }
+}
+
+/// What a transactional handler keeps others from doing while it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Locking {
+    /// Any write, as on SQLite.
+    #[default]
+    Database,
+    /// Until its first statement, only other transactional handlers. Leases are extended and taken
+    /// over beside it, as on PostgreSQL.
+    Rows,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Put(Vec<JobPlan>),
+    /// Publishes an event, which is due after `delay`.
+    Publish {
+        targets: usize,
+        delay: Duration,
+    },
+    /// Cancels a job, running or not.
+    Cancel(JobNo),
+    Pause(&'static str),
+    Resume(&'static str),
+    /// Moves the store's clock by this many milliseconds.
+    StepClock(i64),
+    /// The application keeps a write transaction open.
+    HoldLock(Duration),
+    Store(StoreFault, Duration),
+    Freeze(WorkerNo, Duration),
+    StallRuntime(WorkerNo, Duration),
+    Crash(WorkerNo),
+    Drain(WorkerNo, Duration),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum StoreFault {
+    /// A commit, and its answer, each take up to this long.
+    Slow(Duration),
+    /// This share of the workers' writes fail: in the given way, or else in any.
+    Writes(f64, Option<WriteFailure>),
+    /// This share of their reads fail.
+    Reads(f64),
+    /// It has this many bytes left, and gains those of each job that is done.
+    Full(i64),
+    /// Commits wake nobody.
+    Silent,
+    /// Claims take nothing, as when they skip rows that another transaction has locked.
+    SkipsRows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WriteFailure {
+    AtBegin(ErrorKind),
+    /// At the statement with this position, if there is one.
+    AtStatement(usize, ErrorKind),
+    AtCommit(ErrorKind),
+    /// It commits, and the answer is lost.
+    AfterCommit,
+}

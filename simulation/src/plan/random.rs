@@ -1,0 +1,264 @@
+//! Drawing a plan from a seed.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use storage_core::Priority;
+use storage_core::worker::{BatchLimits, Until};
+
+use super::{
+    Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Locking, Plan, RoutePlan, Run,
+    StoreFault, Style, TICK, WorkerPlan, ms,
+};
+
+const KINDS: [&str; 4] = ["a", "b", "c", "d"];
+const KEYS: [&str; 3] = ["x", "y", "z"];
+
+/// Every action is taken within this many milliseconds.
+const SPAN: u64 = 1500;
+
+struct Draw {
+    random: Rng,
+    kinds: &'static [&'static str],
+    /// The share of jobs with an ordering key.
+    keyed: f64,
+    /// What this run's handlers may do besides succeeding. A run with few sorts of trouble gets
+    /// deep into each.
+    troubles: Vec<Run>,
+    trouble_rate: f64,
+}
+
+impl Plan {
+    pub(crate) fn random(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mut draw = Draw {
+            kinds: &KINDS[..random.usize(1..=KINDS.len())],
+            keyed: random.choice([0.0, 0.3, 0.9]).unwrap(),
+            trouble_rate: random.choice([0.0, 0.1, 0.4]).unwrap(),
+            troubles: Vec::new(),
+            random,
+        };
+        draw.troubles = draw.some(1..=4, Draw::trouble);
+        let mut plan = Self {
+            seed,
+            workers: draw.some(1..=4, Draw::worker),
+            actions: draw.some(1..=6, Draw::puts),
+            latency: Duration::from_micros(draw.pick([50, 500, 2000])),
+            locking: draw.pick([Locking::Database, Locking::Rows]),
+        };
+        if draw.chance(0.15) {
+            plan.actions.extend(draw.flood());
+        }
+        draw.housekeeping(&mut plan);
+        draw.cover_every_kind(&mut plan);
+        for _ in 0..draw.pick([0, 1, 1, 2, 4, 8]) {
+            draw.fault(&mut plan);
+        }
+        plan
+    }
+}
+
+impl Draw {
+    fn pick<T, const N: usize>(&mut self, options: [T; N]) -> T {
+        self.random.choice(options).unwrap()
+    }
+
+    fn chance(&mut self, rate: f64) -> bool {
+        self.random.f64() < rate
+    }
+
+    fn some<T>(
+        &mut self,
+        count: std::ops::RangeInclusive<usize>,
+        mut one: impl FnMut(&mut Self) -> T,
+    ) -> Vec<T> {
+        let count = self.random.usize(count);
+        (0..count).map(|_| one(self)).collect()
+    }
+
+    /// Up to one of these many milliseconds.
+    fn up_to<const N: usize>(&mut self, millis: [u64; N]) -> Duration {
+        let most = self.pick(millis);
+        Duration::from_micros(self.random.u64(1..=most * 1000))
+    }
+
+    fn kind(&mut self) -> &'static str {
+        self.random.choice(self.kinds).unwrap()
+    }
+
+    fn worker(&mut self) -> WorkerPlan {
+        let mut routes = Vec::new();
+        for kind in self.kinds {
+            if routes.is_empty() || self.chance(0.8) {
+                routes.push(self.route(kind));
+            }
+        }
+        WorkerPlan {
+            routes,
+            housekeeping: Vec::new(),
+            concurrency: self.pick([1, 1, 2, 3, 8]),
+            batch: self.pick([1, 1, 2, 7, 50]),
+            lease: ms(self.pick([60, 200, 1000, 3000])),
+            poll: self.pick([ms(50), ms(1000), FOR_EVER, FOR_EVER]),
+            grace: ms(self.pick([0, 50, 1000])),
+            max_lapses: self.pick([3, 5]),
+            until: match self.random.u8(..20) {
+                0 => Until::Idle,
+                1 => Until::Empty,
+                _ => Until::Drained,
+            },
+            starts_at: self.up_to([1, 300]),
+            restarts_after: Some(ms(50) + self.up_to([10, 500])),
+        }
+    }
+
+    fn route(&mut self, kind: &'static str) -> RoutePlan {
+        let style = self.pick([Style::Blocking, Style::Async, Style::Transactional]);
+        let limits = BatchLimits::new(
+            self.pick([1, 3, 8, 30]),
+            self.pick([40, 1 << 20]),
+            ms(self.pick([0, 25, 500])),
+        );
+        RoutePlan {
+            kind,
+            style,
+            batch: (style != Style::Transactional && self.chance(0.4)).then_some(limits),
+            timeout: ms(self.pick([50, 300, 2000])),
+            max_attempts: self.pick([1, 2, 3, 5]),
+            concurrency: self.pick([1, 2, usize::MAX, usize::MAX]),
+        }
+    }
+
+    fn trouble(&mut self) -> Run {
+        let mut run = Run::default();
+        match self.random.u8(..13) {
+            0 => run.then = Act::Fail(10),
+            1 | 2 => run.then = Act::Fail(2000),
+            3 => run.then = Act::FailCall,
+            4 => run.then = Act::Panic,
+            5 => run.then = Act::FailForGood,
+            6 => run.then = Act::Defer(self.up_to([1, 200])),
+            7 => run.then = Act::Crash,
+            8 => run.then = Act::LoseTransaction,
+            9 => run.takes = self.up_to([100, 1000]),
+            10 => (run.takes, run.obeys) = (self.up_to([500, 4000]), self.chance(0.5)),
+            _ => run.puts = self.some(1..=2, |draw| JobPlan::new(draw.kind())),
+        }
+        run
+    }
+
+    fn job(&mut self) -> JobPlan {
+        let mut job = JobPlan::new(self.kind());
+        job.bytes = self.random.usize(..30);
+        if self.chance(self.keyed) {
+            job.key = Some(self.pick(KEYS));
+        }
+        if self.chance(0.2) {
+            job.priority = self.pick([Priority::High, Priority::Low]);
+        }
+        if self.chance(0.1) {
+            job.delay = self.up_to([500]);
+        }
+        job.runs.clear();
+        while self.chance(self.trouble_rate) {
+            let trouble = self.random.choice(&self.troubles).unwrap();
+            job.runs.push(trouble.clone());
+        }
+        // A job that is always deferred would never end.
+        let can_repeat = |run: &Run| !matches!(run.then, Act::Defer(_));
+        if !job.runs.last().is_some_and(can_repeat) || self.chance(0.5) {
+            job.runs.push(Run::default());
+        }
+        for run in &mut job.runs {
+            run.takes += self.up_to([1, 1, 20]);
+        }
+        job
+    }
+
+    fn puts(&mut self) -> (Duration, Action) {
+        let most = self.pick([2, 6, 20]);
+        let jobs = self.some(1..=most, Self::job);
+        (self.up_to([1, 300, SPAN]), Action::Put(jobs))
+    }
+
+    /// Many jobs of one kind, perhaps with urgent follow-ups, and then one of each kind.
+    fn flood(&mut self) -> [(Duration, Action); 2] {
+        let mut follow_up = JobPlan::new(self.kind());
+        follow_up.priority = Priority::High;
+        let follow_ups = follow_up.times(self.random.usize(..=2));
+        let busy = JobPlan::new(self.kind()).puts(follow_ups);
+        let others = self.kinds.iter().map(|kind| JobPlan::new(kind));
+        let at = self.up_to([SPAN]);
+        [
+            (at, Action::Put(busy.times(self.random.usize(30..80)))),
+            (at + self.up_to([1, 20]), Action::Put(others.collect())),
+        ]
+    }
+
+    fn housekeeping(&mut self, plan: &mut Plan) {
+        let mut duties = Vec::new();
+        if self.chance(0.15) {
+            duties.push((Housekeeping::Dispatch, Some(DELIVERY)));
+            plan.actions.extend(self.some(1..=3, |draw| {
+                let (targets, delay) = (draw.random.usize(..5), draw.up_to([1, 200]));
+                (draw.up_to([SPAN]), Action::Publish { targets, delay })
+            }));
+        }
+        if self.chance(0.15) {
+            duties.push((Housekeeping::Schedule(ms(700)), Some(TICK)));
+        }
+        if self.chance(0.15) {
+            duties.push((Housekeeping::Retain(ms(5000)), None));
+        }
+        for (duty, kind) in duties {
+            let always = self.random.usize(..plan.workers.len());
+            for (number, worker) in plan.workers.iter_mut().enumerate() {
+                if number == always || self.chance(0.5) {
+                    worker.housekeeping.push(duty);
+                    worker.routes.extend(kind.map(|kind| self.route(kind)));
+                }
+            }
+        }
+    }
+
+    fn cover_every_kind(&mut self, plan: &mut Plan) {
+        for kind in self.kinds {
+            if plan.workers.iter().all(|own| own.route(kind).is_none()) {
+                let route = self.route(kind);
+                plan.workers[0].routes.push(route);
+            }
+        }
+    }
+
+    fn fault(&mut self, plan: &mut Plan) {
+        // Soon after another action, when there is likely work in hand.
+        let (after, _) = self.random.choice(&plan.actions).unwrap();
+        let at = *after + self.up_to([5, 50, 500]);
+        let lasts = self.up_to([30, 500, 4000]);
+        let worker = self.random.usize(..plan.workers.len());
+        let rate = self.pick([0.1, 0.5, 1.0]);
+        let action = match self.random.u8(..18) {
+            0 => Action::Store(StoreFault::Slow(self.up_to([20, 300])), lasts),
+            1..=3 => Action::Store(StoreFault::Writes(rate, None), lasts),
+            4 => Action::Store(StoreFault::Reads(rate), lasts),
+            5 | 6 => Action::Store(StoreFault::Full(self.pick([0, 100])), lasts * 2),
+            7 => Action::Store(StoreFault::SkipsRows, lasts),
+            8 if plan.workers.iter().all(|worker| worker.poll < FOR_EVER) => {
+                Action::Store(StoreFault::Silent, lasts)
+            }
+            8 | 9 => Action::HoldLock(lasts),
+            10 => Action::Freeze(worker, lasts),
+            11 => Action::StallRuntime(worker, lasts),
+            12 => Action::Crash(worker),
+            13 | 14 => Action::Drain(worker, ms(self.pick([0, 5, 100, 2000]))),
+            15 => Action::StepClock(lasts.as_millis() as i64 * self.pick([-1, 1])),
+            16 => Action::Cancel(self.random.usize(..10)),
+            _ => {
+                let kind = self.kind();
+                plan.actions.push((at + lasts, Action::Resume(kind)));
+                Action::Pause(kind)
+            }
+        };
+        plan.actions.push((at, action));
+    }
+}

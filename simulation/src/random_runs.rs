@@ -1,0 +1,82 @@
+//! A random plan from each seed.
+
+use std::ops::Range;
+use std::thread;
+
+use crate::checks::Coverage;
+use crate::plan::Plan;
+use crate::world::play;
+
+/// A failing thread stops after this many stories.
+const MOST_FAILURES: usize = 3;
+
+fn seeds() -> Range<u64> {
+    match std::env::var_os("OUTBOX_TEST_FULL") {
+        Some(value) if value == "1" => 0..200_000,
+        _ => 0..2000,
+    }
+}
+
+fn check_each(seeds: impl Iterator<Item = u64>) -> (Coverage, Vec<String>) {
+    let mut coverage = Coverage::default();
+    let failures = seeds.filter_map(|seed| {
+        let _name_the_seed = NameOnPanic(seed);
+        Plan::random(seed).check(&mut coverage).err()
+    });
+    let failures = failures.take(MOST_FAILURES).collect();
+    (coverage, failures)
+}
+
+struct NameOnPanic(u64);
+
+impl Drop for NameOnPanic {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            println!("seed {} panicked", self.0);
+        }
+    }
+}
+
+/// Tells the whole of one run.
+fn replay(seed: u64) {
+    let plan = Plan::random(seed);
+    for (number, worker) in plan.workers.iter().enumerate() {
+        println!("worker {number}: {worker:?}");
+    }
+    println!("latency {:?}, {:?} locks", plan.latency, plan.locking);
+    for entry in play(&plan).0 {
+        println!("{entry}");
+    }
+    plan.run();
+}
+
+#[test]
+fn every_check_holds_and_every_fault_is_reached() {
+    if let Ok(seed) = std::env::var("OUTBOX_SIMULATION_SEED") {
+        return replay(seed.parse().expect("the seed is not a number"));
+    }
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let share = |first| thread::spawn(move || check_each(seeds().skip(first).step_by(threads)));
+    let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
+    for share in Vec::from_iter((0..threads).map(share)) {
+        let (reached, failed) = share.join().unwrap();
+        coverage.merge(reached);
+        failures.extend(failed);
+    }
+    assert!(
+        failures.is_empty(),
+        "\n{}\nTo see all of a run, set OUTBOX_SIMULATION_SEED.",
+        failures.join("\n")
+    );
+    println!("{} runs reached:\n{coverage}", seeds().count());
+    assert_eq!(coverage.missed(), [], "these were never reached");
+}
+
+#[test]
+fn a_seed_gives_the_same_run_each_time() {
+    for seed in 0..50 {
+        let plan = Plan::random(seed);
+        let tell = || Vec::from_iter(play(&plan).0.iter().map(ToString::to_string));
+        assert!(tell() == tell(), "seed {seed}");
+    }
+}

@@ -1,0 +1,189 @@
+//! All that could be seen of a run from outside its workers.
+
+mod queries;
+mod story;
+
+use std::time::Duration;
+
+use storage_core::worker::Cancellation;
+use storage_core::{ErrorKind, Key, Name, Priority, Timestamp, Verdict};
+
+use crate::plan::{Action, JobNo, WorkerNo};
+
+/// Processes are numbered from 0 in the order of their starts. A worker that restarts gets a new
+/// number.
+pub(crate) type ProcessNo = usize;
+
+/// Calls of handlers are numbered across the run.
+pub(crate) type CallNo = usize;
+
+#[derive(Debug, Default)]
+pub(crate) struct Trace(pub(crate) Vec<Entry>);
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) at: Duration,
+    /// The time by the store's clock.
+    pub(crate) store_time: Timestamp,
+    /// `None` for the application, and for the store itself.
+    pub(crate) process: Option<ProcessNo>,
+    pub(crate) event: Event,
+}
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    /// An action of the plan other than a write.
+    Fault(Action),
+    Launched(WorkerNo),
+    /// With the call that was the cause, if one was.
+    Crashed(Option<CallNo>),
+    Exited(Exit),
+    /// The supervisor woke.
+    Woke,
+
+    /// A thread began to wait for the store.
+    Asked(Role),
+    /// Its wait ended, after this long.
+    Answered(Role, Duration),
+    ReadFailed,
+    /// A change has been committed. A transaction's changes come just before its `Wrote`.
+    Changed {
+        role: Role,
+        /// When its statement ran.
+        made_at: Duration,
+        change: Change,
+    },
+    Wrote(Role, WriteEnd),
+
+    Started(Start),
+    /// A handler returned or was dropped. With its jobs in order: what it said of each.
+    Returned(CallNo, Vec<Said>),
+    /// The worker heard of that. With the same jobs: what each had been told by then.
+    CallEnded(CallNo, Vec<Option<Cancellation>>),
+    Observed(Observation),
+
+    /// The world stopped the run.
+    Halted(&'static str),
+}
+
+/// Who calls the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Application,
+    Round,
+    Poll,
+    Housekeeping,
+    Handler(CallNo),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Change {
+    Put {
+        job: JobNo,
+        kind: Name,
+        priority: Priority,
+        key: Option<Key>,
+        due: Timestamp,
+    },
+    Claimed {
+        job: JobNo,
+        lapses: u32,
+        lease_end: Timestamp,
+    },
+    Extended(JobNo, Timestamp),
+    /// With the store's time, from which a delay counts.
+    Settled(JobNo, Verdict, Timestamp),
+    Cancelled(JobNo),
+    Paused(Name),
+    Resumed(Name),
+    /// An event with this many targets was published.
+    Published(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WriteEnd {
+    Committed,
+    /// It committed, and reported that it may not have.
+    CommittedUnheard,
+    /// By the writer's own choice.
+    RolledBack,
+    /// The store had no room for what it wrote.
+    TooLarge,
+    Failed(ErrorKind),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Start {
+    pub(crate) call: CallNo,
+    pub(crate) kind: &'static str,
+    /// Each job, and the number of its attempt.
+    pub(crate) jobs: Vec<(JobNo, u32)>,
+    pub(crate) bytes: usize,
+    pub(crate) deadline: Duration,
+    /// Whether its own transaction has just extended its lease.
+    pub(crate) has_extended: bool,
+}
+
+/// What a handler said of one job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Said {
+    Done,
+    Failed,
+    CallFailed,
+    Panicked,
+    FailedForGood,
+    Deferred,
+    /// It passed on an error of its transaction.
+    StoreError,
+    /// It was dropped.
+    Nothing,
+}
+
+/// What an observer heard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Observation {
+    Claimed,
+    Settled,
+    LeaseLost,
+}
+
+/// A run's report.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Exit {
+    /// Its counts that are not zero, such as `2 done, 1 dead`.
+    pub(crate) tally: String,
+    pub(crate) still_running: Vec<JobNo>,
+    pub(crate) unsaved: Vec<JobNo>,
+}
+
+impl Change {
+    pub(crate) fn job(&self) -> Option<JobNo> {
+        match *self {
+            Self::Put { job, .. }
+            | Self::Claimed { job, .. }
+            | Self::Extended(job, _)
+            | Self::Settled(job, ..)
+            | Self::Cancelled(job) => Some(job),
+            Self::Paused(_) | Self::Resumed(_) | Self::Published(_) => None,
+        }
+    }
+}
+
+impl WriteEnd {
+    /// Whether the store, and not the writer, is why it did not simply commit.
+    pub(crate) fn is_store_error(self) -> bool {
+        !matches!(self, Self::Committed | Self::RolledBack)
+    }
+}
+
+/// A verdict in a word.
+pub(crate) fn word(verdict: &Verdict) -> &'static str {
+    match verdict {
+        Verdict::Done => "done",
+        Verdict::Retry(..) => "retry",
+        Verdict::Defer(_) => "defer",
+        Verdict::Release => "release",
+        Verdict::Dead(_) => "dead",
+        other => panic!("an unknown verdict: {other:?}"),
+    }
+}

@@ -1,0 +1,116 @@
+//! Taking the actions of a plan.
+
+use std::rc::Rc;
+
+use storage_core::prelude::*;
+use storage_core::{Cancelled, ErrorKind, Name, Result, Target};
+
+use super::process::Process;
+use super::state::World;
+use super::store::Handle;
+use super::time::{self, StoreClock};
+use super::transaction::Transaction;
+use crate::plan::{Action, JobPlan, WorkerNo};
+use crate::trace::{Change, Event, Role};
+
+impl World {
+    pub(super) fn act(&self, action: Action) {
+        match action {
+            Action::Put(_)
+            | Action::Publish { .. }
+            | Action::Cancel(_)
+            | Action::Pause(_)
+            | Action::Resume(_)
+            | Action::HoldLock(_) => {
+                return self.in_turn(None, Role::Application, |world| {
+                    let result = Handle(None).write(|tx| world.write(tx, action));
+                    let error = result.err().filter(|error| error.kind() != ErrorKind::Full);
+                    assert!(error.is_none() || !world.goes_on(None), "{error:?}");
+                    world.actions_left.update(|left| left - 1);
+                });
+            }
+            Action::StepClock(millis) => {
+                StoreClock::step(millis);
+                self.record(None, Event::Fault(action));
+            }
+            Action::Store(fault, lasts) => {
+                self.faults.borrow_mut().add(fault, lasts);
+                self.record(None, Event::Fault(action));
+            }
+            Action::Freeze(worker, lasts) | Action::StallRuntime(worker, lasts) => {
+                if let Some(process) = self.running_as(worker) {
+                    let until = match action {
+                        Action::Freeze(..) => &process.frozen_until,
+                        _ => &process.runtime_stalled_until,
+                    };
+                    until.update(|until| until.max(time::now() + lasts));
+                    self.record(Some(process.number), Event::Fault(action));
+                }
+            }
+            Action::Crash(worker) => {
+                if let Some(process) = self.running_as(worker) {
+                    self.end_process(&process, Event::Crashed(None));
+                }
+            }
+            Action::Drain(worker, timeout) => {
+                if let Some(process) = self.running_as(worker) {
+                    self.drain(&process, timeout);
+                }
+            }
+        }
+        self.actions_left.update(|left| left - 1);
+    }
+
+    fn running_as(&self, worker: WorkerNo) -> Option<Rc<Process>> {
+        let is_it = |process: &&Rc<Process>| process.worker == worker && process.is_alive();
+        self.processes.borrow().iter().find(is_it).cloned()
+    }
+
+    fn write(&self, tx: &mut Transaction, action: Action) -> Result<()> {
+        match action {
+            Action::Put(jobs) => self.put(tx, &jobs)?,
+            Action::Publish { targets, delay } => {
+                let id = self.actions_left.get().to_string();
+                let event =
+                    storage_core::Event::new(format!("{id} {:?}", time::now()), "placed", "");
+                let hooks = (0..targets).map(|n| Target::new("hook", n.to_string()));
+                tx.publish(event.targets(hooks).due(delay))?;
+                tx.note(Change::Published(targets));
+            }
+            Action::Cancel(job) => {
+                let id = self.jobs.borrow().id(job);
+                let found = id.map(|id| tx.job(id)).transpose()?.flatten();
+                // Not an event or a marker, whose jobs the checks would then miss.
+                if let Some(found) = found
+                    && !found.job.kind.name().as_str().starts_with("outbox.")
+                    && tx.cancel(found.job.id, true)? == Cancelled::Removed
+                {
+                    tx.note(Change::Cancelled(job));
+                }
+            }
+            Action::Pause(kind) => {
+                tx.set_paused(&Name::new(kind)?, true)?;
+                tx.note(Change::Paused(Name::new(kind)?));
+            }
+            Action::Resume(kind) => {
+                tx.set_paused(&Name::new(kind)?, false)?;
+                tx.note(Change::Resumed(Name::new(kind)?));
+            }
+            Action::HoldLock(lasts) => {
+                self.record(None, Event::Fault(action));
+                self.block(None, lasts);
+            }
+            other => unreachable!("{other:?} is no write"),
+        }
+        Ok(())
+    }
+
+    pub(super) fn put(&self, tx: &mut Transaction, jobs: &[JobPlan]) -> Result<()> {
+        let receipts = tx.put_all(jobs.iter().map(JobPlan::to_new_job))?;
+        for (receipt, job) in receipts.iter().zip(jobs) {
+            let runs = job.runs.clone();
+            self.jobs.borrow_mut().set_runs(receipt.id, runs);
+        }
+        Ok(())
+    }
+}

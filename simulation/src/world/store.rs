@@ -1,0 +1,141 @@
+//! The store: the memory backend, with a lock to wait for and commits that take time.
+
+use std::cell::{Cell, RefCell};
+
+use storage_core::{Error, ErrorKind, Result, Transactor, Watch};
+use storage_memory::{MemoryReadTx, MemoryStore, MemoryTx};
+
+use super::agenda::Step;
+use super::state::{World, world};
+use super::time::{self, StoreClock};
+use super::transaction::Transaction;
+use crate::plan::{Locking, StoreFault};
+use crate::trace::{Event, ProcessNo, Role};
+
+pub(super) struct Database {
+    memory: MemoryStore,
+    is_locked: Cell<bool>,
+    has_handler: Cell<bool>,
+    waiters: RefCell<Vec<(Option<ProcessNo>, Step)>>,
+    /// Who was last given a turn to write.
+    writer: Cell<Role>,
+    /// How many commits have been announced.
+    pub(super) commits: Cell<u64>,
+}
+
+impl Database {
+    pub(super) fn new() -> Self {
+        Self {
+            memory: MemoryStore::with_clock(StoreClock),
+            is_locked: Cell::new(false),
+            has_handler: Cell::new(false),
+            waiters: RefCell::default(),
+            writer: Cell::new(Role::Application),
+            commits: Cell::new(0),
+        }
+    }
+
+    /// Takes the lock, and returns a copy of the contents to work on.
+    pub(super) fn lock(&self) -> MemoryTx {
+        assert!(!self.is_locked.replace(true), "a write is out of turn");
+        self.memory.write(|tx| Result::<_>::Ok(tx.clone())).unwrap()
+    }
+}
+
+impl World {
+    /// Runs `writes` once it would not have to wait for a lock.
+    pub(super) fn in_turn(
+        &self,
+        owner: Option<ProcessNo>,
+        role: Role,
+        writes: impl FnOnce(&Self) + 'static,
+    ) {
+        let database = &self.database;
+        // A second handler would block beneath the first, which could then not end before it.
+        let follows_handler = matches!(role, Role::Handler(_)) && database.has_handler.get();
+        if database.is_locked.get() || follows_handler {
+            let again: Step = Box::new(move |world| world.in_turn(owner, role, writes));
+            return database.waiters.borrow_mut().push((owner, again));
+        }
+        database.writer.set(role);
+        writes(self);
+    }
+
+    pub(super) fn commit(&self, contents: MemoryTx) {
+        let replace = |tx: &mut MemoryTx| {
+            *tx = contents;
+            Result::<_>::Ok(())
+        };
+        self.database.memory.write(replace).unwrap();
+        let is_silent = |fault| matches!(fault, StoreFault::Silent);
+        if !self.faults.borrow_mut().has(is_silent) {
+            self.database.commits.update(|commits| commits + 1);
+            self.announce_commit();
+        }
+    }
+
+    fn unlock(&self, role: Role) {
+        self.database.is_locked.set(false);
+        if let Role::Handler(_) = role {
+            self.database.has_handler.set(false);
+        }
+        for (owner, waiter) in self.database.waiters.take() {
+            self.at(time::now(), owner, waiter);
+        }
+    }
+}
+
+/// A handle on the store, for a worker's process or else for the application.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Handle(pub(super) Option<ProcessNo>);
+
+impl Transactor for Handle {
+    type Tx = Transaction;
+    type ReadTx = MemoryReadTx;
+
+    fn write<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let world = world();
+        let role = world.database.writer.get();
+        let is_handler = matches!(role, Role::Handler(_));
+        if is_handler {
+            world.database.has_handler.set(true);
+        }
+        let mut tx = Transaction::new(self.0, role);
+        if !is_handler || world.plan.locking == Locking::Database {
+            tx.contents();
+        }
+        let _unlock = Unlock(&world, role);
+        tx.begin()?;
+        let value = work(&mut tx)?;
+        tx.commit()?;
+        Ok(value)
+    }
+
+    fn read<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut MemoryReadTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let world = world();
+        if world.read_fails() {
+            world.record(self.0, Event::ReadFailed);
+            return Err(Error::classified(ErrorKind::Unavailable, "a read failed").into());
+        }
+        world.database.memory.read(work)
+    }
+
+    fn watch(&self) -> Watch {
+        unreachable!("a stepper is told of commits")
+    }
+}
+
+/// Ends a turn to write, even if a handler panics in it.
+struct Unlock<'a>(&'a World, Role);
+
+impl Drop for Unlock<'_> {
+    fn drop(&mut self) {
+        self.0.unlock(self.1);
+    }
+}

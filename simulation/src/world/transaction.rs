@@ -1,0 +1,279 @@
+//! A write transaction that keeps a list of its changes, and fails when it is meant to.
+
+use std::time::Duration;
+
+use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
+use storage_core::{
+    Cancelled, Claim, Clock, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind,
+    FanoutStore, Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name,
+    QueuedJob, RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp,
+};
+use storage_memory::MemoryTx;
+
+use super::state::world;
+use super::time::{self, StoreClock};
+use crate::plan::{JobNo, StoreFault, WriteFailure};
+use crate::trace::{Change, Event, ProcessNo, Role, WriteEnd};
+
+pub(super) struct Transaction {
+    process: Option<ProcessNo>,
+    pub(super) role: Role,
+    /// Present once it has the lock.
+    contents: Option<MemoryTx>,
+    /// Each with the time of its statement.
+    changes: Vec<(Duration, Change)>,
+    statements: usize,
+    growth: i64,
+    planned_failure: Option<WriteFailure>,
+    /// How it has ended, if it is dropped now.
+    end: WriteEnd,
+    last_failure: Option<Error>,
+}
+
+impl Transaction {
+    pub(super) fn new(process: Option<ProcessNo>, role: Role) -> Self {
+        Self {
+            process,
+            role,
+            contents: None,
+            changes: Vec::new(),
+            statements: 0,
+            growth: 0,
+            planned_failure: world().write_failure(role),
+            end: WriteEnd::RolledBack,
+            last_failure: None,
+        }
+    }
+
+    pub(super) fn contents(&mut self) -> &mut MemoryTx {
+        self.contents.get_or_insert_with(|| world().database.lock())
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    /// The server ends it, so that its next statement fails.
+    pub(super) fn lose(&mut self) {
+        let failure = WriteFailure::AtStatement(self.statements, ErrorKind::Unavailable);
+        self.planned_failure = Some(failure);
+    }
+
+    pub(super) fn note(&mut self, change: Change) {
+        self.growth += world().jobs.borrow().growth(&change);
+        self.changes.push((time::now(), change));
+    }
+
+    fn fail<T>(&mut self, end: WriteEnd) -> Result<T> {
+        let kind = match end {
+            WriteEnd::Failed(kind) => kind,
+            WriteEnd::TooLarge => ErrorKind::Full,
+            _ => ErrorKind::CommitUnknown,
+        };
+        self.end = end;
+        let error = Error::classified(kind, "a simulated fault");
+        Err(self.last_failure.insert(error).clone())
+    }
+
+    pub(super) fn begin(&mut self) -> Result<()> {
+        match self.planned_failure {
+            Some(WriteFailure::AtBegin(kind)) => self.fail(WriteEnd::Failed(kind)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Runs one statement that writes. Other threads may run just before it, and just after.
+    fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let world = world();
+        self.contents();
+        let take_time = |process| {
+            if world.chance(0.2) {
+                world.block(process, world.latency());
+            }
+        };
+        take_time(self.process);
+        if let Some(WriteFailure::AtStatement(position, kind)) = self.planned_failure
+            && position == self.statements
+        {
+            return self.fail(WriteEnd::Failed(kind));
+        }
+        self.statements += 1;
+        let result = run(self);
+        take_time(self.process);
+        // A small write can stay in a cache, and fail only at the commit.
+        if !world.faults.borrow_mut().has_room_for(self.growth) && world.chance(0.5) {
+            return self.fail(WriteEnd::TooLarge);
+        }
+        result
+    }
+
+    pub(super) fn commit(&mut self) -> Result<()> {
+        let world = world();
+        self.contents();
+        world.block(self.process, world.commit_time());
+        if let Some(WriteFailure::AtCommit(kind)) = self.planned_failure {
+            return self.fail(WriteEnd::Failed(kind));
+        } else if !world.goes_on(self.process) {
+            return self.fail(WriteEnd::Failed(ErrorKind::Unavailable));
+        } else if !world.faults.borrow_mut().has_room_for(self.growth) {
+            return self.fail(WriteEnd::TooLarge);
+        }
+
+        world.faults.borrow_mut().use_room(self.growth);
+        for (made_at, change) in self.changes.drain(..) {
+            world.jobs.borrow_mut().committed(&change);
+            let event = Event::Changed {
+                role: self.role,
+                made_at,
+                change,
+            };
+            world.record(self.process, event);
+        }
+        world.commit(self.contents.take().unwrap());
+        if self.planned_failure == Some(WriteFailure::AfterCommit) {
+            return self.fail(WriteEnd::CommittedUnheard);
+        }
+        self.end = WriteEnd::Committed;
+        Ok(())
+    }
+
+    fn note_put(&mut self, job: &CheckedJob, receipt: &Receipt) {
+        if receipt.created {
+            let job = job.to_job(receipt.id, StoreClock.now());
+            let number = world().jobs.borrow_mut().add(&job);
+            self.note(Change::Put {
+                job: number,
+                kind: job.kind.name().clone(),
+                priority: job.priority,
+                key: job.ordering_key,
+                due: job.due,
+            });
+        }
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        world().record(self.process, Event::Wrote(self.role, self.end));
+    }
+}
+
+fn number(id: JobId) -> JobNo {
+    world().jobs.borrow().number(id)
+}
+
+/// The `items` that passed the fence.
+fn applied<'a, T>(items: &'a [T], results: &'a [Fenced]) -> impl Iterator<Item = &'a T> {
+    let pairs = items.iter().zip(results);
+    pairs.filter_map(|(item, &result)| (result == Fenced::Applied).then_some(item))
+}
+
+impl Store for Transaction {
+    fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
+        self.statement(|tx| {
+            let receipts = tx.contents().insert(jobs)?;
+            for (job, receipt) in jobs.iter().zip(&receipts) {
+                tx.note_put(job, receipt);
+            }
+            Ok(receipts)
+        })
+    }
+
+    fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
+        self.statement(|tx| {
+            let skips_rows = |fault| matches!(fault, StoreFault::SkipsRows);
+            if world().faults.borrow_mut().has(skips_rows) {
+                return Ok(Vec::new());
+            }
+            let jobs = tx.contents().claim(claim)?;
+            for leased in &jobs {
+                tx.note(Change::Claimed {
+                    job: number(leased.job.id),
+                    lapses: leased.job.lapses,
+                    lease_end: leased.lease_end,
+                });
+            }
+            Ok(jobs)
+        })
+    }
+
+    fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
+        self.statement(|tx| {
+            let results = tx.contents().extend(leases, ttl)?;
+            let end = StoreClock.now().saturating_add(ttl.get());
+            for lease in applied(leases, &results) {
+                tx.note(Change::Extended(number(lease.job), end));
+            }
+            Ok(results)
+        })
+    }
+
+    fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>> {
+        self.statement(|tx| {
+            let results = tx.contents().settle(settlements)?;
+            for Settlement { lease, verdict, .. } in applied(settlements, &results) {
+                let job = number(lease.job);
+                tx.note(Change::Settled(job, verdict.clone(), StoreClock.now()));
+            }
+            Ok(results)
+        })
+    }
+
+    fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+        Some(self)
+    }
+
+    fn last_failure(&mut self) -> Option<Error> {
+        self.last_failure.clone()
+    }
+}
+
+impl FanoutStore for Transaction {
+    fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
+        self.statement(|tx| {
+            let receipt = tx.contents().insert_event(event)?;
+            tx.note_put(&event.job, &receipt);
+            Ok(receipt)
+        })
+    }
+
+    fn take_page(&mut self, job: JobId) -> Result<Option<Vec<u8>>> {
+        self.statement(|tx| tx.contents().take_page(job))
+    }
+}
+
+/// Passes calls that no check looks at on to the memory backend.
+macro_rules! pass_on {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&mut self, $($argument: $type),*) -> Result<$result> {
+            self.contents().$name($($argument),*)
+        }
+    )*};
+}
+
+impl Steer for Transaction {
+    pass_on! {
+        fn cancel(id: JobId, force: bool) -> Cancelled;
+        fn run_now(id: JobId) -> RanNow;
+        fn set_paused(name: &Name, paused: bool) -> bool;
+        fn prune_batch(sweep: &KeySweep) -> Vec<Timestamp>;
+    }
+}
+
+impl DeadLetterStore for Transaction {
+    pass_on! {
+        fn replay_batch(sweep: &Sweep) -> Vec<Position>;
+        fn purge_batch(sweep: &Sweep) -> Vec<Position>;
+    }
+}
+
+impl Inspect for Transaction {
+    pass_on! {
+        fn now() -> Timestamp;
+        fn outbox_id() -> u64;
+        fn stats() -> Stats;
+        fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
+        fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
+        fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+    }
+}
