@@ -1,7 +1,7 @@
 //! A random plan from each seed.
 
 use std::ops::Range;
-use std::thread;
+use std::{env, thread};
 
 use crate::checks::Coverage;
 use crate::plan::Plan;
@@ -11,9 +11,12 @@ use crate::world::play;
 const MOST_FAILURES: usize = 3;
 
 fn seeds() -> Range<u64> {
-    match std::env::var_os("OUTBOX_TEST_FULL") {
-        Some(value) if value == "1" => 0..200_000,
-        _ => 0..2000,
+    if let Ok(runs) = env::var("OUTBOX_SIMULATION_RUNS") {
+        0..runs.parse().expect("the count of runs is not a number")
+    } else if env::var("OUTBOX_TEST_FULL").is_ok_and(|value| value == "1") {
+        0..200_000
+    } else {
+        0..3000
     }
 }
 
@@ -52,7 +55,7 @@ fn replay(seed: u64) {
 
 #[test]
 fn every_check_holds_and_every_fault_is_reached() {
-    if let Ok(seed) = std::env::var("OUTBOX_SIMULATION_SEED") {
+    if let Ok(seed) = env::var("OUTBOX_SIMULATION_SEED") {
         return replay(seed.parse().expect("the seed is not a number"));
     }
     let threads = thread::available_parallelism().map_or(1, usize::from);

@@ -435,11 +435,9 @@ impl<'a> Ledger<'a> {
             Change::Settled(job, verdict, now) => {
                 let process = &mut self.processes[entry.process.unwrap()];
                 process.renewed_at.remove(job);
-                if let Some(last) = process.outcomes.iter().rposition(|own| own.job == *job)
-                    && process.outcomes[last].is_binding
-                {
-                    process.outcomes.remove(last);
-                }
+                process
+                    .outcomes
+                    .retain(|own| own.job != *job || !own.is_binding);
                 self.settle(*job, verdict, *now);
             }
             Change::Cancelled(job) => {

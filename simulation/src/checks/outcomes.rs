@@ -59,7 +59,7 @@ fn check_verdict(
     let route = process.plan.route(job.kind.as_str()).unwrap();
     let own = process.outcomes.iter().filter(|own| own.job == number);
     let mut outcomes: Vec<_> = own.copied().collect();
-    if let Some(last) = outcomes.last().filter(|last| last.is_binding) {
+    if let Some(last) = outcomes.iter().rfind(|own| own.is_binding) {
         let fitting = fitting_verdicts(last, job, route);
         require!(
             fitting.contains(&saved),

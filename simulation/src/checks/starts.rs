@@ -9,16 +9,13 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
     let (Event::Started(start), Some(process)) = (&entry.event, ledger.process(entry)) else {
         return Ok(());
     };
-    // A handler that first extends its lease was let start before that statement.
-    if !start.has_extended {
-        require!(process.drain.is_none(), None, "a call starts in a drain");
-        let timeout = process.plan.route(start.kind).unwrap().timeout;
-        require!(
-            start.deadline == entry.at + timeout,
-            None,
-            "a call does not get its time"
-        );
-    }
+    require!(process.drain.is_none(), None, "a call starts in a drain");
+    let timeout = process.plan.route(start.kind).unwrap().timeout;
+    require!(
+        start.deadline == entry.at + timeout,
+        None,
+        "a call does not get its time"
+    );
     let in_slot = |call: &&Call| !process.may_abandon(call, entry.at);
     let running: Vec<_> = process.calls.values().filter(in_slot).collect();
     for &(job, _) in &start.jobs {

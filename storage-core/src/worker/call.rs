@@ -26,6 +26,15 @@ impl Call {
     }
 }
 
+/// What a call that asks to start knows of its leases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LeaseProof {
+    /// No more than its worker does.
+    None,
+    /// Its own transaction has extended the lease, and so holds the job until it ends.
+    Extended,
+}
+
 /// Whether a handler may start.
 #[derive(Debug)]
 pub(crate) enum Start {
@@ -33,11 +42,8 @@ pub(crate) enum Start {
         deadline: Instant,
     },
     /// For a transactional handler whose lease may have run out while it waited for the store's
-    /// lock: only if its transaction can extend one of `leases`.
-    IfExtended {
-        deadline: Instant,
-        leases: Vec<Lease>,
-    },
+    /// lock. If its transaction can extend one of these, it may ask again.
+    ExtendFirst(Vec<Lease>),
     /// For a transactional handler that waited longer than its timeout for the store's lock.
     TooLate,
     Refused,

@@ -6,7 +6,7 @@ use std::time::Instant;
 use tracing::Span;
 
 use super::engine::{Engine, Guard};
-use crate::worker::call::{Call, Ending, Start};
+use crate::worker::call::{Call, Ending, LeaseProof, Start};
 use crate::worker::context::Context;
 use crate::worker::failure::Failure;
 use crate::worker::handler::{Permits, Runner};
@@ -31,18 +31,18 @@ impl Endings {
 impl Engine {
     /// Asks whether the handler of `call` may start now, and if so returns its deadline.
     pub(crate) fn start(&self, call: &Call) -> Option<Instant> {
-        match self.ask_to_start(call) {
+        match self.ask_to_start(call, LeaseProof::None) {
             Start::Now { deadline } => Some(deadline),
-            Start::IfExtended { .. } | Start::TooLate | Start::Refused => None,
+            Start::ExtendFirst(_) | Start::TooLate | Start::Refused => None,
         }
     }
 
-    fn ask_to_start(&self, call: &Call) -> Start {
+    fn ask_to_start(&self, call: &Call, proof: LeaseProof) -> Start {
         let (mut shared, now) = (self.lock(), self.now());
-        let start = shared.machine.on_call_starting(call, now);
+        let start = shared.machine.on_call_starting(call, proof, now);
         self.wake_threads(&mut shared, now);
         drop(shared);
-        if let Start::Now { deadline } | Start::IfExtended { deadline, .. } = start {
+        if let Start::Now { deadline } = start {
             for attempt in call.attempts.iter() {
                 attempt.set_deadline(deadline);
             }
@@ -124,8 +124,8 @@ impl Engine {
 struct Asker<'a>(&'a Engine, &'a Call);
 
 impl Permits for Asker<'_> {
-    fn start(&self) -> Start {
-        self.0.ask_to_start(self.1)
+    fn start(&self, proof: LeaseProof) -> Start {
+        self.0.ask_to_start(self.1, proof)
     }
 
     fn commit(&self) -> Vec<Lease> {

@@ -1,14 +1,14 @@
 //! Running a handler in the transaction that finishes its job.
 
 use crate::store::finish::finish;
-use crate::worker::call::{Ending, Start};
+use crate::worker::call::{Ending, LeaseProof, Start};
 use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
 use crate::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Store, Transactor, Verdict};
 
 /// What a transactional handler asks of its worker from inside the transaction.
 pub(crate) trait Permits {
     /// Whether the handler may start, now that the store's lock is won.
-    fn start(&self) -> Start;
+    fn start(&self, proof: LeaseProof) -> Start;
 
     /// The leases under which the job may be finished; none if the attempt was given up.
     fn commit(&self) -> Vec<Lease>;
@@ -57,16 +57,18 @@ pub(super) fn run<D: Transactor>(
 }
 
 fn start<S: Store + ?Sized>(tx: &mut S, permits: &dyn Permits) -> Result<(), Rollback> {
-    match permits.start() {
+    let mut start = permits.start(LeaseProof::None);
+    if let Start::ExtendFirst(leases) = &start {
+        require_applied(&tx.extend(leases, permits.lease_ttl())?)?;
+        start = permits.start(LeaseProof::Extended);
+    }
+    match start {
         Start::Now { .. } => Ok(()),
-        Start::IfExtended { leases, .. } => {
-            require_applied(&tx.extend(&leases, permits.lease_ttl())?)
-        }
         Start::TooLate => {
             let late = "the handler's timeout passed before its transaction began";
             Err(Error::classified(ErrorKind::TimedOut, late).into())
         }
-        Start::Refused => Err(Rollback::Interrupted),
+        Start::ExtendFirst(_) | Start::Refused => Err(Rollback::Interrupted),
     }
 }
 

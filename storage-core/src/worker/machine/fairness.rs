@@ -41,6 +41,24 @@ impl Fairness {
         quota(settings, kind).saturating_sub(self.0[kind][level(priority)])
     }
 
+    /// Counts the first jobs of a plan, in the order in which they start, when the rest were
+    /// given back.
+    pub(super) fn count_only(&mut self, jobs: &[Claimed]) {
+        let mut last = None;
+        for job in jobs {
+            let priority = job.leased.job.priority;
+            if job.cycle > 0 && last.replace((priority, job.cycle)) != Some((priority, job.cycle)) {
+                self.begin_cycle(priority);
+            }
+            self.count(job.kind, priority);
+        }
+    }
+
+    fn count(&mut self, kind: KindIndex, priority: Priority) {
+        let served = &mut self.0[kind][level(priority)];
+        *served = served.saturating_add(1);
+    }
+
     fn begin_cycle(&mut self, priority: Priority) {
         for served in &mut self.0 {
             served[level(priority)] = 0;
@@ -192,8 +210,7 @@ impl ClaimPlan {
         self.rooms[kind] = self.rooms[kind].saturating_sub(1);
         self.wanted = self.wanted.saturating_sub(1);
         self.bytes += leased.job.payload.len();
-        let served = &mut self.fairness.0[kind][level(leased.job.priority)];
-        *served = served.saturating_add(1);
+        self.fairness.count(kind, leased.job.priority);
         let mut cycle = 0;
         if let Pass::NewCycle(_) = self.pass {
             cycle = 1 + self.shared[kind] / quota(settings, kind);

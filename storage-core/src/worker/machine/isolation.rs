@@ -4,6 +4,7 @@
 //! suspect, and a worker holds a suspect only when it holds no other job. So every later lapse is
 //! the suspect's own.
 
+use super::fairness::Claimed;
 use crate::worker::settings::KindIndex;
 use crate::{ErrorText, Job, JobId, Verdict, limits};
 
@@ -48,8 +49,8 @@ pub(super) enum Occupancy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Isolation {
     Off,
-    /// A claim met a suspect while the worker was busy, and gave it back in the same transaction.
-    /// The worker lets its calls end, and then claims the suspect's kind.
+    /// A suspect was next while the worker was busy, so the claim that took it gave it back.
+    /// The worker runs the jobs that it holds, and then claims the suspect's kind.
     Emptying {
         suspect: JobId,
         kind: KindIndex,
@@ -59,12 +60,27 @@ pub(super) enum Isolation {
 }
 
 impl Isolation {
-    /// The state after a claim whose first suspect, if any, was this job of this kind.
-    pub(super) fn after_claim(suspect: Option<(JobId, KindIndex)>, worker: Occupancy) -> Self {
-        match (suspect, worker) {
-            (None, _) => Self::Off,
-            (Some(_), Occupancy::Empty) => Self::Alone,
-            (Some((suspect, kind)), Occupancy::Busy) => Self::Emptying { suspect, kind },
+    /// The state after a claim, and how many of its first `jobs` the worker may hold. A suspect
+    /// waits its turn: the jobs ahead of it run first, and a later claim meets it again.
+    pub(super) fn after_claim(
+        jobs: &[Claimed],
+        standing: impl Fn(&Claimed) -> Standing,
+        worker: Occupancy,
+    ) -> (Self, usize) {
+        let Some(first) = jobs
+            .iter()
+            .position(|job| standing(job) == Standing::Suspect)
+        else {
+            return (Self::Off, jobs.len());
+        };
+        let is_next = jobs[..first]
+            .iter()
+            .all(|job| standing(job) == Standing::Poison);
+        let (suspect, kind) = (jobs[first].leased.job.id, jobs[first].kind);
+        match worker {
+            _ if !is_next => (Self::Off, first),
+            Occupancy::Empty => (Self::Alone, first + 1),
+            Occupancy::Busy => (Self::Emptying { suspect, kind }, first),
         }
     }
 

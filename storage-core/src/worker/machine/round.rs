@@ -109,6 +109,7 @@ pub(super) struct Claiming {
 #[derive(Debug)]
 pub(super) struct Round {
     pub(super) purpose: Purpose,
+    pub(super) began: Instant,
     pub(super) progress: Progress,
     pub(super) saving: Vec<Unsaved>,
     /// A result for each token of each outcome.
@@ -118,9 +119,10 @@ pub(super) struct Round {
 }
 
 impl Round {
-    pub(super) fn new(purpose: Purpose) -> Self {
+    pub(super) fn new(purpose: Purpose, began: Instant) -> Self {
         Self {
             purpose,
+            began,
             progress: Progress::WaitingForLock,
             saving: Vec::new(),
             settled: Vec::new(),

@@ -75,21 +75,21 @@ impl HeldJobs {
     }
 
     /// If a claim brought a job that the worker still holds, keeps the new token for it and
-    /// returns true. Its run, or its outcome, goes on under that token.
+    /// returns true. Its run, or its outcome, goes on under that token. If it was waiting, call
+    /// [`prune_queues`](Self::prune_queues) afterwards.
     pub(crate) fn adopt(&mut self, claimed: &LeasedJob, now: Instant) -> bool {
         let job = claimed.job.id;
-        if let Some(entry) = self.leases.get_mut(job) {
-            if entry.lease.is_lost() {
-                return false;
-            }
-            entry.lease.adopt(claimed.token);
+        match self.leases.get_mut(job) {
+            None => {}
             // What the worker knows of the job is out of date: it may be a suspect by now.
-            if entry.stage == Stage::Waiting {
-                self.release(job, now);
+            Some(entry) if entry.stage == Stage::Waiting => self.release(job, now),
+            Some(entry) if entry.lease.is_lost() => return false,
+            Some(entry) => {
+                entry.lease.adopt(claimed.token);
+                return true;
             }
-            return true;
         }
-        // With no lapse, the job was settled since, and this is a new attempt.
+        // Most jobs have no lapse, and need no search.
         if claimed.job.lapses > 0
             && let Some(unsaved) = self.outcomes.latest_for(&claimed.job)
         {

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::worker::context::Context;
 use crate::worker::settings::KindIndex;
-use crate::{Job, JobId, Lease, Token};
+use crate::{Job, JobId, Lease, Timestamp, Token};
 
 /// A job, and the tokens under which this worker may hold it.
 ///
@@ -17,8 +17,10 @@ use crate::{Job, JobId, Lease, Token};
 #[derive(Clone, Debug)]
 pub(crate) struct HeldLease {
     pub(crate) job: JobId,
-    /// The job's count of attempts when it was claimed. A lapse does not change that.
-    pub(crate) attempts: u32,
+    /// These three are as the claim found them.
+    due: Timestamp,
+    attempts: u32,
+    lapses: u32,
     tokens: SmallVec<[Token; 2]>,
 }
 
@@ -26,13 +28,22 @@ impl HeldLease {
     pub(crate) fn new(job: &Job, token: Token) -> Self {
         Self {
             job: job.id,
+            due: job.due,
             attempts: job.attempts,
+            lapses: job.lapses,
             tokens: smallvec![token],
         }
     }
 
     pub(crate) fn leases(&self) -> impl ExactSizeIterator<Item = Lease> {
         self.tokens.iter().map(|&token| Lease::new(self.job, token))
+    }
+
+    /// Whether a claim that brought `job` may have taken over this lease. If not, the job was
+    /// settled since, or the claim of this lease never committed.
+    pub(crate) fn may_have_lapsed_into(&self, job: &Job) -> bool {
+        (self.job, self.due, self.attempts) == (job.id, job.due, job.attempts)
+            && self.lapses < job.lapses
     }
 
     pub(crate) fn is_lost(&self) -> bool {
@@ -77,6 +88,10 @@ pub(crate) struct Leases(FxHashMap<JobId, Entry>);
 impl Leases {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub(crate) fn insert(&mut self, entry: Entry) {

@@ -112,12 +112,12 @@ impl Outcomes {
     }
 
     /// The outcome of the present attempt at `job`. After commits of unknown outcome there can be
-    /// others, which were saved or lost without the worker's knowing.
+    /// others, which were saved or lost without the worker's knowing. A release says the least.
     pub(crate) fn latest_for(&mut self, job: &Job) -> Option<&mut Unsaved> {
         let set_aside = self.untried.iter_mut().flatten().chain(&mut self.stuck);
         let all = self.fresh.iter_mut().chain(set_aside);
-        all.filter(|unsaved| (unsaved.lease.job, unsaved.lease.attempts) == (job.id, job.attempts))
-            .max_by_key(|unsaved| unsaved.number)
+        all.filter(|unsaved| unsaved.lease.may_have_lapsed_into(job))
+            .max_by_key(|unsaved| (unsaved.verdict != Verdict::Release, unsaved.number))
     }
 
     pub(crate) fn leases(&self) -> impl Iterator<Item = Lease> {

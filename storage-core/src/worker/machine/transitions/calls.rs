@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use crate::Lease;
 use crate::time::after;
-use crate::worker::call::{Call, Start};
+use crate::worker::call::{Call, LeaseProof, Start};
 use crate::worker::machine::held::{CallState, Stage};
 use crate::worker::machine::isolation::Isolation;
 use crate::worker::machine::phase::{Mode, Phase};
@@ -51,13 +51,20 @@ impl Machine {
         let is_ready = match self.settings.kinds[kind].batch {
             None => true,
             Some(_) if self.mode == Mode::Inline && !self.wants_claim() => true,
+            // No claim will fill the batch before the suspect has run.
+            Some(_) if self.isolation.awaited().is_some() => true,
             Some(limits) => queue.batch_due(limits)? <= now,
         };
         (is_ready && self.free_slots(kind) > 0).then_some(first.arrival)
     }
 
     /// The driver is about to run the handler of `call`.
-    pub(crate) fn on_call_starting(&mut self, call: &Call, now: Instant) -> Start {
+    pub(crate) fn on_call_starting(
+        &mut self,
+        call: &Call,
+        proof: LeaseProof,
+        now: Instant,
+    ) -> Start {
         let (Phase::Running, Some(CallState::Dispatched { at })) =
             (self.phase, self.held.slots.state(call.id))
         else {
@@ -67,21 +74,22 @@ impl Machine {
         let deadline = after(now, kind.policy.timeout);
         let mut jobs = call.attempts.iter().map(|attempt| attempt.id());
         let is_valid = jobs.all(|job| self.held.leases.is_valid(job, now));
-        let start = match kind.execution {
+        match kind.execution {
             Execution::Transaction if after(at, kind.policy.timeout) <= now => {
                 return Start::TooLate;
             }
-            _ if is_valid => Start::Now { deadline },
+            _ if is_valid => {}
             // Were it refused, a store whose lock takes longer than a lease would never run it.
-            Execution::Transaction => match self.leases_of(call) {
-                leases if leases.is_empty() => return Start::Refused,
-                leases => Start::IfExtended { deadline, leases },
+            Execution::Transaction => match (self.leases_of(call), proof) {
+                (leases, _) if leases.is_empty() => return Start::Refused,
+                (leases, LeaseProof::None) => return Start::ExtendFirst(leases),
+                (_, LeaseProof::Extended) => {}
             },
             Execution::Thread | Execution::Task => return Start::Refused,
-        };
+        }
         let started = CallState::Started { at: now, deadline };
         self.held.slots.set_state(&self.settings, call.id, started);
-        start
+        Start::Now { deadline }
     }
 
     /// A transactional handler has succeeded. Returns the leases under which its transaction may

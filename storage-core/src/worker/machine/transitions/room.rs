@@ -1,6 +1,6 @@
 //! How many jobs the worker would take now.
 
-use crate::worker::machine::isolation::Occupancy;
+use crate::worker::machine::isolation::{Isolation, Occupancy};
 use crate::worker::machine::phase::Phase;
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
@@ -11,7 +11,9 @@ const MOST_STUCK: usize = 1000;
 
 impl Machine {
     pub(super) fn occupancy(&self) -> Occupancy {
-        if self.held.leases.is_empty() {
+        // Until its outcome is saved, a suspect would take the lapse for the next job's crash.
+        let holds_suspect = self.isolation == Isolation::Alone && self.held.outcomes.has_pending();
+        if self.held.leases.is_empty() && !holds_suspect {
             Occupancy::Empty
         } else {
             Occupancy::Busy

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::Verdict;
 use crate::time::earliest;
-use crate::worker::machine::fairness::ClaimPlan;
+use crate::worker::machine::fairness::{ClaimPlan, Claimed};
 use crate::worker::machine::isolation::{Isolation, Standing};
 use crate::worker::machine::phase::Phase;
 use crate::worker::machine::round::{
@@ -53,7 +53,7 @@ impl Machine {
         let Some((purpose, _)) = in_turn.find(|(_, due)| due.is_some_and(|due| due <= now)) else {
             return false;
         };
-        (self.round, self.last_purpose) = (Some(Round::new(purpose)), purpose);
+        (self.round, self.last_purpose) = (Some(Round::new(purpose, now)), purpose);
         true
     }
 
@@ -156,29 +156,24 @@ impl Machine {
     /// can add no lapse to a job that was never seen to be leased.
     fn screen(&mut self, claiming: &mut Claiming, now: Instant) -> Option<Statement> {
         let mut jobs = claiming.plan.take_jobs();
-        let taken = jobs.len();
+        let held_before = self.held.leases.len();
         jobs.retain(|job| !self.held.adopt(&job.leased, now));
-        if jobs.len() < taken {
+        if self.held.leases.len() < held_before {
             self.held.prune_queues();
         }
 
-        let standing = |job| Standing::of(job, self.settings.max_lapses);
-        let suspect = jobs
-            .iter()
-            .find(|job| standing(&job.leased.job) == Standing::Suspect)
-            .map(|job| (job.leased.job.id, job.kind));
-        claiming.isolation = Isolation::after_claim(suspect, self.occupancy());
+        let standing = |job: &Claimed| Standing::of(&job.leased.job, self.settings.max_lapses);
+        let keep;
+        (claiming.isolation, keep) = Isolation::after_claim(&jobs, standing, self.occupancy());
+        if keep < jobs.len() {
+            claiming.plan.fairness.clone_from(&self.fairness);
+            claiming.plan.fairness.count_only(&jobs[..keep]);
+        }
 
-        claiming.kept.reserve(jobs.len());
-        for job in jobs {
-            let is_poison =
-                Standing::of(&job.leased.job, self.settings.max_lapses) == Standing::Poison;
-            let is_kept = match claiming.isolation {
-                _ if self.phase != Phase::Running => false,
-                Isolation::Off => true,
-                Isolation::Emptying { .. } => is_poison,
-                Isolation::Alone => is_poison || suspect == Some((job.leased.job.id, job.kind)),
-            };
+        claiming.kept.reserve(keep);
+        for (position, job) in jobs.into_iter().enumerate() {
+            let is_kept = self.phase == Phase::Running
+                && (position < keep || standing(&job) == Standing::Poison);
             let arrival = Arrival::new(job.kind, job.leased);
             if is_kept {
                 claiming.kept.push(arrival);

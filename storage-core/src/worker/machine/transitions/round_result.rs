@@ -42,7 +42,6 @@ impl Machine {
         self.isolation = claiming.isolation;
         if let Some((suspect, _)) = self.isolation.awaited() {
             self.notices.push(Notice::Isolating(suspect));
-            self.held.release_all_waiting(now);
             self.supply.room_gained();
             self.polls.poll_by(now);
         }
@@ -157,7 +156,7 @@ impl Machine {
         if claiming.taken == 0 && self.supply == Supply::Seen {
             self.polls.claim_missed(now);
             self.supply.claim_came_short();
-        } else if claiming.plan.is_full() {
+        } else if claiming.plan.is_full() || !claiming.given_back.is_empty() {
             self.polls.claim_ended();
             self.supply.claim_was_full();
         } else {

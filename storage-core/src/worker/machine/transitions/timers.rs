@@ -6,6 +6,7 @@ use super::endings::SAVE_DELAY;
 use crate::time::earliest;
 use crate::worker::machine::availability::Availability;
 use crate::worker::machine::notice::Notice;
+use crate::worker::machine::round::Round;
 use crate::worker::machine::state::Machine;
 
 impl Machine {
@@ -52,7 +53,8 @@ impl Machine {
         ]);
         // The first job of this round's claim will set a timer to save its outcome. To be awake
         // by then is cheaper than to be woken for it, round after round.
-        if self.round.is_some() && self.settings.batch > 1 {
+        let is_quick = |round: &Round| now < round.began + SAVE_DELAY;
+        if self.round.as_ref().is_some_and(is_quick) && self.settings.batch > 1 {
             wake = earliest([wake, Some(now + SAVE_DELAY)]);
         }
         for (index, kind) in self.settings.kinds.iter().enumerate() {
