@@ -1,1 +1,53 @@
-//! x
+//! Plans written by hand, for what must happen at a given time or in a given order. Calls to the
+//! store take no time here, and every run passes the same checks as a random one.
+
+mod batches;
+mod drains;
+mod fairness;
+mod leases;
+mod poison;
+mod rounds;
+mod store_faults;
+mod timeouts;
+mod transactional;
+mod waking;
+
+use storage_core::ErrorKind;
+use storage_core::worker::{BatchLimits, Until};
+
+use crate::plan::{
+    Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style, WorkerPlan,
+    WriteFailure, ms,
+};
+use crate::trace::Role;
+
+fn job(kind: &'static str) -> JobPlan {
+    JobPlan::new(kind)
+}
+
+fn blocking(kind: &'static str) -> RoutePlan {
+    RoutePlan::new(kind, Style::Blocking)
+}
+
+fn task(kind: &'static str) -> RoutePlan {
+    RoutePlan::new(kind, Style::Async)
+}
+
+fn batched(route: RoutePlan, jobs: usize, bytes: usize, wait: u64) -> RoutePlan {
+    route.with(|route| route.batch = Some(BatchLimits::new(jobs, bytes, ms(wait))))
+}
+
+fn worker<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
+    WorkerPlan::new(routes)
+}
+
+/// Every write of a worker fails as it begins, for this many milliseconds.
+fn outage(millis: u64) -> Action {
+    let failure = WriteFailure::AtBegin(ErrorKind::Unavailable);
+    Action::Store(StoreFault::Writes(1.0, Some(failure)), ms(millis))
+}
+
+/// The time from each of `times` to the next.
+fn gaps(times: &[u64]) -> Vec<u64> {
+    times.windows(2).map(|pair| pair[1] - pair[0]).collect()
+}

@@ -1,0 +1,46 @@
+//! Sharing a worker between kinds.
+
+use storage_core::Priority;
+
+use super::*;
+
+#[test]
+fn a_capped_kind_leaves_the_other_slots_to_the_rest() {
+    for batch in [1, 10] {
+        let routes = [
+            blocking("capped").with(|r| r.concurrency = 2),
+            blocking("free"),
+        ];
+        let worker = worker(routes).with(|w| (w.concurrency, w.batch) = (5, batch));
+        let plan = Plan::of([worker]).put(0, job("capped").takes(100).times(20));
+        let trace = plan.put(10, job("free").takes(100).times(20)).run();
+        assert_eq!(trace.leased_at(9).len(), batch.max(2));
+        assert_eq!(trace.started_by(99), [0, 1, 20, 21, 22]);
+    }
+}
+
+#[test]
+fn urgent_follow_ups_keep_no_other_kind_waiting() {
+    let follow_up = JobPlan {
+        priority: Priority::High,
+        ..job("busy")
+    };
+    for batch in [1, 7, 50] {
+        let busy = RoutePlan::new("busy", Style::Transactional);
+        let worker = worker([busy, blocking("other")]).with(|w| w.batch = batch);
+        let mut jobs = job("busy").puts(follow_up.clone().times(2)).times(1000);
+        jobs.push(job("other"));
+        let started = Plan::of([worker]).put(0, jobs).run().started_by(0);
+        let ahead = started.iter().take_while(|&&job| job != 1000);
+        let ahead = ahead.filter(|&&job| job < 1000).count();
+        assert!(ahead <= 20, "{ahead} jobs went ahead at a batch of {batch}");
+    }
+}
+
+#[test]
+fn async_and_blocking_handlers_share_the_slots() {
+    let worker = worker([blocking("a"), task("b")]).with(|w| w.concurrency = 2);
+    let jobs = [job("a").takes(50), job("b").takes(10), job("b").takes(10)];
+    let trace = Plan::of([worker]).put(0, jobs).run();
+    assert_eq!(trace.calls(), [(0, vec![0]), (0, vec![1]), (10, vec![2])]);
+}
