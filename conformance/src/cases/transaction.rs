@@ -19,7 +19,7 @@ pub(crate) fn begins_with_no_last_failure(t: Rig) -> Outcome {
     t.write(|tx| tx.put(job("a").unique_key("k")))?;
     let conflict = t.write(|tx| tx.put(job("b").unique_key("k")));
     refused(conflict, ErrorKind::Conflict, "a key with other content");
-    let failure = t.write(|tx| Ok(tx.last_failure().map(|error| error.kind())))?;
+    let failure = t.write(|tx| Result::<_>::Ok(tx.last_failure().map(|error| error.kind())))?;
     same(failure, None, "no failure outlives its transaction");
     Ok(())
 }

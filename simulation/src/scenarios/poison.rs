@@ -27,7 +27,7 @@ fn a_suspect_runs_with_nothing_else_held_and_then_the_slots_fill_again() {
         (trace.leased_at(219), trace.started_by(219)),
         (vec![0], vec![0, 0, 0])
     );
-    assert_eq!(trace.started_by(230).len(), 3 + 1 + 4);
+    assert_eq!(trace.started_by(220), [0, 0, 0, 1, 2, 3, 4]);
 }
 
 #[test]

@@ -99,7 +99,8 @@ fn an_event_is_dispatched_when_it_is_published_or_falls_due() {
         .at(40, publish(ms(50)))
         .run();
     assert_eq!(trace.calls(), [(20, vec![1]), (90, vec![3])]);
-    assert_eq!(trace.asked(Role::Housekeeping), [20, 90]);
+    // One step makes the delivery, and the next finishes the event.
+    assert_eq!(trace.asked(Role::Housekeeping), [20, 20, 90, 90]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use storage_core::{Error, JobState};
-use tokio::sync::{Barrier, Notify, oneshot};
+use tokio::sync::{Barrier, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::support::*;
@@ -121,49 +121,6 @@ async fn at_a_drains_deadline_a_handler_is_dropped_and_its_job_released() {
     soon(|| log.len() == 2).await;
     let row = queued(&store, id);
     assert_eq!((row.state, row.job.attempts), (JobState::Available, 0));
-}
-
-#[tokio::test]
-async fn a_batch_is_dropped_only_when_all_its_leases_are_lost() {
-    let ((store, _), log, heard) = (frozen(), Log::new(), Log::new());
-    let (ids, inner) = (put_many(&store, "a", 2), log.clone());
-    let worker = worker(&store).lease(millis(30)).observer(heard.clone());
-    let worker =
-        worker.handle_batch_async("a", BatchLimits::default(), move |_| hang(inner.clone()));
-    let run = tokio::spawn(run(worker, Until::Idle));
-    soon(|| log.len() == 1).await;
-    let _ = store.cancel(ids[0], true).unwrap();
-    soon(|| heard.count("lost a") == 1).await;
-    sleep(millis(20)).await;
-    assert_eq!(log.all(), ["started"]);
-    let _ = store.cancel(ids[1], true).unwrap();
-    assert_eq!(run.await.unwrap(), "2 lost");
-}
-
-#[tokio::test]
-async fn async_and_blocking_handlers_mix_and_share_the_slots() {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let (log, release) = (ran.clone(), Arc::new(Notify::new()));
-    put(&store, "blocking");
-    put_many(&store, "async", 2);
-    let released = Arc::clone(&release);
-    let worker = worker(&store)
-        .concurrency(2)
-        .handle("blocking", held(&ran, &gate));
-    let worker = worker.handle_async("async", move |payload, _| {
-        let released = Arc::clone(&released);
-        log.push(text(&payload));
-        async move { Ok(released.notified().await) }
-    });
-    let run = tokio::spawn(run(worker, Until::Empty));
-    soon(|| ran.len() == 2).await;
-    sleep(millis(20)).await;
-    assert_eq!(ran.sorted(), ["async0", "blocking"]);
-    release.notify_one();
-    soon(|| ran.len() == 3).await;
-    release.notify_one();
-    gate.open();
-    assert_eq!(run.await.unwrap(), "3 done");
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Handlers that take several jobs in one call.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -59,31 +59,6 @@ fn with_no_bytes_each_job_goes_alone() {
 }
 
 #[test]
-fn a_batch_waits_until_it_has_its_jobs_or_its_bytes() {
-    for (limits, held) in [
-        (BatchLimits::new(3, 99, HOUR), 3),
-        (BatchLimits::new(9, 6, HOUR), 3),
-    ] {
-        let ((store, _), calls) = (frozen(), Log::new());
-        let spy = Spy::on(&store);
-        let run = worker(&spy)
-            .handle_batch("a", limits, sizes(&calls))
-            .start();
-        for wave in 1..=2 {
-            for count in 1..held {
-                put_sized(&store, &[2]);
-                eventually("it is reserved", || processing(&store) == count);
-            }
-            spy.assert_rests();
-            assert_eq!(calls.len(), wave - 1);
-            put_sized(&store, &[2]);
-            eventually("the call is done", || queue(&store).is_empty());
-        }
-        assert_eq!((run.drain(), calls.all()), ("6 done".into(), vec![3, 3]));
-    }
-}
-
-#[test]
 fn a_batch_reserves_only_what_it_lacks() {
     let ((store, _), calls, gate) = (frozen(), Log::new(), Gate::default());
     let (handler, inner) = (sizes(&calls), gate.clone());
@@ -101,33 +76,6 @@ fn a_batch_reserves_only_what_it_lacks() {
 }
 
 #[test]
-fn a_batch_that_stays_short_goes_when_its_wait_is_over() {
-    let ((store, _), calls, began) = (frozen(), Log::new(), Instant::now());
-    put_many(&store, "a", 2);
-    let limits = BatchLimits::new(100, 99, millis(60));
-    let run = worker(&store).handle_batch("a", limits, sizes(&calls));
-    assert_eq!(run.until(Until::Empty).start().join(), "2 done");
-    assert!(began.elapsed() >= millis(60));
-    assert_eq!(calls.all(), [2]);
-}
-
-#[test]
-fn each_call_takes_one_slot() {
-    let ((store, _), calls, gate) = (frozen(), Log::new(), Gate::default());
-    put_many(&store, "a", 20);
-    let (handler, inner) = (sizes(&calls), gate.clone());
-    let run = worker(&store).handle_batch("a", BatchLimits::new(5, 99, HOUR), move |jobs| {
-        (handler(jobs), inner.pass()).0
-    });
-    let run = run.concurrency(3).until(Until::Empty).start();
-    calls.wait_for(3);
-    linger();
-    assert_eq!((calls.all(), processing(&store)), (vec![5; 3], 15));
-    gate.open();
-    assert_eq!(run.join(), "20 done");
-}
-
-#[test]
 fn a_batch_that_fills_holds_up_no_other_kind_and_is_released_by_a_drain() {
     let ((store, _), calls, ran) = (frozen(), Log::new(), Log::new());
     put_many(&store, "a", 2);
@@ -138,28 +86,6 @@ fn a_batch_that_fills_holds_up_no_other_kind_and_is_released_by_a_drain() {
     ran.wait_for(1);
     assert_eq!(run.drain(), "1 done");
     assert_eq!((calls.len(), processing(&store)), (0, 0));
-}
-
-#[test]
-fn a_job_that_is_lost_while_its_batch_fills_leaves_its_bytes_behind() {
-    let ((store, _), calls, heard) = (frozen(), Log::new(), Log::new());
-    put_sized(&store, &[5, 2]);
-    let run = worker(&store).handle_batch("a", BatchLimits::new(9, 8, HOUR), sizes(&calls));
-    let run = run
-        .lease(millis(30))
-        .observer(heard.clone())
-        .until(Until::Empty)
-        .start();
-    heard.wait_for(2);
-    let _ = store.cancel(queue(&store)[0].job.id, true).unwrap();
-    heard.wait_for_line("lost a");
-    put_sized(&store, &[3]);
-    run.assert_goes_on();
-    put_sized(&store, &[3]);
-    assert_eq!(
-        (run.join(), calls.all()),
-        ("3 done, 1 lost".into(), vec![3])
-    );
 }
 
 #[test]

@@ -55,30 +55,6 @@ fn daily_at_half_past_two_fires_once_a_day_across_either_change() {
 }
 
 #[test]
-fn after_a_day_of_downtime_two_schedulers_fire_one_run() {
-    let ((store, clock), ticks) = (frozen(), Log::new());
-    let (schedule, start) = (cron("* * * * *", "UTC").unwrap(), clock.now());
-    run_due(&mut scheduler(&store, &schedule, &ticks));
-    clock.advance(DAY + secs(30));
-    let spies = [(); 2].map(|()| Spy::on(&store));
-    let runs = spies
-        .each_ref()
-        .map(|spy| Started::new(scheduler(spy, &schedule, &ticks)));
-    ticks.wait_for(1);
-    eventually("both have looked", || {
-        spies.iter().all(|spy| spy.writes.begun() >= 2)
-    });
-    spies.iter().for_each(Spy::assert_rests);
-    runs.into_iter().for_each(|run| drop(run.drain()));
-    assert_eq!(ticks.all(), [start.saturating_add(secs(60))]);
-    let queued = queue(&store).into_iter().map(|row| row.job.due);
-    assert_eq!(
-        Vec::from_iter(queued),
-        [start.saturating_add(DAY + secs(60))]
-    );
-}
-
-#[test]
 fn the_next_tick_is_strictly_later() {
     let (schedule, noon) = (
         cron("*/15 * * * * *", "Asia/Kathmandu").unwrap(),

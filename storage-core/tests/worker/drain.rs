@@ -8,43 +8,6 @@ use storage_core::JobState;
 use crate::support::*;
 
 #[test]
-fn a_drain_releases_what_waits_and_finishes_what_runs() {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let (ids, heard) = (put_many(&store, "a", 8), Log::new());
-    let run = worker(&store)
-        .handle("a", held(&ran, &gate))
-        .concurrency(2)
-        .batch(5);
-    let run = run.observer(heard.clone()).start();
-    ran.wait_for(2);
-    run.control.drain();
-    eventually("the release", || processing(&store) == 2);
-    run.assert_goes_on();
-    gate.open();
-    assert_eq!(run.join(), "2 done");
-    assert_eq!((heard.count("claimed a"), heard.count("release a")), (5, 3));
-    let left = queue(&store)
-        .into_iter()
-        .map(|row| (row.job.id, row.state, row.job.attempts));
-    let untouched = ids[2..].iter().map(|&id| (id, JobState::Available, 0));
-    assert_eq!(Vec::from_iter(left), Vec::from_iter(untouched));
-}
-
-#[test]
-fn a_claim_that_is_under_way_is_released() {
-    let ((store, _), ran) = (frozen(), Log::new());
-    let (spy, id) = (Spy::on(&store), put(&store, "a"));
-    spy.writes.gate.close();
-    let run = worker(&spy).handle("a", record(&ran)).start();
-    eventually("the claim begins", || spy.writes.begun() == 1);
-    run.control.drain();
-    run.assert_goes_on();
-    spy.writes.gate.open();
-    assert_eq!(run.join(), "");
-    assert_eq!((ran.len(), queued(&store, id).lease_end), (0, None));
-}
-
-#[test]
 fn leases_are_extended_during_a_drain() {
     let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
     let id = put(&store, "a");

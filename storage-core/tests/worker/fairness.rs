@@ -36,31 +36,3 @@ fn turns_never_override_priorities() {
     }
     assert_eq!(order(&store, &["h", "l", "n"]), "hhhhhnnnnnlllll");
 }
-
-#[test]
-fn a_capped_kind_leaves_the_other_slots_to_the_rest() {
-    for batch in [1, 10] {
-        let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-        let spy = Spy::on(&store);
-        put_many(&store, "capped", 20);
-        let run = worker(&spy).handle(Route::raw("capped").concurrency(2), held(&ran, &gate));
-        let run = run
-            .handle("free", held(&ran, &gate))
-            .concurrency(5)
-            .batch(batch);
-        let run = run.until(Until::Empty).start();
-        ran.wait_for(2);
-        spy.assert_rests();
-        assert_eq!((ran.len(), processing(&store)), (2, batch.max(2) as u64));
-
-        put_many(&store, "free", 20);
-        ran.wait_for(5);
-        spy.assert_rests();
-        assert_eq!(
-            ran.sorted(),
-            ["capped0", "capped1", "free0", "free1", "free2"]
-        );
-        gate.open();
-        assert_eq!(run.join(), "40 done");
-    }
-}

@@ -61,22 +61,6 @@ fn a_worker_dispatches_only_if_asked() {
 }
 
 #[test]
-fn an_event_is_dispatched_when_it_is_published_or_falls_due() {
-    let (store, heard) = (MemoryStore::new(), Log::new());
-    let spy = Spy::on(&store);
-    let run = worker(&spy).dispatch_fanout().handle(hooks(), succeed);
-    let run = run.observer(heard.clone()).start();
-    spy.assert_rests();
-    assert_eq!(spy.writes.begun(), 0);
-    store.publish(event("now", 1)).unwrap();
-    heard.wait_for(2);
-    store.publish(event("soon", 1).due(millis(50))).unwrap();
-    heard.wait_for(4);
-    spy.assert_rests();
-    assert_eq!(run.drain(), "2 done");
-}
-
-#[test]
 fn dispatch_goes_on_while_every_slot_is_taken() {
     let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
     put(&store, "a");

@@ -1,7 +1,5 @@
 //! A store that fails.
 
-use std::time::Instant;
-
 use conformance::{Fault, Faults, Faulty};
 
 use crate::support::*;
@@ -45,46 +43,6 @@ fn a_store_that_no_retry_can_mend_ends_the_run() {
             assert_eq!(heard.all(), [format!("error {kind:?}")]);
         }
     }
-}
-
-#[test]
-fn the_pauses_between_failures_grow() {
-    for fails_reads in [false, true] {
-        let (store, _) = frozen();
-        let (spy, began) = (Spy::on(&store), Instant::now());
-        let side = [&spy.writes, &spy.reads][usize::from(fails_reads)];
-        put(&store, "a");
-        side.refuse(ErrorKind::Unavailable);
-        let run = worker(&spy)
-            .handle("a", succeed)
-            .until(Until::Empty)
-            .start();
-        eventually("six tries", || side.begun() >= 6);
-        assert!(began.elapsed() >= millis(5 + 10 + 20 + 40 + 80));
-        side.refuse(None);
-        assert_eq!(run.join(), "1 done");
-    }
-}
-
-#[test]
-fn the_pauses_stay_well_within_a_lease() {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let spy = Spy::on(&store);
-    put(&store, "a");
-    let run = worker(&spy)
-        .handle("a", held(&ran, &gate))
-        .lease(millis(12))
-        .start();
-    ran.wait_for(1);
-    let began = Instant::now();
-    spy.writes.refuse(ErrorKind::Busy);
-    let writes = spy.writes.begun();
-    // With pauses of a second, this would be past all patience.
-    eventually("many tries to extend", || spy.writes.begun() > writes + 100);
-    assert!(began.elapsed() >= millis(90));
-    spy.writes.refuse(None);
-    gate.open();
-    assert_eq!(run.drain(), "1 done");
 }
 
 #[test]

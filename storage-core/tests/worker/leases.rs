@@ -1,6 +1,6 @@
 //! Holding leases, and losing them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -60,38 +60,6 @@ fn a_batch_that_outlasts_its_lease_in_real_time() {
     tallies.sort();
     assert_eq!(tallies, ["", "10 done"]);
     assert_eq!(ran.all(), ids);
-}
-
-#[test]
-fn leases_are_extended_no_sooner_than_each_third_of_their_length() {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let (spy, began) = (Spy::on(&store), Instant::now());
-    put(&store, "a");
-    let run = worker(&spy).handle("a", held(&ran, &gate));
-    let run = run.lease(millis(150)).start();
-    for extends in 1..=3 {
-        eventually("an extend", || spy.writes.begun() > extends);
-        assert!(began.elapsed() >= millis(50) * extends as u32);
-    }
-    gate.open();
-    eventually("done", || queue(&store).is_empty());
-    spy.assert_rests();
-    assert_eq!(run.drain(), "1 done");
-}
-
-#[test]
-fn a_lease_is_extended_before_it_ends() {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let spy = Spy::on(&store);
-    put(&store, "a");
-    let run = worker(&spy).handle("a", held(&ran, &gate));
-    let run = run.lease(secs(3)).start();
-    ran.wait_for(1);
-    let began = Instant::now();
-    eventually("an extend", || spy.writes.begun() == 2);
-    assert!(began.elapsed() < secs(3));
-    gate.open();
-    assert_eq!(run.drain(), "1 done");
 }
 
 /// A handler that logs its start, and then why it was told to stop.
@@ -167,43 +135,4 @@ fn a_waiting_job_that_was_taken_never_starts() {
     gate.open();
     assert_eq!(run.join(), "2 done, 1 lost");
     assert_eq!(ran.all(), ["a0", "a2"]);
-}
-
-#[test]
-fn a_job_whose_lease_ran_out_starts_only_after_an_extend() {
-    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let (spy, ids) = (Spy::on(&store), put_many(&store, "a", 3));
-    let run = worker(&spy).handle("a", held(&ran, &gate));
-    let run = run.batch(3).lease(LEASE).until(Until::Idle).start();
-    ran.wait_for(1);
-    spy.writes.gate.close();
-    std::thread::sleep(LEASE * 2);
-    gate.open();
-    linger();
-    assert_eq!(ran.all(), ["a0"]);
-
-    clock.advance(HOUR);
-    assert_eq!(claim(&store, "a", 2)[1].job.id, ids[1]);
-    spy.writes.gate.open();
-    assert_eq!(run.join(), "1 done, 2 lost");
-    assert_eq!(ran.all(), ["a0", "a2"]);
-}
-
-#[test]
-fn extending_and_polling_keep_their_pace_when_the_clock_steps_back() {
-    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let (spy, id) = (Spy::on(&store).mute(), put(&store, "a"));
-    let run = worker(&spy).handle("a", held(&ran, &gate));
-    let run = run.concurrency(2).lease(LEASE).poll(millis(5)).start();
-    ran.wait_for(1);
-    let end = queued(&store, id).lease_end;
-    clock.set(clock.now().checked_sub(HOUR).unwrap());
-
-    let writes = spy.writes.begun();
-    eventually("more extends", || spy.writes.begun() >= writes + 3);
-    assert_eq!(queued(&store, id).lease_end, end);
-    put(&store, "a");
-    ran.wait_for(2);
-    gate.open();
-    assert_eq!(run.drain(), "2 done");
 }

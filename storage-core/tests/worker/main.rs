@@ -1,7 +1,8 @@
 //! The worker, on the memory backend.
 //!
-//! The store's clock is manual wherever it can be, so no lease lapses because the machine is slow.
-//! Tests wait for conditions; where they measure time, a slow machine can only help them pass.
+//! These test the public API and the drivers, on real threads. What must happen at a given time is
+//! tested in virtual time, in the `simulation` crate. The store's clock is manual wherever it can
+//! be, so no lease lapses because the machine is slow.
 
 #![allow(clippy::unwrap_used, reason = "helpers fail as their tests do")]
 #![allow(clippy::unit_arg, reason = "a handler of one line is `Ok(effect)`")]

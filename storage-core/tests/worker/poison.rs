@@ -49,68 +49,6 @@ fn one_lapse_raises_no_suspicion() {
 }
 
 #[test]
-fn a_suspect_runs_with_nothing_else_held() {
-    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
-    put_many(&store, "good", 2);
-    let (spy, suspect) = (Spy::on(&store), put(&store, "bad"));
-    put_many(&store, "good", 3);
-    crash(&store, &clock, "bad", 2);
-    let run = worker(&spy)
-        .handle("bad", held(&ran, &gate))
-        .handle("good", held(&ran, &gate));
-    let run = run
-        .concurrency(4)
-        .batch(32)
-        .lease(millis(30))
-        .until(Until::Empty)
-        .start();
-    assert_eq!(ran.wait_for(1), ["bad"]);
-    linger();
-    for other in queue(&store).iter().filter(|row| row.job.id != suspect) {
-        assert_eq!((other.lease_end, other.job.attempts), (None, 0));
-    }
-    assert_eq!(ran.len(), 1);
-
-    // Afterwards the worker is back to its full concurrency.
-    gate.admit(1);
-    ran.wait_for(5);
-    gate.open();
-    assert_eq!(run.join(), "6 done");
-}
-
-#[test]
-fn a_suspect_waits_until_running_jobs_are_saved() {
-    let ((store, clock), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let (spy, heard) = (Spy::on(&store), Log::new());
-    put(&store, "bad");
-    crash(&store, &clock, "bad", 2);
-    store.pause("bad").unwrap();
-    put_many(&store, "good", 2);
-    let run = worker(&spy)
-        .handle("bad", record(&ran))
-        .handle("good", held(&ran, &gate));
-    let run = run
-        .concurrency(4)
-        .observer(heard.clone())
-        .until(Until::Empty)
-        .start();
-    ran.wait_for(2);
-    store.resume("bad").unwrap();
-    heard.wait_for_line("claimed bad");
-
-    gate.admit(1);
-    heard.wait_for_line("done good");
-    spy.assert_rests();
-    assert_eq!(ran.len(), 2);
-    spy.writes.refuse(ErrorKind::Busy);
-    gate.open();
-    eventually("three errors", || heard.count("error Busy") >= 3);
-    assert_eq!(ran.len(), 2);
-    spy.writes.refuse(None);
-    assert_eq!(run.join(), "3 done");
-}
-
-#[test]
 fn a_batch_of_suspects_is_released_only_once() {
     let ((store, clock), heard) = (frozen(), Log::new());
     put_many(&store, "a", 20);

@@ -25,24 +25,6 @@ fn a_batch_saves_transactions() {
 }
 
 #[test]
-fn outcomes_that_pile_up_are_saved_together() {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let spy = Spy::on(&store);
-    put_many(&store, "a", 100);
-    let run = worker(&spy).handle("a", held(&ran, &gate));
-    let run = run.batch(100).until(Until::Empty).start();
-    ran.wait_for(1);
-    spy.writes.gate.close();
-    gate.open();
-    ran.wait_for(100);
-    linger();
-    spy.writes.gate.open();
-    assert_eq!(run.join(), "100 done");
-    // The claim, the round that stalled, the rest, and at worst the last job alone.
-    assert!(spy.writes.begun() <= 4, "{}", spy.writes.begun());
-}
-
-#[test]
 fn an_outcome_is_saved_while_the_rest_of_its_batch_runs() {
     let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
     put_many(&store, "a", 3);
@@ -55,52 +37,6 @@ fn an_outcome_is_saved_while_the_rest_of_its_batch_runs() {
     gate.open();
     ran.wait_for(3);
     assert_eq!(run.drain(), "3 done");
-}
-
-/// How many jobs a worker holds and runs, once it rests with all its handlers held up.
-fn held_and_running(concurrency: usize, batch: usize, kinds: &[&str]) -> (u64, usize) {
-    let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
-    let spy = Spy::on(&store);
-    let mut builder = worker(&spy).concurrency(concurrency).batch(batch);
-    for kind in kinds {
-        put_many(&store, kind, 30);
-        builder = builder.handle(*kind, held(&ran, &gate));
-    }
-    let run = builder.until(Until::Empty).start();
-    ran.wait_for(concurrency);
-    spy.assert_rests();
-    let seen = (processing(&store), ran.len());
-    gate.open();
-    assert_eq!(run.join(), format!("{} done", 30 * kinds.len()));
-    seen
-}
-
-#[test]
-fn a_claim_fills_the_slots_and_a_batch_never_adds_any() {
-    assert_eq!(held_and_running(4, 1, &["a"]), (4, 4));
-    assert_eq!(held_and_running(1, 10, &["a"]), (10, 1));
-    assert_eq!(held_and_running(3, 10, &["a"]), (10, 3));
-    assert_eq!(held_and_running(3, 10, &["a", "b"]), (10, 3));
-}
-
-#[test]
-fn nothing_more_is_claimed_while_reserved_jobs_can_fill_the_slots() {
-    let ((store, _), most) = (frozen(), Log::new());
-    let handler = |store: MemoryStore, most: Log<u64>| {
-        move |_, _| {
-            // Time for a round, which would claim if it saw room.
-            std::thread::sleep(millis(2));
-            most.push(store.stats()?.counts.available);
-            Ok(())
-        }
-    };
-    put_many(&store, "a", 10);
-    put_many(&store, "b", 10);
-    let run = worker(&store)
-        .handle("a", handler(store.clone(), most.clone()))
-        .handle("b", handler(store.clone(), most.clone()));
-    assert_eq!(run.batch(10).until(Until::Empty).start().join(), "20 done");
-    assert_eq!(most.all(), [[10; 10], [0; 10]].concat());
 }
 
 #[test]

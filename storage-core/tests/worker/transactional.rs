@@ -118,22 +118,6 @@ fn a_store_that_fails_the_commit_costs_no_attempt() {
 }
 
 #[test]
-fn a_wait_for_the_lock_that_outlasts_the_timeout_costs_no_attempt() {
-    let (store, _) = frozen();
-    let (spy, id) = (Spy::on(&store), put(&store, "a"));
-    spy.writes.gate.admit(1);
-    let run = worker(&spy)
-        .handle_in_transaction("a", write_effect)
-        .timeout(millis(5));
-    let run = run.until(Until::Idle).start();
-    eventually("the handler waits for the lock", || spy.writes.begun() == 2);
-    linger();
-    spy.writes.gate.open();
-    assert_eq!(run.join(), "1 deferred");
-    assert_eq!(queued(&store, id).job.attempts, 0);
-}
-
-#[test]
 fn a_transaction_that_can_never_commit_spends_attempts() {
     let (store, _) = frozen();
     let (spy, id) = (Spy::on(&store), put(&store, "a"));

@@ -44,8 +44,6 @@ impl Side {
 #[derive(Clone)]
 pub(crate) struct Spy {
     store: MemoryStore,
-    /// What reads see.
-    view: MemoryStore,
     is_mute: bool,
     pub(crate) reads: Arc<Side>,
     pub(crate) writes: Arc<Side>,
@@ -55,7 +53,6 @@ impl Spy {
     pub(crate) fn on(store: &MemoryStore) -> Self {
         Self {
             store: store.clone(),
-            view: store.clone(),
             is_mute: false,
             reads: Side::new(),
             writes: Side::new(),
@@ -68,11 +65,6 @@ impl Spy {
             is_mute: true,
             ..self
         }
-    }
-
-    /// Reads see the jobs of `view` and writes do not, as if another transaction had them locked.
-    pub(crate) fn seeing(self, view: MemoryStore) -> Self {
-        Self { view, ..self }
     }
 
     /// Fails unless the worker comes to rest.
@@ -104,7 +96,7 @@ impl Transactor for Spy {
         work: impl FnOnce(&mut MemoryReadTx) -> Result<T, E>,
     ) -> Result<T, E> {
         self.reads.begin()?;
-        self.view.read(work)
+        self.store.read(work)
     }
 
     fn watch(&self) -> Watch {
