@@ -111,6 +111,7 @@ fn days_match_as_in_system_cron() {
         ("0 0 0 * * 1", ["01-07", "01-14", "01-21"]),
         ("0 0 0 */2 * 1", ["01-07", "01-21", "02-11"]),
         ("0 0 L * *", ["01-31", "02-28", "03-31"]),
+        ("0 0 * * 5L", ["01-25", "02-22", "03-29"]),
         ("0 0 * * FRI#2", ["01-11", "02-08", "03-08"]),
         ("0 0 5W * *", ["01-04", "02-05", "03-05"]),
         ("0 0 1-7 * +MON", ["01-07", "02-04", "03-04"]),
@@ -121,7 +122,13 @@ fn days_match_as_in_system_cron() {
         let ticks = ticks_after(pattern, "UTC", "2030-01-01T12:00", 3);
         assert_eq!(ticks, expected, "{pattern}");
     }
-    assert!(cron("@reboot", "UTC").is_err());
+    for refused in ["@reboot", "0~30 * * * *", "0 0 * * MONDAY"] {
+        assert!(cron(refused, "UTC").is_err(), "{refused}");
+    }
+    assert_eq!(
+        ticks_after("0 0 0 1 1 * 2031", "UTC", "2030-01-01T12:00", 3),
+        [at("2031-01-01T00:00")]
+    );
 }
 
 #[test]
