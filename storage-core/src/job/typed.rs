@@ -59,7 +59,7 @@ pub trait TypedJob: Serialize + DeserializeOwned + Send + 'static {
         }
     }
 
-    /// Every job of this type that is in the queue, oldest first: for a test to assert what was put.
+    /// Every queued job of this type, oldest first: for a test to assert what was put.
     ///
     /// # Errors
     ///

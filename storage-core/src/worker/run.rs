@@ -16,7 +16,8 @@ impl Worker {
         Control(Arc::downgrade(&self.0))
     }
 
-    /// Works until it is drained, or its [`Until`](super::Until) holds. Handlers run on other threads.
+    /// Works until it is drained, or its [`Until`](super::Until) holds. Handlers run on other
+    /// threads.
     ///
     /// A store that is busy, full or unreachable does not end it: it backs off and goes on.
     ///
@@ -28,8 +29,8 @@ impl Worker {
         self.0.run()
     }
 
-    /// Runs everything that is due on the calling thread, follow-up jobs included, and never sleeps.
-    /// With a [`ManualClock`](crate::ManualClock), this is how to test handlers.
+    /// Runs everything that is due on the calling thread, follow-up jobs included, and never
+    /// sleeps. With a [`ManualClock`](crate::ManualClock), this is how to test handlers.
     ///
     /// # Errors
     ///

@@ -25,6 +25,7 @@ mod outcomes;
 mod poison;
 mod rounds;
 mod schedules;
+mod schedules_of_release_1;
 mod settings;
 mod support;
 mod timeouts;

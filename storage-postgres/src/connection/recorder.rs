@@ -18,7 +18,7 @@ impl Instrumentation for Recorder {
         } = &event
         {
             let kind = match sqlstate(error).as_deref() {
-                // A statement that is too slow will be too slow again, so the store is not to blame.
+                // A statement that is too slow will be so again: the store is not to blame.
                 Some("57014") => ErrorKind::Other,
                 _ => kind_of(error),
             };

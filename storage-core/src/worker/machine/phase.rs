@@ -67,7 +67,12 @@ impl Phase {
 
     /// Whether a worker that is stopping still waits for blocking handlers.
     pub(super) fn awaits_threads(self, now: Instant) -> bool {
-        matches!(self, Self::Stopping { since, cutoff: Cutoff::Release } if now < since + HANDLER_WAIT)
+        match self {
+            Self::Stopping { since, cutoff } => {
+                cutoff == Cutoff::Release && now < since + HANDLER_WAIT
+            }
+            _ => false,
+        }
     }
 
     /// Whether a worker that is stopping has waited all that it may.

@@ -29,8 +29,8 @@ impl Schedule {
     }
 }
 
-/// Puts `job`, and returns its id if its key was new. Another version of the schedule may have used the
-/// key with other content, which is no error here.
+/// Puts `job`, and returns its id if its key was new. Another version of the schedule may have
+/// used the key with other content, which is no error here.
 pub(super) fn put_once(tx: &mut dyn Transaction, job: CheckedJob) -> Result<Option<JobId>> {
     match tx.insert(&[job]).and_then(only) {
         Ok(receipt) => Ok(receipt.created.then_some(receipt.id)),

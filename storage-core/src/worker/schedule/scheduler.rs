@@ -119,7 +119,7 @@ impl Scheduler {
                 }
                 Owner::AnotherVersion => {
                     let (schedule, due) = (self.schedule.name(), marker.job.due);
-                    tracing::info!(schedule, %due, "a tick is no longer in its schedule, and is dropped");
+                    tracing::info!(schedule, %due, "dropped a tick that left its schedule");
                     Verdict::Done
                 }
                 Owner::Unreadable => Verdict::Dead(ErrorText::new(
@@ -142,7 +142,7 @@ impl Scheduler {
             let earlier = earlier.ordering_key(Key::new(key)?);
             if !tx.scan_jobs(&Scan::new(earlier, None, 1))?.is_empty() {
                 let schedule = schedule.name();
-                tracing::info!(schedule, %tick, "an earlier run has not ended, so a tick is skipped");
+                tracing::info!(schedule, %tick, "skipped a tick: an earlier run has not ended");
                 return Ok(());
             }
         }

@@ -1,0 +1,117 @@
+//! Enters what a process did, and what was done to it.
+
+use storage_core::ErrorKind;
+
+use super::Ledger;
+use super::records::{Call, Drain, RunResult};
+use crate::plan::Action;
+use crate::trace::{Event, Observation, ProcessNo, Role, Said, WriteEnd};
+
+impl Ledger<'_> {
+    pub(super) fn process_event(&mut self, number: ProcessNo, event: &Event) {
+        let (now, process) = (self.at, &mut self.processes[number]);
+        match event {
+            Event::Fault(Action::Freeze(_, lasts)) => {
+                process.frozen_until = process.frozen_until.max(now + *lasts);
+                process.disturb_until(now + *lasts);
+            }
+            Event::Fault(Action::StallRuntime(_, lasts)) => process.disturb_until(now + *lasts),
+            Event::Fault(Action::Drain(_, timeout)) => {
+                let (began, deadline) = (now, now + *timeout);
+                let drain = process.drain.get_or_insert(Drain { began, deadline });
+                drain.deadline = drain.deadline.min(deadline);
+            }
+            Event::Crashed(_) | Event::Exited(_) => process.is_alive = false,
+            Event::Woke => process.idle_turns += 1,
+            Event::Asked(role) => {
+                process.idle_turns += 1;
+                process.waiting.push((*role, now));
+            }
+            Event::Answered(role, took) => {
+                process.waiting.retain(|(own, _)| own != role);
+                if *took > process.long_wait() {
+                    process.disturb_until(now);
+                }
+            }
+            Event::ReadFailed => process.disturb_until(now),
+            Event::Wrote(role, end) => self.wrote(number, *role, *end),
+            Event::Started(start) => {
+                let call = Call {
+                    start: start.clone(),
+                    started_at: now,
+                    returned: None,
+                    write_end: None,
+                };
+                process.calls.insert(start.call, call);
+                self.note_progress();
+            }
+            Event::Returned(call, said) => {
+                process.calls.get_mut(call).unwrap().returned = Some((now, said.clone()));
+            }
+            Event::CallEnded(call, told) => {
+                if let Some(call) = process.calls.remove(call) {
+                    let was_told = told.iter().map(Option::is_some);
+                    self.call_ended(number, &call, was_told);
+                }
+            }
+            Event::Observed(Observation::Claimed) => process.observed_open += 1,
+            Event::Observed(..) => process.observed_open -= 1,
+            _ => {}
+        }
+    }
+
+    fn wrote(&mut self, number: ProcessNo, role: Role, end: WriteEnd) {
+        let process = &mut self.processes[number];
+        if end.is_store_error() {
+            process.disturb_until(self.at);
+        }
+        if let Role::Handler(call) = role
+            && let Some(call) = process.calls.get_mut(&call)
+        {
+            call.write_end = Some(end);
+        } else if role == Role::Round {
+            for outcome in &mut process.outcomes {
+                outcome.rounds_waited = match end {
+                    WriteEnd::Failed(_) => None,
+                    _ => outcome.rounds_waited.map(|rounds| rounds + 1),
+                };
+            }
+        }
+    }
+
+    fn call_ended(&mut self, number: ProcessNo, call: &Call, was_told: impl Iterator<Item = bool>) {
+        let (returned_at, said) = call.returned.as_ref().unwrap();
+        for (position, was_told) in was_told.enumerate() {
+            let job = self.jobs.get(&call.start.jobs[position].0);
+            let lease = job.and_then(|job| job.lease);
+            let has_lease = lease.is_some_and(|lease| lease.holder == number);
+            let store_error = match call.write_end {
+                Some(WriteEnd::Committed) => continue,
+                Some(WriteEnd::Failed(kind)) => Some(kind),
+                Some(WriteEnd::TooLarge) => Some(ErrorKind::Full),
+                Some(WriteEnd::CommittedUnheard) => Some(ErrorKind::CommitUnknown),
+                Some(WriteEnd::RolledBack) | None => None,
+            };
+            // A transaction that is committing is past its timeout.
+            let was_committing = call.write_end.is_some() && said[position] == Said::Done;
+            let ended_at = if was_committing {
+                *returned_at
+            } else {
+                self.at
+            };
+            let result = match store_error {
+                Some(kind) => RunResult::StoreFailed(kind),
+                None if ended_at >= call.deadline() => RunResult::TimedOut,
+                None if was_told || was_committing => RunResult::CutOff,
+                None => RunResult::Said(said[position]),
+            };
+            let process = &mut self.processes[number];
+            let mut outcome = call.outcome(position, result);
+            outcome.is_binding = has_lease
+                && !was_told
+                && lease.is_some_and(|lease| lease.claimed_at <= call.started_at)
+                && !process.may_abandon(call, self.at);
+            process.outcomes.push(outcome);
+        }
+    }
+}
