@@ -12,7 +12,10 @@ use diesel::sqlite::{AuthorizerDecision, ProgressDecision};
 use storage_core::backend::dispatch_step;
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, Worker};
-use storage_core::{ErrorText, Event, Kind, LeaseTtl, ManualClock, Priority, Target, Verdict};
+use storage_core::{
+    DeadFilter, ErrorText, Event, JobFilter, Key, Kind, LeaseTtl, LeasedJob, ManualClock, Paging,
+    Priority, Target, Verdict,
+};
 use storage_sqlite::SqliteStore;
 
 use crate::site::{NAME, Site, claim, finish_due, job};
@@ -150,6 +153,29 @@ fn freeing_a_key_does_not_pay_for_its_length() -> Result<()> {
     put(&metered.store, job("").ordering_key("hot"), 2000)?;
     let (long, _) = metered.cost(finish_head)?;
     assert!(short > 0 && long <= short + 10, "{short}, then {long}");
+    Ok(())
+}
+
+#[test]
+fn listing_a_key_costs_the_same_for_any_number_of_replayed_jobs() -> Result<()> {
+    let cost = |replayed: usize| {
+        let metered = Metered::new()?;
+        let Metered { store, clock, .. } = &metered;
+        store.put_all(vec![job(""); replayed])?;
+        store.put(job("").ordering_key("mine"))?;
+        let kill = |held: &LeasedJob| held.lease().settle(Verdict::Dead(ErrorText::new("no")));
+        store.write(|tx| {
+            let claimed = tx.claim(&claim(1000)?)?;
+            anyhow::Ok(tx.settle(&Vec::from_iter(claimed.iter().map(kill)))?)
+        })?;
+        clock.advance(HOUR);
+        assert_eq!(store.replay_all(DeadFilter::all())?.total()?, replayed + 1);
+        let mine = JobFilter::all().ordering_key(Key::new("mine")?);
+        metered.cost(|| Ok(store.jobs(mine, Paging::default())?.rows.len()))
+    };
+    let ((few, found), (many, found_again)) = (cost(1)?, cost(900)?);
+    assert_eq!((found, found_again), (1, 1));
+    assert!(few > 0 && many <= few + 10, "{few}, then {many}");
     Ok(())
 }
 

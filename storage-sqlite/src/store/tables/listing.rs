@@ -6,11 +6,16 @@
 use std::cmp::Reverse;
 
 use storage_core::backend::{IdParts, KeySpace, Position, Scan};
-use storage_core::{Error, ErrorKind, JobFilter, JobId, JobState, QueuedJob, Result, Timestamp};
+use storage_core::{
+    Error, ErrorKind, JobFilter, JobId, JobState, Key, QueuedJob, Result, Timestamp,
+};
 
-use super::query::{Row, params};
+use super::query::{Bind, Row, params};
 use super::rows::{ALL_IDS, Place, first_id_from, job_id, read_id, read_job};
 use super::{BLOCKED, LEASED, Tables};
+
+/// A key with fewer jobs than this is quicker to read whole than the index of all moved rows.
+const FEW_JOBS: i64 = 256;
 
 fn read_queued(row: &mut Row<'_>, now: Timestamp) -> QueuedJob {
     let place = Place::read(row);
@@ -69,6 +74,28 @@ impl Tables<'_> {
         self.first(&self.sql.job, params![job.seq], |row| read_queued(row, now))
     }
 
+    fn has_few_jobs(&mut self, key: &Key) -> Result<bool> {
+        let jobs = self.scalar(&self.sql.count_key, params![key, FEW_JOBS])?;
+        Ok(jobs < Some(FEW_JOBS))
+    }
+
+    /// Reads the rows one by one, so that the sort holds no payloads.
+    fn moved_of_key(
+        &mut self,
+        binds: &[Bind<'_>],
+        now: Timestamp,
+        mut goes_on: impl FnMut(&QueuedJob) -> bool,
+    ) -> Result<Vec<QueuedJob>> {
+        let mut rows = Vec::new();
+        for seq in self.all(&self.sql.moved_of_key, binds, |row| row.int())? {
+            rows.extend(self.first(&self.sql.job, params![seq], |row| read_queued(row, now))?);
+            if !rows.last().is_some_and(&mut goes_on) {
+                break;
+            }
+        }
+        Ok(rows)
+    }
+
     fn page(&mut self, scan: &Scan<JobFilter>, now: Timestamp) -> Result<Vec<QueuedJob>> {
         let JobFilter {
             name,
@@ -94,7 +121,10 @@ impl Tables<'_> {
             let mut fits = scan.page_filler();
             move |row: &QueuedJob| fits(row.job.payload.len())
         };
-        let mut rows = self.all_while(&self.sql.list_moved, &binds, read, fits())?;
+        let mut rows = match key {
+            Some(key) if self.has_few_jobs(key)? => self.moved_of_key(&binds, now, fits())?,
+            _ => self.all_while(&self.sql.list_moved, &binds, read, fits())?,
+        };
 
         // Without a lower end, each page could walk over all the moved rows in search of others.
         let is_cut = rows.len() == scan.limit || !rows.iter().all(fits());

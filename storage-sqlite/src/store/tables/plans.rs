@@ -41,9 +41,10 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
             MAY_SCAN.contains(&name) || !plan.contains("SCAN outbox"),
             "{name} scans: {plan}"
         );
-        // Lapsed jobs are the one set that no index has in claim order.
+        // Lapsed jobs are the one set that no index has in claim order. A key's moved rows are
+        // sorted only when they are few.
         assert!(
-            name == "lapsed" || !plan.contains("TEMP B-TREE"),
+            ["lapsed", "moved_of_key"].contains(&name) || !plan.contains("TEMP B-TREE"),
             "{name} sorts: {plan}"
         );
         let expected = match name {

@@ -236,6 +236,12 @@ statements! {
     list_moved: "SELECT lane, ready_at, id_head, id_nonce, {job} FROM outbox_jobs INDEXED BY outbox_jobs_by_id
                  WHERE id_head IS NOT NULL AND {matches} AND {in_state} AND (id_head, id_nonce) < (?9, ?10)
                  ORDER BY id_head DESC, id_nonce DESC LIMIT ?11",
+    count_key: "SELECT count(*) FROM (SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_key
+                                      WHERE ordering_key = ?1 LIMIT ?2)",
+    moved_of_key: "SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_key
+                   WHERE ordering_key = ?4 AND id_head IS NOT NULL AND {matches} AND {in_state}
+                       AND (id_head, id_nonce) < (?9, ?10)
+                   ORDER BY id_head DESC, id_nonce DESC LIMIT ?11",
     list: list("NOT INDEXED WHERE 1"),
     list_group: list("INDEXED BY outbox_jobs_by_group WHERE job_group = ?3"),
     list_key: list("INDEXED BY outbox_jobs_by_key WHERE ordering_key = ?4"),
