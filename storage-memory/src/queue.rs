@@ -1,6 +1,6 @@
 //! Put, claim, extend and settle.
 
-use storage_core::backend::{CheckedEvent, CheckedJob};
+use storage_core::backend::{CheckedEvent, CheckedJob, LastFailure};
 use storage_core::{
     Claim, FanoutStore, Fenced, JobId, Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result,
     Settlement, Store, Timestamp, Token, Verdict,
@@ -87,6 +87,10 @@ impl Store for MemoryTx {
 
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
         Some(self)
+    }
+
+    fn last_failure(&mut self) -> LastFailure {
+        LastFailure::Nothing
     }
 }
 

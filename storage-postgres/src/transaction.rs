@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use diesel::PgConnection;
 use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
-use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
+use storage_core::backend::{
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep,
+};
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind, FanoutStore,
     Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, QueuedJob, RanNow,
@@ -134,8 +136,8 @@ impl Store for PostgresTx {
         Some(self)
     }
 
-    fn last_failure(&mut self) -> Option<Error> {
-        last_failure(self.connection())
+    fn last_failure(&mut self) -> LastFailure {
+        last_failure(self.connection()).map_or(LastFailure::Nothing, LastFailure::Failed)
     }
 }
 

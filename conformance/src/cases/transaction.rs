@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread;
 
-use storage_core::backend::{Position, Sweep};
+use storage_core::backend::{LastFailure, Position, Sweep};
 use storage_core::{
     AnyStore, DeadFilter, ErrorKind, InspectExt, JobFilter, LeaseTtl, Name, NewJob, Outbox, Paging,
     Result, StoreExt, Transactor, Verdict,
@@ -19,8 +19,9 @@ pub(crate) fn begins_with_no_last_failure(t: Rig) -> Outcome {
     t.write(|tx| tx.put(job("a").unique_key("k")))?;
     let conflict = t.write(|tx| tx.put(job("b").unique_key("k")));
     refused(conflict, ErrorKind::Conflict, "a key with other content");
-    let failure = t.write(|tx| Result::<_>::Ok(tx.last_failure().map(|error| error.kind())))?;
-    same(failure, None, "no failure outlives its transaction");
+    let failure = t.write(|tx| Result::<_>::Ok(tx.last_failure()))?;
+    let has_failed = matches!(failure, LastFailure::Failed(_));
+    same(has_failed, false, "no failure outlives its transaction");
     Ok(())
 }
 

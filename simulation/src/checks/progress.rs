@@ -97,7 +97,12 @@ fn check_rest(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> Chec
             number,
             "it is held, and a slot is free"
         );
-        let holds_back = ledger.with_key_of(job).nth(1).is_some();
+        let followers = ledger
+            .with_key_of(job)
+            .skip(1)
+            .map(|next| &ledger.jobs[&next]);
+        let newest = followers.filter(|next| next.kind == job.kind).last();
+        let holds_back = newest.is_some_and(|newest| newest.due <= a_while_ago);
         require!(
             !holds_back,
             number,

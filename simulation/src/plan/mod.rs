@@ -85,6 +85,7 @@ pub(crate) enum Action {
     Freeze(WorkerNo, Duration),
     StallRuntime(WorkerNo, Duration),
     Crash(WorkerNo),
+    /// No time at all means a forced stop.
     Drain(WorkerNo, Duration),
 }
 

@@ -61,3 +61,14 @@ fn an_error_that_never_fits_is_saved_without_its_text() {
     assert_eq!(trace.errors(0), ["(no room)"]);
     assert_eq!(trace.started_by(5000), [0]);
 }
+
+#[test]
+fn any_number_of_errors_that_never_fit_wait_no_longer_than_one() {
+    let plan = Plan::of([worker([blocking("a")])]);
+    let plan = plan.put(0, job("a").then(Act::Fail(16_000)).next_time().times(40));
+    let trace = plan
+        .at(0, Action::Store(StoreFault::Full(0), FOR_EVER))
+        .run();
+    assert_eq!(trace.started_by(5000).len(), 40);
+    assert_eq!(trace.started_by(7500).len(), 80);
+}

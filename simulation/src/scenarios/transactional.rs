@@ -64,3 +64,23 @@ fn one_lost_transaction_never_kills_a_job() {
         .run();
     assert_eq!(trace.steps(0), "claim start retry claim start done");
 }
+
+#[test]
+fn jobs_whose_puts_do_not_fit_delay_no_other_job_of_their_kind() {
+    let mut jobs = job("a").puts(job("a").times(2)).times(20);
+    jobs.push(job("a"));
+    let plan = Plan::of([worker([atomic()])]).put(0, jobs);
+    let trace = plan
+        .at(0, Action::Store(StoreFault::Full(0), ms(3000)))
+        .run();
+    assert_eq!(trace.history(20), "0 claim, 0 start, 0 done");
+}
+
+#[test]
+fn a_handler_that_has_timed_out_has_failed_even_if_the_store_is_full() {
+    let plan = Plan::of([worker([atomic().with(|r| r.timeout = ms(20))])]);
+    let late = job("a").takes(30).puts(job("a").times(2)).next_time();
+    let full = Action::Store(StoreFault::Full(0), ms(3000));
+    let trace = plan.put(0, [late]).at(0, full).run();
+    assert_eq!(trace.errors(0), ["the handler timed out after 20ms"]);
+}

@@ -215,7 +215,11 @@ impl World {
         self.at(time::now(), Some(process.number), move |world| {
             let action = Action::Drain(process.worker, timeout);
             world.record(Some(process.number), Event::Fault(action));
-            process.stepper.drain(timeout);
+            if timeout.is_zero() {
+                process.stepper.stop();
+            } else {
+                process.stepper.drain(timeout);
+            }
             world.wake_threads(&process);
         });
     }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
+use storage_core::backend::{
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep,
+};
 use storage_core::{
     Cancelled, Claim, Clock, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind,
     FanoutStore, Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name,
@@ -223,8 +225,9 @@ impl Store for Transaction {
         Some(self)
     }
 
-    fn last_failure(&mut self) -> Option<Error> {
-        self.last_failure.clone()
+    fn last_failure(&mut self) -> LastFailure {
+        let failure = self.last_failure.clone();
+        failure.map_or(LastFailure::Nothing, LastFailure::Failed)
     }
 }
 

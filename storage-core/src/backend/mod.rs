@@ -16,4 +16,5 @@ pub use crate::job::unique::{KeySpace, UniqueKey};
 pub use crate::store::cursor::Position;
 pub use crate::store::dead_letters::Sweep;
 pub use crate::store::inspect::Scan;
+pub use crate::store::queue::LastFailure;
 pub use crate::store::steer::KeySweep;

@@ -95,16 +95,26 @@ pub trait Store {
     }
 
     /// The latest failure of a statement on this transaction's connection, the application's own
-    /// included, with the driver's error as its innermost source.
-    ///
-    /// When a transactional handler fails with an error that quotes this one, and this one is
-    /// retryable, the worker blames the store and not the job. Without it, the worker knows only
-    /// an [`Error`] that the handler passed on as it was.
+    /// included. By it the worker tells whether a transactional handler failed through the store's
+    /// fault, which costs the job no attempt.
     ///
     /// Checked by `transaction::begins_with_no_last_failure`.
-    fn last_failure(&mut self) -> Option<Error> {
-        None
+    fn last_failure(&mut self) -> LastFailure {
+        LastFailure::Unknown
     }
+}
+
+/// What [`Store::last_failure`] knows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum LastFailure {
+    /// The backend keeps no record. The worker then blames the store for any retryable [`Error`]
+    /// that a handler passes on, even one from another store.
+    Unknown,
+    /// No statement of this transaction has failed.
+    Nothing,
+    /// This failure, with the driver's error as its innermost source.
+    Failed(Error),
 }
 
 /// The two steps that fan-out needs of a backend, which opts in through [`Store::fanout`].

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::driver::{Blueprint, Engine, SpanHook};
 use super::failure::{BatchResult, HandlerResult};
 use super::handler::{Decode, IntoRoute, Overrides, Runner};
-use super::housekeeping::Duties;
+use super::housekeeping::{Duties, Task};
 use super::observer::Observer;
 use super::run::Worker;
 use super::schedule::Schedule;
@@ -297,7 +297,6 @@ impl<D: Transactor> WorkerBuilder<D> {
         );
         require(self.lease >= Duration::from_millis(10), &too_short)?;
         limits::at_most("the batch", self.batch, limits::CLAIM_JOBS, "jobs")?;
-        let scheduled = self.duties.scheduled_kinds();
         let tasks = self.duties.into_tasks()?;
         let has_work = !self.handlers.is_empty() || !tasks.is_empty();
         require(has_work, "the worker has nothing to do; give it a handler")?;
@@ -312,12 +311,13 @@ impl<D: Transactor> WorkerBuilder<D> {
             return Err(Error::invalid(format!("{kind} has two handlers; keep one")));
         }
 
-        let is_scheduled = |own: &KindSettings| scheduled.contains(&own.kind);
-        let until = match self.until {
-            // The next tick's job is still to come, though it is not in the queue yet.
-            Until::Empty if kinds.iter().any(is_scheduled) => Until::Drained,
-            until => until,
-        };
+        let is_handled = |kind: &Kind| kinds.iter().any(|own| own.kind == *kind);
+        let own_markers = tasks
+            .iter()
+            .filter_map(Task::scheduler)
+            .filter(|scheduler| is_handled(scheduler.job_kind()))
+            .map(|scheduler| scheduler.marker_kind().clone())
+            .collect();
         let settings = Settings {
             kinds,
             concurrency: self.concurrency,
@@ -327,7 +327,8 @@ impl<D: Transactor> WorkerBuilder<D> {
             grace: self.grace,
             max_lapses: self.max_lapses,
             drain_timeout: self.drain_timeout,
-            until,
+            until: self.until,
+            own_markers,
             has_observers: !self.observers.is_empty(),
         };
         Ok(Blueprint {

@@ -31,7 +31,9 @@ impl Control {
     /// Drains with a deadline of now, and waits for no blocking handler: their jobs are left to
     /// their leases.
     pub fn stop(&self) {
-        self.drain_within(Duration::ZERO);
+        if let Some(engine) = self.0.upgrade() {
+            engine.stop();
+        }
     }
 
     /// True from the start of the run until it drains or ends.

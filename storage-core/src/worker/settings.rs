@@ -96,6 +96,8 @@ pub(crate) struct Settings {
     pub(crate) max_lapses: u32,
     pub(crate) drain_timeout: Duration,
     pub(crate) until: Until,
+    /// The markers of its schedules whose jobs it also handles. Each stands for a job to come.
+    pub(crate) own_markers: Vec<Kind>,
     /// Without observers, nobody needs to hear of each claim and outcome.
     pub(crate) has_observers: bool,
 }

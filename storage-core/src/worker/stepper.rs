@@ -101,6 +101,11 @@ impl Stepper {
         self.with(|machine, now| machine.on_drain(timeout, now));
     }
 
+    /// Forces a stop.
+    pub fn stop(&self) {
+        self.with(Machine::on_stop);
+    }
+
     /// What the run returns, once it has ended.
     pub fn result(&self) -> Option<Result<Report>> {
         self.with(|machine, _| machine.has_ended().then(|| machine.take_result()))

@@ -151,3 +151,22 @@ fn an_error_a_panic_or_a_timeout_fails_the_whole_call() {
         assert_eq!([0, 1].map(|n| last_error(&store, ids[n])), [error; 2]);
     }
 }
+
+#[test]
+fn a_batch_still_waits_if_the_job_that_it_holds_back_could_not_join_it() {
+    for follower in [NewJob::new("other", ""), NewJob::new("a", "").due(DAY)] {
+        let ((store, _), calls) = (frozen(), Log::new());
+        let jobs = [NewJob::new("a", ""), follower];
+        store
+            .put_all(jobs.map(|job| job.ordering_key("k")))
+            .unwrap();
+        let limits = BatchLimits::new(2, usize::MAX, HOUR);
+        let run = worker(&store).handle_batch("a", limits, sizes(&calls));
+        let run = run.start();
+        eventually("the first claim", || processing(&store) == 1);
+        linger();
+        put(&store, "a");
+        assert_eq!(calls.wait_for(1), [2]);
+        run.drain();
+    }
+}

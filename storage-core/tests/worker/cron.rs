@@ -187,3 +187,36 @@ fn a_zone_is_known_on_a_system_that_lacks_it() {
     let printed = text(&output.unwrap().stdout);
     assert!(printed.contains("1 passed"), "{printed}");
 }
+
+#[test]
+fn a_run_until_empty_waits_for_its_schedule_only_while_that_has_ticks() {
+    let start = |pattern| {
+        let (store, clock) = frozen();
+        clock.set(at("2030-01-02T00:00"));
+        let worker = worker(&store).handle("tick", succeed).until(Until::Empty);
+        worker.schedule(cron(pattern, "UTC").unwrap()).start()
+    };
+    assert_eq!(start("0 0 0 1 1 * 2020").result().unwrap().done, 0);
+    let run = start("0 0 0 1 1 * 2040");
+    run.assert_goes_on();
+    run.drain();
+}
+
+#[test]
+fn ticks_that_are_run_early_one_after_another_each_fire_once() {
+    let ((store, clock), ticks) = (frozen(), Log::new());
+    clock.set(at("2030-01-02T00:00"));
+    let mut worker = scheduler(&store, &cron("0 9,17 1 * *", "UTC").unwrap(), &ticks);
+    run_due(&mut worker);
+    for _ in 0..2 {
+        for marker in queue(&store) {
+            let _ = store.run_now(marker.job.id).unwrap();
+        }
+        run_due(&mut worker);
+    }
+    while clock.now() < at("2030-02-03T00:00") {
+        clock.advance(HOUR);
+        run_due(&mut worker);
+    }
+    assert_eq!(ticks.len(), 2);
+}

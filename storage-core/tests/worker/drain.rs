@@ -171,3 +171,24 @@ fn a_run_that_ends_cleanly_has_dropped_its_handlers() {
         assert_eq!(Arc::strong_count(&token), 1);
     }
 }
+
+#[test]
+fn a_drain_with_no_time_still_releases_a_handler_that_obeys() {
+    // The handler has 100 ms to obey, which a busy machine may now and then not give it.
+    let is_released = |_| {
+        let ((store, _), started) = (frozen(), Log::new());
+        let (id, log) = (put(&store, "a"), started.clone());
+        let run = worker(&store).handle("a", move |_, context| {
+            log.push(());
+            context.wait_for_cancellation(HOUR);
+            Err("stopped".into())
+        });
+        let run = run.drain_timeout(secs(0)).start();
+        started.wait_for(1);
+        run.control.drain();
+        run.result().unwrap();
+        let row = queued(&store, id);
+        (row.state, row.job.attempts) == (JobState::Available, 0)
+    };
+    assert!((0..5).any(is_released));
+}

@@ -285,3 +285,16 @@ fn a_tick_is_skipped_while_an_earlier_one_runs() {
         .filter(|row| row.job.kind.name().as_str() == "tick");
     assert_eq!(ticks.count(), 1);
 }
+
+#[test]
+fn more_markers_than_a_claim_holds_still_make_one_run() {
+    let ((store, clock), ticks) = (frozen(), Log::new());
+    let mut worker = scheduler(&store, &every(secs(1)), &ticks);
+    store.pause("outbox.schedule.s").unwrap();
+    for _ in 0..1100 {
+        run_due(&mut worker);
+        clock.advance(secs(1));
+    }
+    store.resume("outbox.schedule.s").unwrap();
+    assert_eq!(run_due(&mut worker), "1 done");
+}

@@ -54,3 +54,32 @@ fn a_tick_that_release_1_left_queued_fires_once() {
         assert_eq!(ticks.all(), [tick, tick.saturating_add(interval)]);
     }
 }
+
+#[test]
+fn a_tick_that_release_1_fired_during_a_rollback_does_not_fire_again() {
+    let ((store, clock), ticks, schedule) = (frozen(), Log::new(), every(DAY));
+    clock.set(schedule.next_after(clock.now()).unwrap());
+    run_due(&mut scheduler(&store, &schedule, &ticks));
+
+    // Release 1 has run the tick, pruned its key, and queued the next.
+    clock.advance(DAY);
+    queue_as_release_1(&store, clock.now().saturating_add(DAY));
+    clock.advance(secs(1200));
+    run_due(&mut scheduler(&store, &schedule, &ticks));
+    assert_eq!(ticks.all(), []);
+}
+
+#[test]
+fn a_missed_tick_fires_although_release_1_comes_back_first() {
+    let ((store, clock), ticks, schedule) = (frozen(), Log::new(), every(DAY));
+    let tick = schedule
+        .next_after(clock.now().saturating_add(DAY))
+        .unwrap();
+    clock.set(tick.checked_sub(HOUR * 15).unwrap());
+    run_due(&mut scheduler(&store, &schedule, &ticks));
+
+    clock.advance(HOUR * 18);
+    queue_as_release_1(&store, tick.saturating_add(DAY));
+    run_due(&mut scheduler(&store, &schedule, &ticks));
+    assert_eq!(ticks.all(), [tick]);
+}

@@ -1,8 +1,10 @@
 //! The store traits, for each kind of transaction. Every method is its namesake on the tables.
 
-use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
+use storage_core::backend::{
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep,
+};
 use storage_core::{
-    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, Error, FanoutStore, Fenced, Inspect,
+    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
     JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, QueuedJob, RanNow, Receipt, Result,
     Settlement, Stats, Steer, Store, Timestamp,
 };
@@ -61,8 +63,8 @@ macro_rules! impl_inspect {
 
 impl_store!(
     SqliteTx,
-    fn last_failure(&mut self) -> Option<Error> {
-        last_failure(self.connection())
+    fn last_failure(&mut self) -> LastFailure {
+        last_failure(self.connection()).map_or(LastFailure::Nothing, LastFailure::Failed)
     }
 );
 impl_store!(Borrowed<'_>);

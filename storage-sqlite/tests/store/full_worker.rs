@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use diesel::RunQueryDsl;
 use storage_core::prelude::*;
 use storage_core::worker::{Backoff, HandlerResult, Until, Worker};
+use storage_core::{Error, ErrorKind};
 use storage_sqlite::{SqliteStore, SqliteTx};
 
 use crate::site::{NAME, Running, Site, job};
@@ -50,7 +51,7 @@ fn a_handlers_statement_that_meets_a_full_store_costs_no_attempt() -> Result<()>
     const TOO_LARGE: &str = "INSERT INTO notes VALUES (zeroblob(1000000))";
 
     type Handler = fn(&mut SqliteTx) -> HandlerResult;
-    let cases: [(Handler, _); 6] = [
+    let cases: [(Handler, _); 7] = [
         (|tx| Ok(tx.put(bulky()).map(drop)?), "deferred"),
         (
             |tx| Ok(tx.put(bulky()).map(drop).context("billing")?),
@@ -63,6 +64,10 @@ fn a_handlers_statement_that_meets_a_full_store_costs_no_attempt() -> Result<()>
         ),
         (
             |tx| Ok(insert(tx, "INSERT INTO missing VALUES (1)").map(drop)?),
+            "dead",
+        ),
+        (
+            |_| Err(Error::new(ErrorKind::Busy, "another store is busy").into()),
             "dead",
         ),
         (

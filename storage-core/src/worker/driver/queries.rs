@@ -62,6 +62,9 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
             }
         }
     }
+    if !request.markers.is_empty() && tx.next_due(&request.markers)?.is_some() {
+        seen.has_unclaimable = true;
+    }
     if let Some(suspect) = request.suspect {
         let mut available = JobFilter::all().state(JobState::Available);
         available.id = Some(suspect);
@@ -69,9 +72,10 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
             seen.gone_suspect = Some(suspect);
         }
     }
-    for key in request.keys {
-        let held_back = JobFilter::all().state(JobState::Blocked);
-        if exists(tx, held_back.ordering_key(key.clone()))? {
+    for (kind, key) in request.keys {
+        let held_back = JobFilter::all().kind(&kind).state(JobState::Blocked);
+        let newest = tx.scan_jobs(&Scan::new(held_back.ordering_key(key.clone()), None, 1))?;
+        if newest.iter().any(|row| row.job.due <= seen.now) {
             seen.blocking_keys.push(key);
         }
     }

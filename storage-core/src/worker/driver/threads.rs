@@ -38,6 +38,12 @@ impl Engine {
         self.wake_threads(&mut shared, now);
     }
 
+    pub(crate) fn stop(&self) {
+        let (mut shared, now) = (self.lock(), self.now());
+        shared.machine.on_stop(now);
+        self.wake_threads(&mut shared, now);
+    }
+
     pub(crate) fn run(self: &Arc<Self>) -> Result<Report> {
         #[cfg(feature = "tokio")]
         self.adopt_runtime()?;

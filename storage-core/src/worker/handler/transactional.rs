@@ -1,5 +1,6 @@
 //! Running a handler in the transaction that finishes its job.
 
+use crate::backend::LastFailure;
 use crate::store::finish::finish;
 use crate::worker::call::{Ending, LeaseProof, Start};
 use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
@@ -80,7 +81,7 @@ fn require_applied(results: &[Fenced]) -> Result<(), Rollback> {
     }
 }
 
-/// The store's retryable error, if that is all that the handler passed on.
+/// This transaction's retryable error, if that is all that the handler passed on.
 fn store_error_behind<S: Store + ?Sized>(failure: &Failure, tx: &mut S) -> Option<Error> {
     let Remedy::Backoff(text, kind) = &failure.0 else {
         return None;
@@ -91,9 +92,10 @@ fn store_error_behind<S: Store + ?Sized>(failure: &Failure, tx: &mut S) -> Optio
         let cause = chain(error).last();
         cause.is_some_and(|cause| text.as_str().contains(&cause.to_string()))
     };
-    let error = match tx.last_failure().filter(is_quoted) {
-        Some(error) => error,
-        None => Error::new((*kind)?, text.as_str()),
+    let error = match tx.last_failure() {
+        LastFailure::Nothing => return None,
+        LastFailure::Failed(error) if is_quoted(&error) => error,
+        LastFailure::Failed(_) | LastFailure::Unknown => Error::new((*kind)?, text.as_str()),
     };
     error.is_retryable().then_some(error)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::sweep::{Sweep, Target};
 use super::task::Task;
 use crate::worker::schedule::{Schedule, Scheduler};
-use crate::{Error, Kind, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Duties {
@@ -17,11 +17,6 @@ pub(crate) struct Duties {
 }
 
 impl Duties {
-    /// The kinds of job that its schedules make.
-    pub(crate) fn scheduled_kinds(&self) -> Vec<Kind> {
-        self.schedules.iter().map(Schedule::kind).cloned().collect()
-    }
-
     /// The tasks, in the order of their first steps.
     pub(crate) fn into_tasks(self) -> Result<Vec<Task>> {
         let mut names = BTreeSet::new();

@@ -23,6 +23,13 @@ impl Task {
         }
     }
 
+    pub(crate) fn scheduler(&self) -> Option<&Scheduler> {
+        match self {
+            Self::Schedule(scheduler) => Some(scheduler),
+            Self::Dispatch | Self::Sweep(_) => None,
+        }
+    }
+
     /// Does a bounded amount of work, so that no round waits long.
     pub(crate) fn step(&mut self, store: &AnyStore) -> Result<TaskResult> {
         match self {

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use crate::time::after;
-
 /// After a drain's deadline, how long a blocking handler has to obey the order to stop.
 const HANDLER_WAIT: Duration = Duration::from_millis(100);
 
@@ -46,14 +44,10 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    /// Begins a drain, or brings its deadline nearer. No time at all means a forced stop.
-    pub(super) fn drain(&mut self, timeout: Duration, now: Instant) {
-        let (by, wanted) = match timeout {
-            Duration::ZERO => (now, Cutoff::Leave),
-            _ => (after(now, timeout), Cutoff::Release),
-        };
+    /// Begins a drain, or brings its deadline nearer.
+    pub(super) fn drain(&mut self, by: Instant, wanted: Cutoff) {
         match self {
-            Self::Draining { deadline, .. } if *deadline < by && wanted == Cutoff::Release => {}
+            Self::Draining { deadline, .. } if *deadline <= by && wanted == Cutoff::Release => {}
             Self::Running | Self::Draining { .. } => {
                 *self = Self::Draining {
                     deadline: by,

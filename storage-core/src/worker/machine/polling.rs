@@ -32,12 +32,14 @@ pub(crate) struct PollRequest {
     pub(crate) kinds: Vec<Kind>,
     /// Whether to look for paused and blocked jobs of those kinds, if they have no others.
     pub(crate) count_unclaimable: bool,
+    /// The kinds of markers that count as such jobs too.
+    pub(crate) markers: Vec<Kind>,
     /// The kinds whose due jobs are work for a housekeeping task.
     pub(crate) triggers: Vec<(TaskIndex, Kind)>,
     /// The suspect that the worker is making room for.
     pub(crate) suspect: Option<JobId>,
-    /// Ordering keys of jobs that wait for their batch to fill.
-    pub(crate) keys: Vec<Key>,
+    /// The kinds and ordering keys of jobs that wait for their batch to fill.
+    pub(crate) keys: Vec<(Kind, Key)>,
 }
 
 #[derive(Debug)]
@@ -53,7 +55,7 @@ pub(crate) struct PollResult {
     pub(crate) triggered: Vec<TaskIndex>,
     /// The suspect, if no claim can take it any more.
     pub(crate) gone_suspect: Option<JobId>,
-    /// Those of the keys that hold another job back.
+    /// Those of the keys that hold back a due job of the same kind.
     pub(crate) blocking_keys: Vec<Key>,
 }
 

@@ -60,11 +60,6 @@ impl Judge<'_> {
         }
     }
 
-    /// The store could not take the handler's transaction, for the `times`th time in a row.
-    pub(super) fn store_failure(mut self, times: u32) -> Verdict {
-        Verdict::Defer(self.backoff(times))
-    }
-
     /// The handler ran, and its transaction was gone by the end. The handler may be the cause, as
     /// when it is idle for too long, so this is an attempt. But so may an outage, so one such loss
     /// never kills a job.

@@ -18,6 +18,11 @@ impl Schedule {
         self.is_first_tick_within(TICK_KEY_AGE / 2, tick)
     }
 
+    /// Whether the keys of a marker that is put `now` last until `tick` is long past.
+    pub(super) fn can_queue(&self, tick: Timestamp, now: Timestamp) -> bool {
+        self.is_rare(tick) || tick.since(now) <= TICK_KEY_AGE / 2
+    }
+
     pub(super) fn tick_key(&self, tick: Timestamp) -> String {
         format!("{}@{}", self.name(), tick.as_millis())
     }

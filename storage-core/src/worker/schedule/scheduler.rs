@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::definition::Schedule;
 use super::keys::put_once;
 use super::marker::{Markers, Owner};
-use super::release_1;
+use super::release_1::{self, Takeover};
 use crate::backend::Scan;
 use crate::store::finish::finish;
 use crate::worker::machine::{Found, TaskResult};
 use crate::{
-    AnyStore, Claim, ErrorText, JobFilter, Key, Kind, LeaseTtl, Result, Timestamp, Transaction,
-    Transactor, Verdict, limits,
+    AnyStore, Claim, ErrorText, JobFilter, JobId, Key, Kind, LeaseTtl, Result, Timestamp,
+    Transaction, Transactor, Verdict, limits,
 };
 
 /// How long a due marker of another version of the schedule is left for that version's workers,
@@ -21,16 +21,14 @@ const OTHERS_GRACE: Duration = Duration::from_secs(300);
 /// How often to look at the markers meanwhile.
 const OTHERS_RECHECK: Duration = Duration::from_secs(10);
 
-/// How often to ask whether release 1 has queued a rare tick, and how late a marker must be for
-/// release 1 to have fired its tick unnoticed.
+/// How often to ask whether release 1 has queued a rare tick.
 const RELEASE_1_RECHECK: Duration = Duration::from_secs(3600);
 
-/// What to do about a marker that is due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum DueTick {
-    Fire,
-    /// Workers of release 1 have kept the schedule while this one was down.
-    Drop,
+/// The tick of a marker that was due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct DueTick {
+    tick: Timestamp,
+    marker: JobId,
 }
 
 #[derive(Debug)]
@@ -49,15 +47,24 @@ impl Scheduler {
         &self.markers.kind
     }
 
+    pub(crate) fn job_kind(&self) -> &Kind {
+        self.schedule.kind()
+    }
+
     pub(crate) fn step(&self, store: &AnyStore) -> Result<TaskResult> {
-        let due_tick = self.judge_due_tick(store)?;
+        let takeover = Takeover::find(store, &self.schedule, &self.markers.kind)?;
         let (now, found, next) = store.write(|tx| {
             let now = tx.now()?;
-            let (found, tick) = self.take_due_markers(tx, now)?;
-            if let (Some(tick), DueTick::Fire) = (tick, due_tick) {
-                self.fire(tx, tick, now)?;
+            let (found, due) = self.take_due_markers(tx, now)?;
+            if let Some(DueTick { tick, marker }) = due {
+                if takeover.may_have_fired(&self.schedule, tick, marker, now) {
+                    let schedule = self.schedule.name();
+                    tracing::info!(schedule, %tick, "left a missed tick to release 1");
+                } else {
+                    self.fire(tx, tick, now)?;
+                }
             }
-            let next = self.schedule.next_after(now.max(tick.unwrap_or(now)));
+            let next = self.next_tick(due, now);
             if let Some(next) = next {
                 self.markers.queue(tx, &self.schedule, next)?;
             }
@@ -79,17 +86,12 @@ impl Scheduler {
         })
     }
 
-    fn judge_due_tick(&self, store: &AnyStore) -> Result<DueTick> {
-        let kinds = std::slice::from_ref(&self.markers.kind);
-        let (now, due) = store.read(|tx| Result::<_>::Ok((tx.now()?, tx.next_due(kinds)?)))?;
-        let is_late = due.is_some_and(|due| now.since(due) > RELEASE_1_RECHECK);
-        if is_late
-            && let Some(next) = self.schedule.next_after(now)
-            && release_1::has_queued(store, &self.schedule, next)?
-        {
-            return Ok(DueTick::Drop);
-        }
-        Ok(DueTick::Fire)
+    /// The tick to queue. A `due` one is still ahead if an operator has run its marker early.
+    fn next_tick(&self, due: Option<DueTick>, now: Timestamp) -> Option<Timestamp> {
+        let schedule = &self.schedule;
+        due.and_then(|due| schedule.next_after(due.tick.max(now)))
+            .filter(|&next| schedule.can_queue(next, now))
+            .or_else(|| schedule.next_after(now))
     }
 
     /// Ends the markers that are due, and returns the latest of their ticks: however many were
@@ -98,10 +100,19 @@ impl Scheduler {
         &self,
         tx: &mut dyn Transaction,
         now: Timestamp,
-    ) -> Result<(Found, Option<Timestamp>)> {
+    ) -> Result<(Found, Option<DueTick>)> {
         // The leases end in this transaction, so their length does not matter.
         let claim = Claim::new(limits::CLAIM_JOBS, LeaseTtl::new(OTHERS_GRACE)?)?;
-        let markers = tx.claim(&claim.with_kind(self.markers.kind.clone(), limits::CLAIM_JOBS))?;
+        let claim = claim.with_kind(self.markers.kind.clone(), limits::CLAIM_JOBS);
+        let mut markers = Vec::new();
+        loop {
+            let claimed = tx.claim(&claim)?;
+            let is_last = claimed.len() < limits::CLAIM_JOBS;
+            markers.extend(claimed);
+            if is_last {
+                break;
+            }
+        }
         let mut found = match markers.len() {
             0 => Found::Nothing,
             _ => Found::Work,
@@ -110,7 +121,8 @@ impl Scheduler {
         for marker in markers {
             let verdict = match self.markers.owner(&self.schedule, &marker.job) {
                 Owner::ThisSchedule(tick) => {
-                    latest = latest.max(Some(tick));
+                    let marker = marker.job.id;
+                    latest = latest.max(Some(DueTick { tick, marker }));
                     Verdict::Done
                 }
                 Owner::AnotherVersion if now.since(marker.job.due) < OTHERS_GRACE => {

@@ -30,10 +30,16 @@ pub(crate) struct Unsaved {
     pub(crate) ran_for: Option<Duration>,
     /// What a commit of unknown outcome would have saved. A lost lease most likely means it did.
     pub(crate) maybe_saved: Option<Verdict>,
-    /// Present once it has failed alone: when it first did.
-    stuck_since: Option<Instant>,
+    /// Present once it has failed alone.
+    stuck: Option<Stuck>,
     /// Counts the worker's outcomes.
     number: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Stuck {
+    since: Instant,
+    last_error: ErrorKind,
 }
 
 impl Unsaved {
@@ -44,8 +50,24 @@ impl Unsaved {
             verdict,
             ran_for: None,
             maybe_saved: None,
-            stuck_since: None,
+            stuck: None,
             number: 0,
+        }
+    }
+
+    /// Drops its error text if that has waited long enough for room, and says whether it did.
+    fn shorten(&mut self, now: Instant) -> bool {
+        let is_overdue = self.stuck.is_some_and(|stuck| {
+            stuck.last_error == ErrorKind::Full && stuck.since + WAIT_FOR_ROOM <= now
+        });
+        match &mut self.verdict {
+            Verdict::Retry(_, error) | Verdict::Dead(error)
+                if is_overdue && error.as_str().len() > NO_ROOM.len() =>
+            {
+                *error = ErrorText::new(NO_ROOM);
+                true
+            }
+            _ => false,
         }
     }
 }
@@ -155,16 +177,20 @@ impl Outcomes {
         now: Instant,
         random: &mut Rng,
     ) -> Option<JobId> {
-        let was_stuck = group.first()?.stuck_since.is_some();
+        let was_stuck = group.first()?.stuck.is_some();
         match cause {
             Cause::Itself(error) if group.len() == 1 => {
                 let mut unsaved = group.pop()?;
-                let (job, since) = (unsaved.lease.job, *unsaved.stuck_since.get_or_insert(now));
-                if error == ErrorKind::Full && since + WAIT_FOR_ROOM <= now {
-                    shorten(&mut unsaved.verdict);
-                }
+                let job = unsaved.lease.job;
+                unsaved.stuck = Some(Stuck {
+                    since: unsaved.stuck.map_or(now, |stuck| stuck.since),
+                    last_error: error,
+                });
                 self.stuck.push_back(unsaved);
                 self.stuck_backoff.fail(now, random);
+                if error == ErrorKind::Full {
+                    self.shorten_overdue(now);
+                }
                 return (!was_stuck).then_some(job);
             }
             _ if was_stuck => self.stuck.extend(group),
@@ -175,6 +201,23 @@ impl Outcomes {
             Cause::Shared | Cause::Itself(_) => self.split(group, cause),
         }
         None
+    }
+
+    /// Shortens every outcome that has waited long enough for room, and makes them a new group.
+    /// In their turns, a second apart, a thousand would take a quarter of an hour.
+    fn shorten_overdue(&mut self, now: Instant) {
+        let mut shortened = Vec::new();
+        for mut unsaved in std::mem::take(&mut self.stuck) {
+            if unsaved.shorten(now) {
+                unsaved.stuck = None;
+                shortened.push(unsaved);
+            } else {
+                self.stuck.push_back(unsaved);
+            }
+        }
+        if !shortened.is_empty() {
+            self.untried.push_back(shortened);
+        }
     }
 
     /// Sets `group` aside, with its finished jobs first: deleting them is what frees room.
@@ -190,13 +233,5 @@ impl Outcomes {
                 self.untried.push_front(part);
             }
         }
-    }
-}
-
-fn shorten(verdict: &mut Verdict) {
-    if let Verdict::Retry(_, error) | Verdict::Dead(error) = verdict
-        && error.as_str().len() > NO_ROOM.len()
-    {
-        *error = ErrorText::new(NO_ROOM);
     }
 }

@@ -28,6 +28,11 @@ pub(crate) enum CallState {
 }
 
 impl CallState {
+    /// Whether its handler was still running at its deadline, and that has come by `time`.
+    pub(crate) fn has_timed_out(self, time: Instant) -> bool {
+        matches!(self, Self::Started { deadline, .. } if deadline <= time)
+    }
+
     pub(crate) fn started_at(self) -> Option<Instant> {
         match self {
             Self::Dispatched { .. } => None,

@@ -17,7 +17,11 @@ use crate::{Error, ErrorKind, Verdict};
 /// Quick handlers would otherwise pay for a commit every few jobs, whatever the batch.
 pub(super) const SAVE_DELAY: Duration = Duration::from_millis(2);
 
-/// From this many failed transactions in a row, a kind backs off as a whole.
+/// A job that the store keeps failing spends no attempt. With a shorter backoff than this it would
+/// spin, so its kind backs off instead.
+const SPINNING_DELAY: Duration = Duration::from_millis(10);
+
+/// From this many failures in a row that count against a kind, it backs off as a whole.
 const FAILURES_TO_PAUSE_KIND: u32 = 3;
 
 impl Machine {
@@ -81,7 +85,7 @@ impl Machine {
             }
             _ if entry.lease.is_lost() || self.leaves_to_lease(call.kind, state) => return,
             _ if entry.stage == Stage::Cancelled => Verdict::Release,
-            Ending::StoreFailed(error) => {
+            Ending::StoreFailed(error) if !state.has_timed_out(now) => {
                 if error.kind() == ErrorKind::CommitUnknown {
                     maybe_saved = Some(Verdict::Done);
                 }
@@ -125,8 +129,7 @@ impl Machine {
             Phase::Stopping { since, .. } if since <= now => Some(since),
             _ => None,
         };
-        let has_timed_out = matches!(state, CallState::Started { deadline, .. }
-            if deadline <= stopped_at.unwrap_or(now));
+        let has_timed_out = state.has_timed_out(stopped_at.unwrap_or(now));
         let of_the_call = match call.attempts.len() {
             1 => Blame::ThisJob,
             _ => Blame::AnyOfTheCall,
@@ -158,6 +161,23 @@ impl Machine {
             job: Some(attempt.id()),
             error: error.clone(),
         });
+        let times = self.store_failures.add(attempt.id());
+        let backoff = self.settings.kinds[kind].policy.backoff;
+        let delay = backoff.delay_from(times, &mut self.random);
+        let has_started = state.started_at().is_some();
+        // A failure after the start may be this job's alone, as with a put that is too large.
+        if !has_started || (times > 1 && delay < SPINNING_DELAY) {
+            self.back_off_kind(kind, &error, now);
+        }
+
+        if has_started && is_lost_transaction(&error, times) {
+            self.judge(kind, attempt).lost_transaction(&error)
+        } else {
+            Verdict::Defer(delay.into())
+        }
+    }
+
+    fn back_off_kind(&mut self, kind: KindIndex, error: &Error, now: Instant) {
         let own = &mut self.kinds[kind];
         let pause_ends = own.backoff.fail(now, &mut self.random);
         if own.backoff.failures() >= FAILURES_TO_PAUSE_KIND {
@@ -165,14 +185,6 @@ impl Machine {
             if self.mode == Mode::Inline {
                 self.error.get_or_insert_with(|| error.clone());
             }
-        }
-
-        let times = self.store_failures.add(attempt.id());
-        let judge = self.judge(kind, attempt);
-        if state.started_at().is_some() && is_lost_transaction(&error, times) {
-            judge.lost_transaction(&error)
-        } else {
-            judge.store_failure(times)
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use crate::time::after;
 use crate::worker::context::Cancellation;
 use crate::worker::machine::availability::Availability;
 use crate::worker::machine::held::Unsaved;
 use crate::worker::machine::notice::Notice;
-use crate::worker::machine::phase::{Mode, Phase};
+use crate::worker::machine::phase::{Cutoff, Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::report::Report;
 use crate::worker::settings::Execution;
@@ -60,7 +61,12 @@ impl Machine {
     }
 
     pub(crate) fn on_drain(&mut self, timeout: Duration, now: Instant) {
-        self.phase.drain(timeout, now);
+        self.phase.drain(after(now, timeout), Cutoff::Release);
+        self.held.release_all_waiting(now);
+    }
+
+    pub(crate) fn on_stop(&mut self, now: Instant) {
+        self.phase.drain(now, Cutoff::Leave);
         self.held.release_all_waiting(now);
     }
 
@@ -71,7 +77,7 @@ impl Machine {
             let message = "a handler's task was dropped; drain the worker before its runtime ends";
             self.error
                 .get_or_insert_with(|| Error::new(ErrorKind::Misuse, message));
-            self.on_drain(Duration::ZERO, now);
+            self.on_stop(now);
         }
     }
 

@@ -76,6 +76,9 @@ impl Machine {
             suspect: self.isolation.awaited().map(|(suspect, _)| suspect),
             ..PollRequest::default()
         };
+        if request.count_unclaimable {
+            request.markers.clone_from(&self.settings.own_markers);
+        }
         if self.waits_for_jobs() {
             for (index, kind) in self.settings.kinds.iter().enumerate() {
                 if self.room(index) > 0 {
@@ -83,7 +86,8 @@ impl Machine {
                 }
                 if self.room(index) > 0 && kind.batch.is_some() {
                     let keys = self.held.queues[index].patient_keys();
-                    request.keys.extend(keys.take(KEYS_PER_POLL).cloned());
+                    let keys = keys.map(|key| (kind.kind.clone(), key.clone()));
+                    request.keys.extend(keys.take(KEYS_PER_POLL));
                 }
             }
         }
