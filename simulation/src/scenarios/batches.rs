@@ -68,6 +68,15 @@ fn a_batch_never_waits_for_jobs_that_it_holds_back() {
 }
 
 #[test]
+fn a_batch_stops_waiting_when_a_job_that_it_holds_back_falls_due() {
+    let plan = Plan::of([worker([batched(blocking("a"), 100, 99, 500)])]);
+    let mut later = job("a").key("k");
+    later.delay = ms(200);
+    let trace = plan.put(0, [job("a").key("k"), later]).run();
+    assert_eq!(trace.calls(), [(200, vec![0]), (200, vec![1])]);
+}
+
+#[test]
 fn one_job_that_fails_its_whole_call_is_the_only_one_to_die() {
     for (act, max_attempts) in [(Act::FailCall, 3), (Act::Panic, 3), (Act::FailCall, 1)] {
         let route = batched(blocking("a"), 100, 99, 25).with(|r| r.max_attempts = max_attempts);

@@ -110,6 +110,7 @@ impl<'a> Ledger<'a> {
             outcomes: Vec::new(),
             renewed_at: BTreeMap::new(),
             observed_open: 0,
+            least_open: 0,
             idle_turns: 0,
         });
     }
@@ -132,7 +133,7 @@ impl<'a> Ledger<'a> {
     fn note_progress(&mut self) {
         self.progress_at = self.at;
         for process in &mut self.processes {
-            process.idle_turns = 0;
+            (process.idle_turns, process.least_open) = (0, process.observed_open);
         }
     }
 }

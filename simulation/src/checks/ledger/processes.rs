@@ -1,11 +1,16 @@
 //! Enters what a process did, and what was done to it.
 
+use std::time::Duration;
+
 use storage_core::ErrorKind;
 
 use super::Ledger;
 use super::records::{Call, Drain, RunResult};
 use crate::plan::Action;
 use crate::trace::{Event, Observation, ProcessNo, Role, Said, WriteEnd};
+
+/// How late the guarantees allow a success to be saved.
+const SAVE_DELAY: Duration = Duration::from_millis(2);
 
 impl Ledger<'_> {
     pub(super) fn process_event(&mut self, number: ProcessNo, event: &Event) {
@@ -55,7 +60,13 @@ impl Ledger<'_> {
                 }
             }
             Event::Observed(Observation::Claimed) => process.observed_open += 1,
-            Event::Observed(..) => process.observed_open -= 1,
+            Event::Observed(..) => {
+                process.observed_open -= 1;
+                // Finding that an old outcome was saved after all changes no job, and is no spin.
+                if process.observed_open < process.least_open {
+                    (process.idle_turns, process.least_open) = (0, process.observed_open);
+                }
+            }
             _ => {}
         }
     }
@@ -73,6 +84,7 @@ impl Ledger<'_> {
             for outcome in &mut process.outcomes {
                 outcome.rounds_waited = match end {
                     WriteEnd::Failed(_) => None,
+                    _ if self.at <= outcome.may_wait_until => outcome.rounds_waited,
                     _ => outcome.rounds_waited.map(|rounds| rounds + 1),
                 };
             }
@@ -107,6 +119,7 @@ impl Ledger<'_> {
             };
             let process = &mut self.processes[number];
             let mut outcome = call.outcome(position, result);
+            outcome.may_wait_until = self.at + SAVE_DELAY;
             outcome.is_binding = has_lease
                 && !was_told
                 && lease.is_some_and(|lease| lease.claimed_at <= call.started_at)

@@ -50,7 +50,9 @@ pub(crate) struct Process<'a> {
     pub(crate) renewed_at: BTreeMap<JobNo, Duration>,
     /// Claims that its observer heard of, less their ends.
     pub(crate) observed_open: i64,
-    /// Wake-ups and calls to the store since [`Ledger::progress_at`].
+    /// The least that `observed_open` has been since [`Ledger::progress_at`].
+    pub(super) least_open: i64,
+    /// Wake-ups and calls to the store since then, or since `least_open` last fell.
     pub(crate) idle_turns: u32,
 }
 
@@ -78,7 +80,9 @@ pub(crate) struct Outcome {
     pub(crate) result: RunResult,
     /// Whether it was reached under a lease that the process has held ever since.
     pub(crate) is_binding: bool,
-    /// The rounds that have passed it over, until one fails for a reason other than room.
+    /// Until when it may wait for others to share its commit.
+    pub(super) may_wait_until: Duration,
+    /// The rounds that have since passed it over, until one fails for a reason other than room.
     pub(crate) rounds_waited: Option<u32>,
 }
 
@@ -119,6 +123,7 @@ impl Call {
             ran_alone: self.start.jobs.len() == 1,
             result,
             is_binding: false,
+            may_wait_until: Duration::ZERO,
             rounds_waited: Some(0),
         }
     }

@@ -44,6 +44,7 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
         triggered: Vec::new(),
         gone_suspect: None,
         blocking_keys: Vec::new(),
+        next_blocked: None,
     };
 
     let is_due = |time: Option<_>| time.is_some_and(|time| time <= seen.now);
@@ -75,8 +76,11 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
     for (kind, key) in request.keys {
         let held_back = JobFilter::all().kind(&kind).state(JobState::Blocked);
         let newest = tx.scan_jobs(&Scan::new(held_back.ordering_key(key.clone()), None, 1))?;
-        if newest.iter().any(|row| row.job.due <= seen.now) {
+        let due = newest.first().map(|row| row.job.due);
+        if is_due(due) {
             seen.blocking_keys.push(key);
+        } else {
+            seen.next_blocked = seen.next_blocked.into_iter().chain(due).min();
         }
     }
     Ok(seen)

@@ -11,7 +11,8 @@ pub(crate) trait Permits {
     /// Whether the handler may start, now that the store's lock is won.
     fn start(&self, proof: LeaseProof) -> Start;
 
-    /// The leases under which the job may be finished; none if the attempt was given up.
+    /// The handler has returned, and has not failed by its own fault. Gives the leases under which
+    /// the job may be finished; none if the attempt was given up.
     fn commit(&self) -> Vec<Lease>;
 
     fn lease_ttl(&self) -> LeaseTtl;
@@ -39,8 +40,9 @@ pub(super) fn run<D: Transactor>(
         start(tx, permits)?;
         if let Err(failure) = handler(tx) {
             return Err(match store_error_behind(&failure, tx) {
-                Some(error) => Rollback::Store(error),
-                None => Rollback::Handler(failure),
+                // Asked now, since a slow rollback must not pass for the handler's own timeout.
+                Some(error) if !permits.commit().is_empty() => Rollback::Store(error),
+                _ => Rollback::Handler(failure),
             });
         }
         // The fence comes last: a row locked for the whole handler would stall its extends.

@@ -57,6 +57,8 @@ pub(crate) struct PollResult {
     pub(crate) gone_suspect: Option<JobId>,
     /// Those of the keys that hold back a due job of the same kind.
     pub(crate) blocking_keys: Vec<Key>,
+    /// When another of the keys will.
+    pub(crate) next_blocked: Option<Timestamp>,
 }
 
 /// What a worker would do about a commit.

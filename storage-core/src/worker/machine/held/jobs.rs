@@ -90,13 +90,7 @@ impl HeldJobs {
             }
         }
         // Most jobs have no lapse, and need no search.
-        if claimed.job.lapses > 0
-            && let Some(unsaved) = self.outcomes.latest_for(&claimed.job)
-        {
-            unsaved.lease.adopt(claimed.token);
-            return true;
-        }
-        false
+        claimed.job.lapses > 0 && self.outcomes.adopt(claimed, now)
     }
 
     /// Puts the first `size` jobs of `kind` in a slot.

@@ -13,7 +13,7 @@ use super::leases::HeldLease;
 use crate::time::earliest;
 use crate::worker::machine::store_backoff::StoreBackoff;
 use crate::worker::settings::KindIndex;
-use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
+use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, LeasedJob, Verdict};
 
 /// How long an outcome waits for room in a full store before it does without its error text.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
@@ -133,13 +133,39 @@ impl Outcomes {
         self.fresh_due = earliest([self.fresh_due, Some(due)]);
     }
 
+    /// If a claim brought a job whose outcome is here, keeps the new token for it and returns
+    /// true. The outcome goes in the next round: until then, a crash would count against its job.
+    pub(crate) fn adopt(&mut self, claimed: &LeasedJob, now: Instant) -> bool {
+        let latest = self.latest_for(&claimed.job).map(|unsaved| unsaved.number);
+        let Some(mut unsaved) = latest.and_then(|number| self.remove(number)) else {
+            return false;
+        };
+        unsaved.lease.adopt(claimed.token);
+        self.fresh.push(unsaved);
+        self.fresh_due = Some(now);
+        true
+    }
+
     /// The outcome of the present attempt at `job`. After commits of unknown outcome there can be
     /// others, which were saved or lost without the worker's knowing. A release says the least.
-    pub(crate) fn latest_for(&mut self, job: &Job) -> Option<&mut Unsaved> {
-        let set_aside = self.untried.iter_mut().flatten().chain(&mut self.stuck);
-        let all = self.fresh.iter_mut().chain(set_aside);
-        all.filter(|unsaved| unsaved.lease.may_have_lapsed_into(job))
+    fn latest_for(&self, job: &Job) -> Option<&Unsaved> {
+        self.iter()
+            .filter(|unsaved| unsaved.lease.may_have_lapsed_into(job))
             .max_by_key(|unsaved| (unsaved.verdict != Verdict::Release, unsaved.number))
+    }
+
+    fn remove(&mut self, number: u64) -> Option<Unsaved> {
+        let is_wanted = |unsaved: &Unsaved| unsaved.number == number;
+        if let Some(position) = self.stuck.iter().position(is_wanted) {
+            return self.stuck.remove(position);
+        }
+        let mut groups = std::iter::once(&mut self.fresh).chain(&mut self.untried);
+        let removed = groups.find_map(|group| {
+            let position = group.iter().position(is_wanted)?;
+            Some(group.remove(position))
+        });
+        self.untried.retain(|group| !group.is_empty());
+        removed
     }
 
     pub(crate) fn leases(&self) -> impl Iterator<Item = Lease> {
@@ -177,7 +203,7 @@ impl Outcomes {
         now: Instant,
         random: &mut Rng,
     ) -> Option<JobId> {
-        let was_stuck = group.first()?.stuck.is_some();
+        let was_stuck = group.first()?.stuck.is_some() && group.len() == 1;
         match cause {
             Cause::Itself(error) if group.len() == 1 => {
                 let mut unsaved = group.pop()?;
@@ -209,7 +235,6 @@ impl Outcomes {
         let mut shortened = Vec::new();
         for mut unsaved in std::mem::take(&mut self.stuck) {
             if unsaved.shorten(now) {
-                unsaved.stuck = None;
                 shortened.push(unsaved);
             } else {
                 self.stuck.push_back(unsaved);

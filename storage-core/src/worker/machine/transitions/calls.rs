@@ -92,8 +92,8 @@ impl Machine {
         Start::Now { deadline }
     }
 
-    /// A transactional handler has succeeded. Returns the leases under which its transaction may
-    /// finish the job: none if it is too late.
+    /// A transactional handler has returned with no fault of its own. Returns the leases under
+    /// which its transaction may finish the job: none if it is too late.
     pub(crate) fn on_call_committing(&mut self, call: &Call, now: Instant) -> Vec<Lease> {
         let Some(CallState::Started { at, deadline }) = self.held.slots.state(call.id) else {
             return Vec::new();

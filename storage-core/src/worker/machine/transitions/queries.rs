@@ -130,7 +130,12 @@ impl Machine {
 
         self.polls.poll_by(after(began, self.settings.poll));
         let is_ahead = |time: &Timestamp| *time > seen.now;
-        let times = [seen.next_job, seen.next_trigger, next_timer];
+        let times = [
+            seen.next_job,
+            seen.next_trigger,
+            seen.next_blocked,
+            next_timer,
+        ];
         if let Some(next) = times.into_iter().flatten().filter(is_ahead).min() {
             self.polls.poll_by(after(began, next.since(seen.now)));
         }
