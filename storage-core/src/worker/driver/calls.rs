@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tracing::Span;
 
-use super::engine::{Engine, Guard};
+use super::engine::{Engine, Guard, Shared};
 use crate::worker::call::{Call, Ending, LeaseProof, Start};
 use crate::worker::context::Context;
 use crate::worker::failure::Failure;
@@ -28,6 +28,19 @@ impl Endings {
     }
 }
 
+impl Shared {
+    /// Asks whether the handler of `call` may start, and if so gives its attempts their deadline.
+    pub(super) fn start_call(&mut self, call: &Call, proof: LeaseProof, now: Instant) -> Start {
+        let start = self.machine.on_call_starting(call, proof, now);
+        if let Start::Now { deadline } = start {
+            for attempt in call.attempts.iter() {
+                attempt.set_deadline(deadline);
+            }
+        }
+        start
+    }
+}
+
 impl Engine {
     /// Asks whether the handler of `call` may start now, and if so returns its deadline.
     pub(crate) fn start(&self, call: &Call) -> Option<Instant> {
@@ -39,14 +52,8 @@ impl Engine {
 
     fn ask_to_start(&self, call: &Call, proof: LeaseProof) -> Start {
         let (mut shared, now) = (self.lock(), self.now());
-        let start = shared.machine.on_call_starting(call, proof, now);
+        let start = shared.start_call(call, proof, now);
         self.wake_threads(&mut shared, now);
-        drop(shared);
-        if let Start::Now { deadline } = start {
-            for attempt in call.attempts.iter() {
-                attempt.set_deadline(deadline);
-            }
-        }
         start
     }
 

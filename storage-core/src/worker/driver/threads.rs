@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::engine::{Engine, Guard, Shared};
 use crate::sync::wait_until;
 use crate::time::after;
-use crate::worker::call::Call;
+use crate::worker::call::{Call, LeaseProof, Start};
 use crate::worker::machine::{Mode, Query};
 use crate::worker::report::Report;
 use crate::worker::settings::Execution;
@@ -25,6 +25,13 @@ pub(super) enum Caller {
     /// It is given a blocking call for itself, or counts as parked.
     SlotThread,
     Other,
+}
+
+/// A slot thread's next call.
+pub(super) enum Assignment {
+    /// It has yet to ask whether it may start.
+    Dispatched(Call),
+    Started(Call),
 }
 
 impl Engine {
@@ -125,9 +132,11 @@ impl Engine {
         self: &Arc<Self>,
         mut shared: Guard<'_>,
         caller: Caller,
-    ) -> Option<Call> {
+    ) -> Option<Assignment> {
         let (now, mut own, mut tasks) = (self.now(), None, Vec::new());
+        let mut dispatched = 0;
         while let Some(call) = shared.machine.next_call(now) {
+            dispatched += 1;
             if self.settings.kinds[call.kind].execution == Execution::Task {
                 tasks.push(call);
             } else if caller == Caller::SlotThread && own.is_none() {
@@ -142,6 +151,17 @@ impl Engine {
         if caller == Caller::SlotThread && own.is_none() {
             shared.threads.parked += 1;
         }
+        let own = own.map(|call| {
+            // With no other call to hand out, nothing can delay this one. Asking now saves taking
+            // the lock again.
+            let is_next =
+                dispatched == 1 && self.settings.kinds[call.kind].execution == Execution::Thread;
+            if is_next && let Start::Now { .. } = shared.start_call(&call, LeaseProof::None, now) {
+                Assignment::Started(call)
+            } else {
+                Assignment::Dispatched(call)
+            }
+        });
         self.wake_threads(&mut shared, now);
         drop(shared);
         #[cfg(feature = "tokio")]
@@ -153,15 +173,19 @@ impl Engine {
 
     /// The life of a slot thread.
     fn serve(self: &Arc<Self>, first: Call) {
-        let mut next = Some(first);
-        while let Some(call) = next {
-            let mut shared = self.end_call(&call, self.run_blocking(&call));
+        let mut next = Some(Assignment::Dispatched(first));
+        while let Some(assignment) = next {
+            let (endings, call) = match assignment {
+                Assignment::Dispatched(call) => (self.run_blocking(&call), call),
+                Assignment::Started(call) => (self.invoke(&call), call),
+            };
+            let mut shared = self.end_call(&call, endings);
             if !shared.machine.has_waiting_jobs() {
                 shared = self.take_due_round(shared);
             }
             let own = self.dispatch_calls(shared, Caller::SlotThread);
             drop(call);
-            next = own.or_else(|| self.park());
+            next = own.or_else(|| self.park().map(Assignment::Dispatched));
         }
     }
 

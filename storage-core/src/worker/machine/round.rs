@@ -39,11 +39,10 @@ pub(super) enum Purpose {
 
 impl Purpose {
     /// Every purpose, starting after this one, so that none waits for ever.
-    pub(super) fn next_in_turn(self) -> [Self; 4] {
+    pub(super) fn next_in_turn(self) -> impl Iterator<Item = Self> {
         use Purpose::*;
-        let mut all = [Regular, RetryOutcomes, RetryRenewal, RetryClaim];
-        all.rotate_left(self as usize + 1);
-        all
+        const ALL: [Purpose; 4] = [Regular, RetryOutcomes, RetryRenewal, RetryClaim];
+        (1..=ALL.len()).map(move |step| ALL[(self as usize + step) % ALL.len()])
     }
 }
 

@@ -60,7 +60,8 @@ pub(crate) struct Machine {
     pub(super) isolation: Isolation,
     pub(super) renewal: Renewal,
 
-    pub(super) round: Option<Round>,
+    /// Boxed, since each of its transitions takes it out and puts it back.
+    pub(super) round: Option<Box<Round>>,
     pub(super) last_purpose: Purpose,
     /// For every round, while the store fails as a whole.
     pub(super) round_backoff: StoreBackoff,

@@ -15,14 +15,13 @@ use crate::worker::machine::state::Machine;
 impl Machine {
     /// When the next round is due, if one is wanted and none is under way.
     pub(super) fn round_due(&self, now: Instant) -> Option<Instant> {
-        earliest(self.rounds_due(now).map(|(_, due)| due))
+        earliest(self.rounds_due(now)?)
     }
 
-    /// When a round of each purpose is due, in the order of their turns.
-    fn rounds_due(&self, now: Instant) -> [(Purpose, Option<Instant>); 4] {
-        let in_turn = self.last_purpose.next_in_turn();
+    /// When a round of each [`Purpose`] is due; `None` if no round can begin.
+    fn rounds_due(&self, now: Instant) -> Option<[Option<Instant>; 4]> {
         if self.round.is_some() || self.phase == Phase::Ended {
-            return in_turn.map(|purpose| (purpose, None));
+            return None;
         }
         let (mut renewal, mut claim) = (None, None);
         if !self.held.is_empty() {
@@ -33,15 +32,13 @@ impl Machine {
         }
         let renewal_retry = renewal.take_if(|_| self.renewal.backoff.is_failing());
         let claim_retry = claim.take_if(|_| self.claim_backoff.is_failing());
-        in_turn.map(|purpose| {
-            let due = match purpose {
-                Purpose::Regular => earliest([self.held.outcomes.fresh_due(), renewal, claim]),
-                Purpose::RetryOutcomes => self.held.outcomes.retry_due(now),
-                Purpose::RetryRenewal => renewal_retry,
-                Purpose::RetryClaim => claim_retry,
-            };
-            (purpose, due.map(|due| self.round_backoff.postpone(due)))
-        })
+        let regular = earliest([self.held.outcomes.fresh_due(), renewal, claim]);
+        let outcomes_retry = self.held.outcomes.retry_due(now);
+        let mut all = [regular, outcomes_retry, renewal_retry, claim_retry];
+        for due in all.iter_mut().flatten() {
+            *due = self.round_backoff.postpone(*due);
+        }
+        Some(all)
     }
 
     /// Whether to take a round now. If so, the driver begins a write transaction, runs each
@@ -49,11 +46,15 @@ impl Machine {
     /// [`on_round_ended`](Self::on_round_ended), delivers the notices, and calls
     /// [`close_round`](Self::close_round).
     pub(crate) fn begin_round(&mut self, now: Instant) -> bool {
-        let mut in_turn = self.rounds_due(now).into_iter();
-        let Some((purpose, _)) = in_turn.find(|(_, due)| due.is_some_and(|due| due <= now)) else {
+        let Some(due) = self.rounds_due(now) else {
             return false;
         };
-        (self.round, self.last_purpose) = (Some(Round::new(purpose, now)), purpose);
+        let is_due = |purpose: &Purpose| due[*purpose as usize].is_some_and(|due| due <= now);
+        let Some(purpose) = self.last_purpose.next_in_turn().find(is_due) else {
+            return false;
+        };
+        self.round = Some(Box::new(Round::new(purpose, now)));
+        self.last_purpose = purpose;
         true
     }
 

@@ -36,7 +36,8 @@ impl Machine {
 
     /// Observers have heard of the round's jobs, so those can now start.
     pub(crate) fn close_round(&mut self, now: Instant) {
-        let Some(claiming) = self.round.take().and_then(|round| round.claiming) else {
+        let mut round = self.round.take();
+        let Some(claiming) = round.as_mut().and_then(|round| round.claiming.as_mut()) else {
             return;
         };
         self.isolation = claiming.isolation;
@@ -45,7 +46,7 @@ impl Machine {
             self.supply.room_gained();
             self.polls.poll_by(now);
         }
-        for arrival in claiming.kept {
+        for arrival in claiming.kept.drain(..) {
             self.admit(arrival, claiming.valid_until, now);
         }
         if !self.held.outcomes.has_pending() {

@@ -54,7 +54,7 @@ impl Machine {
         // The first job of this round's claim will set a timer to save its outcome. To be awake
         // by then is cheaper than to be woken for it, round after round.
         let is_quick = |round: &Round| now < round.began + SAVE_DELAY;
-        if self.round.as_ref().is_some_and(is_quick) && self.settings.batch > 1 {
+        if self.round.as_deref().is_some_and(is_quick) && self.settings.batch > 1 {
             wake = earliest([wake, Some(now + SAVE_DELAY)]);
         }
         for (index, kind) in self.settings.kinds.iter().enumerate() {
