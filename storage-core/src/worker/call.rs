@@ -3,12 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::context::Context;
 use super::failure::{Failure, HandlerResult};
 use super::settings::KindIndex;
 use crate::{Error, Lease};
 
 pub(crate) type CallId = u64;
+
+/// A value for each job of a call. Most calls have one job, and need no allocation.
+pub(crate) type PerJob<T> = SmallVec<[T; 1]>;
 
 /// One job, or the jobs of a batch, in one slot.
 #[derive(Clone, Debug)]
@@ -21,8 +26,8 @@ pub(crate) struct Call {
 
 impl Call {
     /// `ending` for each of its jobs.
-    pub(crate) fn all(&self, ending: Ending) -> Vec<Ending> {
-        vec![ending; self.attempts.len()]
+    pub(crate) fn all(&self, ending: Ending) -> PerJob<Ending> {
+        smallvec![ending; self.attempts.len()]
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use tracing::Span;
 
 use super::engine::{Engine, Guard, Shared};
-use crate::worker::call::{Call, Ending, LeaseProof, Start};
+use crate::worker::call::{Call, Ending, LeaseProof, PerJob, Start};
 use crate::worker::context::Context;
 use crate::worker::failure::Failure;
 use crate::worker::handler::{Permits, Runner};
@@ -15,14 +15,14 @@ use crate::{Lease, LeaseTtl};
 /// How each job of a call ended, and the span of each attempt if the handler started.
 #[derive(Debug)]
 pub(crate) struct Endings {
-    pub(super) spans: Vec<Span>,
-    pub(super) endings: Vec<Ending>,
+    pub(super) spans: PerJob<Span>,
+    pub(super) endings: PerJob<Ending>,
 }
 
 impl Endings {
     pub(crate) fn interrupted(call: &Call) -> Self {
         Self {
-            spans: Vec::new(),
+            spans: PerJob::new(),
             endings: call.all(Ending::Interrupted),
         }
     }
@@ -71,14 +71,18 @@ impl Engine {
     pub(crate) fn invoke(&self, call: &Call) -> Endings {
         self.in_spans(call, || match &self.runners[call.kind] {
             Runner::Blocking(run) => run(&call.attempts),
-            Runner::Transactional(run) => vec![run(&call.attempts[0], &Asker(self, call))],
+            Runner::Transactional(run) => [run(&call.attempts[0], &Asker(self, call))].into(),
             #[cfg(feature = "tokio")]
             Runner::Async(_) => call.all(Ending::Failed("an async handler needs a runtime".into())),
         })
     }
 
     /// Runs `handler` in the span of `call`, and makes a failure of its panic.
-    pub(crate) fn in_spans(&self, call: &Call, handler: impl FnOnce() -> Vec<Ending>) -> Endings {
+    pub(crate) fn in_spans(
+        &self,
+        call: &Call,
+        handler: impl FnOnce() -> PerJob<Ending>,
+    ) -> Endings {
         let (spans, span) = self.spans(call);
         let endings = catch_unwind(AssertUnwindSafe(|| span.in_scope(handler)))
             .unwrap_or_else(|panic| call.all(Ending::CallFailed(Failure::panicked(&*panic))));
@@ -86,7 +90,7 @@ impl Engine {
     }
 
     /// A span for each attempt, and the one that the handler runs in.
-    pub(super) fn spans(&self, call: &Call) -> (Vec<Span>, Span) {
+    pub(super) fn spans(&self, call: &Call) -> (PerJob<Span>, Span) {
         let open = |attempt: &Context| {
             let job = attempt.job();
             let span = tracing::info_span!(
@@ -102,11 +106,11 @@ impl Engine {
             }
             span
         };
-        let spans: Vec<_> = call.attempts.iter().map(open).collect();
-        if let [only] = &spans[..] {
-            let only = only.clone();
-            return (spans, only);
+        if let [only] = &call.attempts[..] {
+            let span = open(only);
+            return ([span.clone()].into(), span);
         }
+        let spans: PerJob<_> = call.attempts.iter().map(open).collect();
         let batch = tracing::info_span!(parent: None, "batch", jobs = spans.len());
         for span in &spans {
             batch.follows_from(span);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::route::{Decode, input};
 use crate::JobId;
-use crate::worker::call::Ending;
+use crate::worker::call::{Ending, PerJob};
 use crate::worker::context::Context;
 use crate::worker::failure::{BatchResult, Failure};
 
@@ -24,7 +24,7 @@ impl Batch {
     }
 
     /// An ending for each job of the call, in order.
-    pub(super) fn endings(self, result: BatchResult) -> Vec<Ending> {
+    pub(super) fn endings(self, result: BatchResult) -> PerJob<Ending> {
         let (results, of_the_call) = match result {
             Ok(results) => (results, None),
             Err(failure) => (Vec::new(), Some(failure)),

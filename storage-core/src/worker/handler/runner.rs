@@ -4,15 +4,15 @@ use super::batch::Batch;
 use super::route::{Decode, input};
 use super::transactional::{self, Permits};
 use crate::Transactor;
-use crate::worker::call::Ending;
+use crate::worker::call::{Ending, PerJob};
 use crate::worker::context::Context;
 use crate::worker::failure::{BatchResult, HandlerResult};
 use crate::worker::settings::Execution;
 
-type BlockingFn = dyn Fn(&[Context]) -> Vec<Ending> + Send + Sync;
+type BlockingFn = dyn Fn(&[Context]) -> PerJob<Ending> + Send + Sync;
 type TransactionalFn = dyn Fn(&Context, &dyn Permits) -> Ending + Send + Sync;
 #[cfg(feature = "tokio")]
-type EndingsFuture = std::pin::Pin<Box<dyn Future<Output = Vec<Ending>> + Send>>;
+type EndingsFuture = std::pin::Pin<Box<dyn Future<Output = PerJob<Ending>> + Send>>;
 #[cfg(feature = "tokio")]
 pub(crate) type AsyncFn = dyn Fn(&[Context]) -> EndingsFuture + Send + Sync;
 
@@ -39,9 +39,7 @@ impl Runner {
         handler: impl Fn(I, Context) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
         let run = move |context: &Context| handler(input(decode, context)?, context.clone());
-        Self::Blocking(Box::new(move |contexts| {
-            contexts.iter().map(&run).map(Ending::from).collect()
-        }))
+        Self::Blocking(Box::new(move |contexts| [run(&contexts[0]).into()].into()))
     }
 
     pub(crate) fn transactional<I: 'static, D: Transactor>(
@@ -85,8 +83,8 @@ impl Runner {
             let call = input(decode, context).map(|input| handler(input, context.clone()));
             Box::pin(async move {
                 match call {
-                    Ok(call) => vec![call.await.into()],
-                    Err(undecodable) => vec![Ending::Failed(undecodable)],
+                    Ok(call) => [call.await.into()].into(),
+                    Err(undecodable) => [Ending::Failed(undecodable)].into(),
                 }
             })
         }))

@@ -7,6 +7,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::arrival::Arrival;
 use crate::worker::settings::{KindIndex, Settings};
 use crate::{Claim, LeasedJob, Priority};
 
@@ -43,14 +44,14 @@ impl Fairness {
 
     /// Counts the first jobs of a plan, in the order in which they start, when the rest were
     /// given back.
-    pub(super) fn count_only(&mut self, jobs: &[Claimed]) {
+    pub(super) fn count_only(&mut self, jobs: &[Arrival]) {
         let mut last = None;
-        for job in jobs {
-            let priority = job.leased.job.priority;
-            if job.cycle > 0 && last.replace((priority, job.cycle)) != Some((priority, job.cycle)) {
+        for arrival in jobs {
+            let (priority, cycle) = (arrival.job().priority, arrival.cycle);
+            if cycle > 0 && last.replace((priority, cycle)) != Some((priority, cycle)) {
                 self.begin_cycle(priority);
             }
-            self.count(job.kind, priority);
+            self.count(arrival.kind, priority);
         }
     }
 
@@ -80,15 +81,6 @@ enum Pass {
     Short,
 }
 
-/// A job that a plan's claim took.
-#[derive(Debug)]
-pub(super) struct Claimed {
-    pub(super) kind: KindIndex,
-    pub(super) leased: LeasedJob,
-    /// A share may span several cycles. This counts them, so that kinds also start in turn.
-    cycle: usize,
-}
-
 /// The claims of one round. Each depends on what the last one brought.
 #[derive(Debug)]
 pub(super) struct ClaimPlan {
@@ -104,7 +96,7 @@ pub(super) struct ClaimPlan {
     /// For each kind, the jobs of its shares at the present priority.
     shared: PerKind<usize>,
     bytes: usize,
-    jobs: Vec<Claimed>,
+    jobs: Vec<Arrival>,
 }
 
 impl ClaimPlan {
@@ -202,9 +194,9 @@ impl ClaimPlan {
             && let Some(earlier) = self
                 .jobs
                 .iter_mut()
-                .find(|own| own.leased.job.id == leased.job.id)
+                .find(|own| own.job().id == leased.job.id)
         {
-            earlier.leased = leased;
+            *earlier = Arrival::new(kind, leased, earlier.cycle);
             return;
         }
         self.rooms[kind] = self.rooms[kind].saturating_sub(1);
@@ -216,11 +208,7 @@ impl ClaimPlan {
             cycle = 1 + self.shared[kind] / quota(settings, kind);
             self.shared[kind] += 1;
         }
-        self.jobs.push(Claimed {
-            kind,
-            leased,
-            cycle,
-        });
+        self.jobs.push(Arrival::new(kind, leased, cycle));
     }
 
     fn end_cycle(&mut self, settings: &Settings, priority: Priority) {
@@ -251,9 +239,9 @@ impl ClaimPlan {
     }
 
     /// The claimed jobs, in the order in which they should start.
-    pub(super) fn take_jobs(&mut self) -> Vec<Claimed> {
+    pub(super) fn take_jobs(&mut self) -> Vec<Arrival> {
         let mut jobs = std::mem::take(&mut self.jobs);
-        jobs.sort_by_key(|job| (job.leased.job.priority, job.cycle));
+        jobs.sort_by_key(|arrival| (arrival.job().priority, arrival.cycle));
         jobs
     }
 }

@@ -4,7 +4,7 @@
 //! suspect, and a worker holds a suspect only when it holds no other job. So every later lapse is
 //! the suspect's own.
 
-use super::fairness::Claimed;
+use super::arrival::Arrival;
 use crate::worker::settings::KindIndex;
 use crate::{ErrorText, Job, JobId, Verdict, limits};
 
@@ -63,8 +63,8 @@ impl Isolation {
     /// The state after a claim, and how many of its first `jobs` the worker may hold. A suspect
     /// waits its turn: the jobs ahead of it run first, and a later claim meets it again.
     pub(super) fn after_claim(
-        jobs: &[Claimed],
-        standing: impl Fn(&Claimed) -> Standing,
+        jobs: &[Arrival],
+        standing: impl Fn(&Arrival) -> Standing,
         worker: Occupancy,
     ) -> (Self, usize) {
         let Some(first) = jobs
@@ -76,7 +76,7 @@ impl Isolation {
         let is_next = jobs[..first]
             .iter()
             .all(|job| standing(job) == Standing::Poison);
-        let (suspect, kind) = (jobs[first].leased.job.id, jobs[first].kind);
+        let (suspect, kind) = (jobs[first].job().id, jobs[first].kind);
         match worker {
             _ if !is_next => (Self::Off, first),
             Occupancy::Empty => (Self::Alone, first + 1),

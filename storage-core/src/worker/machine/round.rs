@@ -2,12 +2,11 @@
 
 use std::time::Instant;
 
+use super::arrival::Arrival;
 use super::fairness::ClaimPlan;
 use super::held::Unsaved;
 use super::isolation::Isolation;
-use crate::worker::context::Context;
-use crate::worker::settings::KindIndex;
-use crate::{Claim, Fenced, Lease, LeasedJob, Settlement, Timestamp, Token};
+use crate::{Claim, Fenced, Lease, LeasedJob, Settlement};
 
 /// One call in a round's transaction.
 #[derive(Debug)]
@@ -65,30 +64,6 @@ pub(super) struct Extension {
     pub(super) began: Instant,
     pub(super) leases: Vec<Lease>,
     pub(super) results: Vec<Fenced>,
-}
-
-/// A job that is new to the worker.
-#[derive(Debug)]
-pub(super) struct Arrival {
-    pub(super) kind: KindIndex,
-    pub(super) attempt: Context,
-    pub(super) token: Token,
-    pub(super) lease_end: Timestamp,
-}
-
-impl Arrival {
-    pub(super) fn new(kind: KindIndex, leased: LeasedJob) -> Self {
-        Self {
-            kind,
-            token: leased.token,
-            lease_end: leased.lease_end,
-            attempt: Context::new(leased.job),
-        }
-    }
-
-    pub(super) fn lease(&self) -> Lease {
-        Lease::new(self.attempt.id(), self.token)
-    }
 }
 
 #[derive(Debug)]

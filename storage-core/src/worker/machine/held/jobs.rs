@@ -8,8 +8,9 @@ use super::slots::Slots;
 use super::waiting::{Batching, Queue, WaitingJob};
 use crate::worker::call::Call;
 use crate::worker::context::Context;
+use crate::worker::machine::arrival::Arrival;
 use crate::worker::settings::{KindIndex, Settings};
-use crate::{JobId, Lease, LeasedJob, Token, Verdict};
+use crate::{JobId, Lease, Token, Verdict};
 
 /// A job that waits or is in a slot has its lease in `leases`. An outcome carries its own.
 #[derive(Debug)]
@@ -77,8 +78,8 @@ impl HeldJobs {
     /// If a claim brought a job that the worker still holds, keeps the new token for it and
     /// returns true. Its run, or its outcome, goes on under that token. If it was waiting, call
     /// [`prune_queues`](Self::prune_queues) afterwards.
-    pub(crate) fn adopt(&mut self, claimed: &LeasedJob, now: Instant) -> bool {
-        let job = claimed.job.id;
+    pub(crate) fn adopt(&mut self, claimed: &Arrival, now: Instant) -> bool {
+        let job = claimed.job().id;
         match self.leases.get_mut(job) {
             None => {}
             // What the worker knows of the job is out of date: it may be a suspect by now.
@@ -90,7 +91,7 @@ impl HeldJobs {
             }
         }
         // Most jobs have no lapse, and need no search.
-        claimed.job.lapses > 0 && self.outcomes.adopt(claimed, now)
+        claimed.job().lapses > 0 && self.outcomes.adopt(claimed, now)
     }
 
     /// Puts the first `size` jobs of `kind` in a slot.

@@ -11,9 +11,10 @@ use fastrand::Rng;
 
 use super::leases::HeldLease;
 use crate::time::earliest;
+use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::store_backoff::StoreBackoff;
 use crate::worker::settings::KindIndex;
-use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, LeasedJob, Verdict};
+use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
 
 /// How long an outcome waits for room in a full store before it does without its error text.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
@@ -135,8 +136,8 @@ impl Outcomes {
 
     /// If a claim brought a job whose outcome is here, keeps the new token for it and returns
     /// true. The outcome goes in the next round: until then, a crash would count against its job.
-    pub(crate) fn adopt(&mut self, claimed: &LeasedJob, now: Instant) -> bool {
-        let latest = self.latest_for(&claimed.job).map(|unsaved| unsaved.number);
+    pub(crate) fn adopt(&mut self, claimed: &Arrival, now: Instant) -> bool {
+        let latest = self.latest_for(claimed.job()).map(|unsaved| unsaved.number);
         let Some(mut unsaved) = latest.and_then(|number| self.remove(number)) else {
             return false;
         };

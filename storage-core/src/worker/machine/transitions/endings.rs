@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::worker::call::{Call, Ending};
+use crate::worker::call::{Call, Ending, PerJob};
 use crate::worker::context::{Cancellation, Context};
 use crate::worker::failure::Failure;
 use crate::worker::machine::held::{CallState, Returned, Stage, Unsaved};
@@ -26,7 +26,7 @@ const FAILURES_TO_PAUSE_KIND: u32 = 3;
 
 impl Machine {
     /// The driver is done with `call`, and has an ending for each of its jobs.
-    pub(crate) fn on_call_ended(&mut self, call: &Call, endings: Vec<Ending>, now: Instant) {
+    pub(crate) fn on_call_ended(&mut self, call: &Call, endings: PerJob<Ending>, now: Instant) {
         match self.held.slots.end(call.id) {
             Some(Returned::InSlot(state)) => {
                 for (attempt, ending) in call.attempts.iter().zip(endings) {

@@ -4,11 +4,12 @@ use std::time::Instant;
 
 use crate::Verdict;
 use crate::time::earliest;
-use crate::worker::machine::fairness::{ClaimPlan, Claimed};
+use crate::worker::machine::arrival::Arrival;
+use crate::worker::machine::fairness::ClaimPlan;
 use crate::worker::machine::isolation::{Isolation, Standing};
 use crate::worker::machine::phase::Phase;
 use crate::worker::machine::round::{
-    Answer, Arrival, Claiming, Extension, Progress, Purpose, Round, Statement,
+    Answer, Claiming, Extension, Progress, Purpose, Round, Statement,
 };
 use crate::worker::machine::state::Machine;
 
@@ -158,12 +159,12 @@ impl Machine {
     fn screen(&mut self, claiming: &mut Claiming, now: Instant) -> Option<Statement> {
         let mut jobs = claiming.plan.take_jobs();
         let held_before = self.held.leases.len();
-        jobs.retain(|job| !self.held.adopt(&job.leased, now));
+        jobs.retain(|job| !self.held.adopt(job, now));
         if self.held.leases.len() < held_before {
             self.held.prune_queues();
         }
 
-        let standing = |job: &Claimed| Standing::of(&job.leased.job, self.settings.max_lapses);
+        let standing = |arrival: &Arrival| Standing::of(arrival.job(), self.settings.max_lapses);
         let keep;
         (claiming.isolation, keep) = Isolation::after_claim(&jobs, standing, self.occupancy());
         if keep < jobs.len() {
@@ -171,16 +172,12 @@ impl Machine {
             claiming.plan.fairness.count_only(&jobs[..keep]);
         }
 
-        claiming.kept.reserve(keep);
-        for (position, job) in jobs.into_iter().enumerate() {
-            let is_kept = self.phase == Phase::Running
-                && (position < keep || standing(&job) == Standing::Poison);
-            let arrival = Arrival::new(job.kind, job.leased);
-            if is_kept {
-                claiming.kept.push(arrival);
-            } else {
-                claiming.given_back.push(arrival);
-            }
+        if self.phase == Phase::Running {
+            let would_run = |job: &mut Arrival| standing(job) != Standing::Poison;
+            claiming.given_back = jobs.extract_if(keep.., would_run).collect();
+            claiming.kept = jobs;
+        } else {
+            claiming.given_back = jobs;
         }
         let release = |arrival: &Arrival| arrival.lease().settle(Verdict::Release);
         let releases: Vec<_> = claiming.given_back.iter().map(release).collect();

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use crate::worker::context::Cancellation;
+use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
 use crate::worker::machine::isolation::{Standing, poison_verdict};
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::Phase;
-use crate::worker::machine::round::{Arrival, Claiming, Extension, Progress, Purpose, Round};
+use crate::worker::machine::round::{Claiming, Extension, Progress, Purpose, Round};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::machine::verdict::must_run_alone;
@@ -57,7 +58,7 @@ impl Machine {
     }
 
     fn admit(&mut self, arrival: Arrival, valid_until: Instant, now: Instant) {
-        let (kind, job) = (arrival.kind, arrival.attempt.job());
+        let (kind, job) = (arrival.kind, arrival.job());
         let standing = Standing::of(job, self.settings.max_lapses);
         let is_stalled = self.kinds[kind].availability.is_stalled();
         let verdict = if standing == Standing::Poison {
@@ -231,7 +232,7 @@ impl Machine {
     fn note_claimed(&mut self, arrival: &Arrival) {
         if self.settings.has_observers {
             let claimed_at = arrival.lease_end.checked_sub(self.settings.lease.get());
-            let due = arrival.attempt.job().due;
+            let due = arrival.job().due;
             self.notices.push(Notice::Claimed {
                 attempt: arrival.attempt.clone(),
                 waited: claimed_at.unwrap_or(Timestamp::MIN).since(due),
