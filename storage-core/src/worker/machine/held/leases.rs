@@ -94,6 +94,10 @@ impl Leases {
         self.0.len()
     }
 
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.0.reserve(more);
+    }
+
     pub(crate) fn insert(&mut self, entry: Entry) {
         self.0.insert(entry.lease.job, entry);
     }

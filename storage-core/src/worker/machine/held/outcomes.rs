@@ -179,7 +179,9 @@ impl Outcomes {
 
     pub(crate) fn take_fresh(&mut self) -> Vec<Unsaved> {
         self.fresh_due = None;
-        std::mem::take(&mut self.fresh)
+        // The next round is likely to save as many.
+        let next = Vec::with_capacity(self.fresh.len());
+        std::mem::replace(&mut self.fresh, next)
     }
 
     /// When a group that was set aside can next be tried.

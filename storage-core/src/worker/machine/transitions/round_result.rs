@@ -47,6 +47,7 @@ impl Machine {
             self.supply.room_gained();
             self.polls.poll_by(now);
         }
+        self.held.leases.reserve(claiming.kept.len());
         for arrival in claiming.kept.drain(..) {
             self.admit(arrival, claiming.valid_until, now);
         }
