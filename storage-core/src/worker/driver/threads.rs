@@ -19,6 +19,9 @@ use crate::worker::report::Report;
 use crate::worker::settings::Execution;
 use crate::{Error, ErrorKind, Result, Transactor, Wake, Watch};
 
+/// A payload of up to this many bytes is freed under the engine's lock.
+const QUICK_TO_FREE: usize = 64 << 10;
+
 /// Who asks for calls to be dispatched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Caller {
@@ -127,7 +130,7 @@ impl Engine {
         }
     }
 
-    /// Hands out every call that can go, and lets go of the lock.
+    /// Hands out every call that can go, and lets go of the lock. Returns a slot thread's own.
     pub(super) fn dispatch_calls(
         self: &Arc<Self>,
         mut shared: Guard<'_>,
@@ -179,14 +182,24 @@ impl Engine {
                 Assignment::Dispatched(call) => (self.run_blocking(&call), call),
                 Assignment::Started(call) => (self.invoke(&call), call),
             };
-            let mut shared = self.end_call(&call, endings);
+            let shared = self.end_call(&call, endings);
+            let mut shared = self.free(call, shared);
             if !shared.machine.has_waiting_jobs() {
                 shared = self.take_due_round(shared);
             }
             let own = self.dispatch_calls(shared, Caller::SlotThread);
-            drop(call);
             next = own.or_else(|| self.park().map(Assignment::Dispatched));
         }
+    }
+
+    /// Frees the jobs of a finished call, so that this cannot delay the next once it has started.
+    fn free<'a>(&'a self, call: Call, shared: Guard<'a>) -> Guard<'a> {
+        if matches!(&call.attempts[..], [only] if only.job().payload.len() <= QUICK_TO_FREE) {
+            return shared;
+        }
+        drop(shared);
+        drop(call);
+        self.lock()
     }
 
     /// Waits for a call; `None` when the run is over.

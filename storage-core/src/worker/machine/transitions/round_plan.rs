@@ -19,7 +19,7 @@ impl Machine {
         earliest(self.rounds_due(now)?)
     }
 
-    /// When a round of each [`Purpose`] is due; `None` if no round can begin.
+    /// When a round of each [`Purpose`] is due, in that enum's order; `None` if none can begin.
     fn rounds_due(&self, now: Instant) -> Option<[Option<Instant>; 4]> {
         if self.round.is_some() || self.phase == Phase::Ended {
             return None;
