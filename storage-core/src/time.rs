@@ -69,14 +69,7 @@ pub(crate) fn after(from: Instant, wait: Duration) -> Instant {
 
 /// The first of the times that are present.
 pub(crate) fn earliest(times: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
-    // This runs several times for each job, and a loop is much quicker than `flatten().min()`.
-    let mut first = None;
-    for time in times {
-        if first.is_none() || (time.is_some() && time < first) {
-            first = time;
-        }
-    }
-    first
+    times.into_iter().flatten().min()
 }
 
 impl TryFrom<SystemTime> for Timestamp {

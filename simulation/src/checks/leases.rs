@@ -26,7 +26,7 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
             }
         }
         (Event::Crashed(Some(call)), Some(process)) => {
-            // The worker no longer counts an abandoned call as running.
+            // To its worker, an abandoned call is not running.
             if process.may_abandon(&process.calls[call], entry.at) {
                 return Ok(());
             }

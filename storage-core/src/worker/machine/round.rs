@@ -37,11 +37,17 @@ pub(super) enum Purpose {
 }
 
 impl Purpose {
+    pub(super) const ALL: [Self; 4] = [
+        Self::Regular,
+        Self::RetryOutcomes,
+        Self::RetryRenewal,
+        Self::RetryClaim,
+    ];
+
     /// Every purpose, starting after this one, so that none waits for ever.
     pub(super) fn next_in_turn(self) -> impl Iterator<Item = Self> {
-        use Purpose::*;
-        const ALL: [Purpose; 4] = [Regular, RetryOutcomes, RetryRenewal, RetryClaim];
-        (1..=ALL.len()).map(move |step| ALL[(self as usize + step) % ALL.len()])
+        let all = Self::ALL.into_iter();
+        all.cycle().skip(self as usize + 1).take(Self::ALL.len())
     }
 }
 

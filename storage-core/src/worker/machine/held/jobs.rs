@@ -7,10 +7,9 @@ use super::outcomes::{Outcomes, Unsaved};
 use super::slots::Slots;
 use super::waiting::{Batching, Queue, WaitingJob};
 use crate::worker::call::Call;
-use crate::worker::context::Context;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::settings::{KindIndex, Settings};
-use crate::{JobId, Lease, Token, Verdict};
+use crate::{JobId, Lease, Verdict};
 
 /// A job that waits or is in a slot has its lease in `leases`. An outcome carries its own.
 #[derive(Debug)]
@@ -48,12 +47,12 @@ impl HeldJobs {
     /// Takes in a claimed job.
     pub(crate) fn admit(
         &mut self,
-        kind: KindIndex,
-        (attempt, token): (Context, Token),
+        arrival: Arrival,
         batching: Batching,
         valid_until: Instant,
         now: Instant,
     ) {
+        let (kind, attempt, token) = (arrival.kind, arrival.attempt, arrival.token);
         if let Some(cancelled) = self.leases.get_mut(attempt.id()) {
             return cancelled.lease.adopt(token);
         }

@@ -16,30 +16,43 @@ use crate::worker::machine::state::Machine;
 impl Machine {
     /// When the next round is due, if one is wanted and none is under way.
     pub(super) fn round_due(&self, now: Instant) -> Option<Instant> {
-        earliest(self.rounds_due(now)?)
-    }
-
-    /// When a round of each [`Purpose`] is due, in that enum's order; `None` if none can begin.
-    fn rounds_due(&self, now: Instant) -> Option<[Option<Instant>; 4]> {
-        if self.round.is_some() || self.phase == Phase::Ended {
+        if !self.can_begin_round() {
             return None;
         }
-        let (mut renewal, mut claim) = (None, None);
-        if !self.held.is_empty() {
-            renewal = self.renewal.due();
-        }
-        if self.wants_claim() {
-            claim = Some(self.claim_backoff.postpone(now));
-        }
-        let renewal_retry = renewal.take_if(|_| self.renewal.backoff.is_failing());
-        let claim_retry = claim.take_if(|_| self.claim_backoff.is_failing());
-        let regular = earliest([self.held.outcomes.fresh_due(), renewal, claim]);
-        let outcomes_retry = self.held.outcomes.retry_due(now);
-        let mut all = [regular, outcomes_retry, renewal_retry, claim_retry];
-        for due in all.iter_mut().flatten() {
-            *due = self.round_backoff.postpone(*due);
-        }
-        Some(all)
+        earliest(Purpose::ALL.map(|purpose| self.purpose_due(purpose, now)))
+    }
+
+    fn can_begin_round(&self) -> bool {
+        self.round.is_none() && self.phase != Phase::Ended
+    }
+
+    /// When a round for `purpose` is due, if one is wanted.
+    fn purpose_due(&self, purpose: Purpose, now: Instant) -> Option<Instant> {
+        let due = match purpose {
+            Purpose::Regular => {
+                let mut due = self.held.outcomes.fresh_due();
+                if !self.renewal.backoff.is_failing() {
+                    due = earliest([due, self.renewal_due()]);
+                }
+                if !self.claim_backoff.is_failing() {
+                    due = earliest([due, self.claim_due(now)]);
+                }
+                due
+            }
+            Purpose::RetryOutcomes => self.held.outcomes.retry_due(now),
+            Purpose::RetryRenewal if self.renewal.backoff.is_failing() => self.renewal_due(),
+            Purpose::RetryClaim if self.claim_backoff.is_failing() => self.claim_due(now),
+            Purpose::RetryRenewal | Purpose::RetryClaim => None,
+        };
+        due.map(|due| self.round_backoff.postpone(due))
+    }
+
+    fn renewal_due(&self) -> Option<Instant> {
+        self.renewal.due().filter(|_| !self.held.is_empty())
+    }
+
+    fn claim_due(&self, now: Instant) -> Option<Instant> {
+        self.wants_claim().then(|| self.claim_backoff.postpone(now))
     }
 
     /// Whether to take a round now. If so, the driver begins a write transaction, runs each
@@ -47,10 +60,10 @@ impl Machine {
     /// [`on_round_ended`](Self::on_round_ended), delivers the notices, and calls
     /// [`close_round`](Self::close_round).
     pub(crate) fn begin_round(&mut self, now: Instant) -> bool {
-        let Some(due) = self.rounds_due(now) else {
+        if !self.can_begin_round() {
             return false;
-        };
-        let is_due = |purpose: &Purpose| due[*purpose as usize].is_some_and(|due| due <= now);
+        }
+        let is_due = |&purpose: &_| self.purpose_due(purpose, now).is_some_and(|due| due <= now);
         let Some(purpose) = self.last_purpose.next_in_turn().find(is_due) else {
             return false;
         };

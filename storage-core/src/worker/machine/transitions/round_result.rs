@@ -77,8 +77,7 @@ impl Machine {
             } else {
                 Batching::Patient
             };
-            let claimed = (arrival.attempt, arrival.token);
-            return self.held.admit(kind, claimed, batching, valid_until, now);
+            return self.held.admit(arrival, batching, valid_until, now);
         };
         let unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict);
         self.held.outcomes.push(unsaved, now);
