@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use storage_core::{AnyStore, Prefix};
@@ -24,6 +25,16 @@ pub(crate) struct Database {
     #[arg(long, global = true, value_name = "MODE")]
     #[arg(env = "OUTBOX_SYNCHRONOUS", default_value = "full")]
     synchronous: Synchronous,
+
+    /// How long PostgreSQL may leave a statement unanswered
+    #[arg(long, global = true, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(env = "OUTBOX_CALL_TIMEOUT", default_value = "30s")]
+    call_timeout: Duration,
+
+    /// Do not use PostgreSQL's LISTEN and NOTIFY, as a worker behind PgBouncer should not
+    #[arg(long, global = true, env = "OUTBOX_NO_NOTIFICATIONS")]
+    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
+    no_notifications: bool,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -60,11 +71,11 @@ impl Database {
         Ok(())
     }
 
-    pub(crate) fn migration_sql(&self) -> Result<String> {
+    pub(crate) fn migration_sql_after(&self, applied: u32) -> Result<String> {
         Ok(match Target::parse(&self.db)? {
-            Target::Sqlite(_) => storage_sqlite::migration_sql(&self.prefix),
+            Target::Sqlite(_) => storage_sqlite::migration_sql_after(&self.prefix, applied)?,
             #[cfg(feature = "postgres")]
-            Target::Postgres(_) => storage_postgres::migration_sql(&self.prefix),
+            Target::Postgres(_) => storage_postgres::migration_sql_after(&self.prefix, applied)?,
         })
     }
 
@@ -80,7 +91,10 @@ impl Database {
 
     #[cfg(feature = "postgres")]
     fn postgres(&self, url: &str) -> storage_postgres::PostgresBuilder {
-        storage_postgres::PostgresStore::builder(url).prefix(self.prefix.clone())
+        storage_postgres::PostgresStore::builder(url)
+            .prefix(self.prefix.clone())
+            .call_timeout(self.call_timeout)
+            .notifications(!self.no_notifications)
     }
 }
 

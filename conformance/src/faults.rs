@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use storage_core::{
-    Error, ErrorKind, Inspect, InspectExt, JobFilter, JobId, Paging, Result, Transactor, Watch,
-    limits,
+    Error, ErrorKind, Inspect, InspectExt, JobFilter, JobId, Owner, Paging, Result, Transactor,
+    Watch, limits,
 };
 
 /// A way for a write transaction to fail.
@@ -212,7 +212,15 @@ impl<D: Transactor> Transactor for Faulty<D> {
         &self,
         work: impl FnOnce(&mut Self::Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (value, fault) = self.inner.write(|tx| -> Result<_, E> {
+        self.write_as(Owner::Application, work)
+    }
+
+    fn write_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut Self::Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (value, fault) = self.inner.write_as(owner, |tx| -> Result<_, E> {
             let watching = self.script().steps.iter().any(|step| step.only_claims);
             let before = watching.then(|| leased(tx)).transpose()?;
             let value = work(tx)?;
@@ -235,9 +243,17 @@ impl<D: Transactor> Transactor for Faulty<D> {
         self.inner.read(work)
     }
 
+    fn read_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut Self::ReadTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.inner.read_as(owner, work)
+    }
+
     fn watch(&self) -> Watch {
         self.inner.watch()
     }
 
-    // `commit_jobs` keeps its default, which goes through `write` and so meets the faults.
+    // `commit_jobs` keeps its default, which goes through `write_as` and so meets the faults.
 }

@@ -98,6 +98,7 @@ pub use store::dead_letters::DeadLetterStore;
 pub use store::filter::{DeadFilter, JobFilter};
 pub use store::inspect::Inspect;
 pub use store::lease::{Fenced, Lease, LeaseTtl, LeasedJob, Settlement, Token, Verdict};
+pub use store::owner::Owner;
 pub use store::queue::{FanoutStore, Store};
 pub use store::stats::{Counts, KindStats, Stats};
 pub use store::steer::{Cancelled, RanNow, Steer};

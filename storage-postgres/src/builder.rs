@@ -1,12 +1,15 @@
 //! The settings of a store.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use storage_core::backend::Changes;
-use storage_core::{Clock, Prefix, Result};
+use storage_core::{Clock, Owner, Prefix, Result};
 
 use crate::calls::Settings;
-use crate::connection::{Access, Listener, Pool, Url};
+use crate::connection::{Access, Connector, Listener, Pool, Url};
+use crate::ledger::{self, Ledger};
+use crate::places::SharedPlaces;
 use crate::store::Shared;
 use crate::{PostgresStore, migrations};
 
@@ -18,6 +21,7 @@ pub struct PostgresBuilder {
     settings: Settings,
     pool_size: u32,
     pool_timeout: Duration,
+    call_timeout: Duration,
 }
 
 impl PostgresBuilder {
@@ -31,6 +35,7 @@ impl PostgresBuilder {
             },
             pool_size: 10,
             pool_timeout: Duration::from_secs(30),
+            call_timeout: Duration::from_secs(30),
         }
     }
 
@@ -58,6 +63,17 @@ impl PostgresBuilder {
         self
     }
 
+    /// How long a statement of the store may go unanswered before its connection is given up; 30 s
+    /// by default, and at least 100 ms.
+    ///
+    /// In the application's transactions and in migrations, the wait goes on for as long as the
+    /// server is seen to work on the statement. So does that of a unique put for another
+    /// transaction. Borrowed connections have no such limit.
+    pub fn call_timeout(mut self, timeout: Duration) -> Self {
+        self.call_timeout = timeout;
+        self
+    }
+
     /// Whether to use `NOTIFY` and `LISTEN`, as is the default. Without them, workers find the jobs
     /// of other handles and of borrowed connections by polling.
     pub fn notifications(mut self, enabled: bool) -> Self {
@@ -65,7 +81,7 @@ impl PostgresBuilder {
         self
     }
 
-    /// Connects to an outbox that is already migrated.
+    /// Connects to an outbox that is already migrated, to any format up to this release's.
     ///
     /// # Errors
     ///
@@ -93,14 +109,20 @@ impl PostgresBuilder {
 
     fn connect(self, migrate: bool) -> Result<PostgresStore> {
         let (settings, changes) = (self.settings, Changes::new());
-        let pool = Pool::new(self.url.clone(), self.pool_size, self.pool_timeout)?;
-        let mut checkout = pool.get(Access::Write)?;
+        let connector = Connector::new(self.url, self.call_timeout)?;
+        let listener = Listener::new(connector.clone(), &settings.prefix, changes.clone());
+        let pool = Pool::new(connector, listener, self.pool_size, self.pool_timeout)?;
         if migrate {
+            let mut checkout = pool.get(Access::Write, Owner::Application)?;
             migrations::migrate(checkout.connection(), &settings.prefix)?;
         }
+        let mut checkout = pool.get(Access::Read, Owner::Call)?;
+        let ledger = Ledger::read_usable(checkout.connection(), &settings.prefix)?;
         Ok(PostgresStore::new(Shared {
-            id: migrations::check(checkout.connection(), &settings.prefix)?,
-            listener: Listener::new(self.url, &settings.prefix, changes.clone()),
+            id: ledger::outbox_id(checkout.connection(), &settings.prefix)?,
+            ledger: Mutex::new(ledger),
+            places: SharedPlaces::default(),
+            checked_sessions_at: Mutex::new(None),
             settings,
             pool,
             changes,

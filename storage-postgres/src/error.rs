@@ -35,9 +35,11 @@ impl Context {
         let kind = match sqlstate(&error).as_deref() {
             _ if self.commits && connection_lost(&error) => ErrorKind::CommitUnknown,
             Some("42P01" | "42883") => ErrorKind::NotMigrated,
+            // Raised by `outbox_check_format`.
+            Some("OB001") => ErrorKind::SchemaTooNew,
             // A standby, as the old primary is after a failover. A new connection may do better.
             Some("25006") if self.pooled => ErrorKind::Unavailable,
-            // A snapshot too old to show the head that another claim gave to an ordering key.
+            // On format 1, a snapshot too old to show the head that another claim gave to a key.
             Some("23505") if is_second_head(&error) => ErrorKind::Busy,
             _ => kind_of(&error),
         };

@@ -18,7 +18,9 @@ mod builder;
 mod calls;
 mod connection;
 mod error;
+mod ledger;
 mod migrations;
+mod places;
 mod store;
 mod transaction;
 
@@ -27,7 +29,7 @@ pub use asynchronous::AsyncBorrowed;
 pub use borrowed::Borrowed;
 pub use builder::PostgresBuilder;
 pub use error::classify;
-pub use migrations::migration_sql;
+pub use migrations::{migration_sql, migration_sql_after};
 pub use store::PostgresStore;
 pub use transaction::{PostgresReadTx, PostgresTx};
 

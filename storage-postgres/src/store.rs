@@ -1,15 +1,20 @@
 //! The handle.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use diesel::PgConnection;
-use diesel::connection::SimpleConnection;
 use storage_core::backend::{Changes, CheckedJob};
-use storage_core::{Error, Receipt, Result, Store, Transactor, Watch};
+use storage_core::{Error, Owner, Receipt, Result, Store, Transactor, Watch};
 
-use crate::calls::Settings;
-use crate::connection::{Access, Listener, Pool};
+use crate::calls::{Settings, put};
+use crate::connection::{Access, OwnConnection, Pool, lock};
+use crate::ledger::Ledger;
+use crate::places::SharedPlaces;
 use crate::{Borrowed, PostgresBuilder, PostgresReadTx, PostgresTx};
+
+/// How often a store with a worker looks for sessions that have stalled.
+const SESSION_CHECK: Duration = Duration::from_secs(5);
 
 /// An outbox in a PostgreSQL database. Clones share one pool.
 ///
@@ -24,19 +29,38 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) pool: Pool,
     pub(crate) changes: Changes,
-    pub(crate) listener: Listener,
+    /// As it was last read.
+    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) places: SharedPlaces,
+    pub(crate) checked_sessions_at: Mutex<Option<Instant>>,
 }
 
 impl Shared {
     /// Wakes the workers, after a commit. A `NOTIFY` inside the transaction would hold a lock that
     /// the whole server shares until the commit is on disk.
-    pub(crate) fn announce(&self, connection: &mut PgConnection) {
+    pub(crate) fn announce(&self, connection: &mut OwnConnection) {
         self.changes.notify();
         let Settings { prefix, .. } = &self.settings;
         if self.settings.notifications
-            && let Err(error) = connection.batch_execute(&prefix.apply("NOTIFY outbox_new_work"))
+            && let Err(error) = connection.execute(&prefix.apply("NOTIFY outbox_new_work"))
         {
             tracing::warn!(%error, "cannot notify; other processes will find the work by polling");
+        }
+    }
+
+    /// Now and then, ends the transactions of stores that fell silent in mid-statement.
+    pub(crate) fn end_stalled_sessions(&self, connection: &mut OwnConnection) {
+        let mut checked_at = lock(&self.checked_sessions_at);
+        // A process that ends within the first interval is spared the query.
+        if checked_at.get_or_insert_with(Instant::now).elapsed() < SESSION_CHECK {
+            return;
+        }
+        *checked_at = Some(Instant::now());
+        drop(checked_at);
+        match connection.end_stalled_sessions() {
+            Ok(0) => {}
+            Ok(sessions) => tracing::warn!(sessions, "ended transactions whose clients are silent"),
+            Err(error) => tracing::debug!(%error, "cannot look for stalled sessions"),
         }
     }
 }
@@ -96,40 +120,55 @@ impl Transactor for PostgresStore {
         &self,
         work: impl FnOnce(&mut PostgresTx) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut tx = PostgresTx(PostgresReadTx::new(&self.0, Access::Write)?);
-        tx.0.begin("BEGIN ISOLATION LEVEL READ COMMITTED")?;
-        let value = work(&mut tx)?;
-        tx.0.commit()?;
-        tx.0.announce();
-        Ok(value)
+        self.write_as(Owner::Application, work)
     }
 
     fn read<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut PostgresReadTx) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut tx = PostgresReadTx::new(&self.0, Access::Read)?;
-        // The snapshot dates from the first query, not from the `BEGIN`.
-        tx.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT")?;
+        self.read_as(Owner::Application, work)
+    }
+
+    fn write_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut PostgresTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut tx = PostgresTx(PostgresReadTx::new(&self.0, Access::Write, owner)?);
+        tx.0.begin(Access::Write)?;
+        let value = work(&mut tx)?;
+        tx.0.commit()?;
+        tx.0.after_commit();
+        Ok(value)
+    }
+
+    fn read_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut PostgresReadTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut tx = PostgresReadTx::new(&self.0, Access::Read, owner)?;
+        tx.begin(Access::Read)?;
         work(&mut tx)
     }
 
     fn watch(&self) -> Watch {
         if self.0.settings.notifications {
-            self.0.listener.watch()
+            self.0.pool.listener.watch()
         } else {
             self.0.changes.watch()
         }
     }
 
     fn commit_jobs(&self, jobs: Vec<CheckedJob>) -> Result<Vec<Receipt>> {
-        // Racing unique puts need `READ COMMITTED`. Others are atomic without `BEGIN` and `COMMIT`.
-        if jobs.iter().any(|job| job.unique.is_some()) {
-            return self.write(|tx| tx.insert(&jobs));
+        // Racing unique puts need `READ COMMITTED`. One statement is atomic with no `BEGIN`.
+        if jobs.iter().any(|job| job.unique.is_some()) || put::chunks(&jobs).len() > 1 {
+            return self.write_as(Owner::Call, |tx| tx.insert(&jobs));
         }
-        let mut tx = PostgresTx(PostgresReadTx::new(&self.0, Access::Write)?);
+        let mut tx = PostgresTx(PostgresReadTx::new(&self.0, Access::Write, Owner::Call)?);
         let receipts = tx.insert(&jobs)?;
-        tx.0.announce();
+        tx.0.after_commit();
         Ok(receipts)
     }
 }

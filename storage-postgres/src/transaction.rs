@@ -1,29 +1,41 @@
 //! Transactions on the store's own connections.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use diesel::PgConnection;
-use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep,
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Search, Sweep,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind, FanoutStore,
-    Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, QueuedJob, RanNow,
-    Receipt, Result, Settlement, Stats, Steer, Store, Timestamp,
+    Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, Owner, QueuedJob,
+    RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp,
 };
 
 use crate::calls::{Disposal, Session};
-use crate::connection::{Access, Checkout, last_failure};
+use crate::connection::{Access, Checkout, lock};
 use crate::error::{Context, sqlstate};
+use crate::ledger::Ledger;
+use crate::places::Places;
 use crate::store::Shared;
+
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+const SAVEPOINT: &str = "SAVEPOINT application_work";
+const RELEASE: &str = "RELEASE application_work";
+/// A savepoint outlives the rollback to it, and each one that is left takes the server's memory.
+const UNDO: &str = "ROLLBACK TO application_work; RELEASE application_work";
 
 /// A read transaction on a [`PostgresStore`](crate::PostgresStore): one snapshot, read-only.
 #[derive(Debug)]
 pub struct PostgresReadTx {
     shared: Arc<Shared>,
     checkout: Checkout,
+    owner: Owner,
+    /// `None` on format 1 and on a standby, where every search starts from the front.
+    places: Option<Places>,
+    open_savepoints: usize,
     wakes: bool,
 }
 
@@ -34,39 +46,89 @@ pub struct PostgresTx(pub(crate) PostgresReadTx);
 impl PostgresReadTx {
     /// The connection, for the application's own queries.
     pub fn connection(&mut self) -> &mut PgConnection {
-        self.checkout.connection()
+        // The application can roll back to a savepoint of its own.
+        self.may_roll_back();
+        self.checkout.connection().lend()
     }
 
-    pub(crate) fn new(shared: &Arc<Shared>, access: Access) -> Result<Self> {
+    pub(crate) fn new(shared: &Arc<Shared>, access: Access, owner: Owner) -> Result<Self> {
         Ok(Self {
-            checkout: shared.pool.get(access)?,
+            checkout: shared.pool.get(access, owner)?,
             shared: shared.clone(),
+            owner,
+            places: None,
+            open_savepoints: 0,
             wakes: false,
         })
     }
 
+    fn may_roll_back(&mut self) {
+        if let Some(places) = &mut self.places {
+            places.may_roll_back();
+        }
+    }
+
     fn call<T>(&mut self, call: impl FnOnce(&mut Session<'_>) -> Result<T>) -> Result<T> {
-        let mut session = Session::pooled(&self.shared.settings, self.checkout.connection());
+        let (connection, places) = (self.checkout.connection(), self.places.as_mut());
+        let mut session = Session::pooled(&self.shared.settings, connection, places);
         let result = call(&mut session);
         self.wakes |= session.wakes();
         result.inspect_err(|error| self.checkout.note(error))
     }
 
-    pub(crate) fn begin(&mut self, sql: &str) -> Result<()> {
-        AnsiTransactionManager::begin_transaction_sql(self.connection(), sql)
-            .map_err(|error| Context::POOLED.classify(error))
-            .inspect_err(|_| self.checkout.discard())
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        let result = self.checkout.connection().execute(sql);
+        result
+            .map_err(crate::classify)
+            .inspect_err(|error| self.checkout.note(error))
+    }
+
+    pub(crate) fn begin(&mut self, access: Access) -> Result<()> {
+        let places = self.shared.places.for_transaction();
+        let ledger = self.send_begin(access);
+        let ledger = ledger.inspect_err(|_| self.checkout.discard())?;
+        if ledger.format >= 2 && !self.checkout.connection().is_standby() {
+            self.places = Some(places);
+        }
+        Ok(())
+    }
+
+    fn send_begin(&mut self, access: Access) -> Result<Ledger> {
+        let (connection, prefix) = (self.checkout.connection(), &self.shared.settings.prefix);
+        let begin = match access {
+            Access::Write => BEGIN_WRITE,
+            Access::Read => BEGIN_READ,
+        };
+        let mut ledger = *lock(&self.shared.ledger);
+        loop {
+            let first_query = match (self.owner, access) {
+                (Owner::Call | Owner::Worker { .. }, _) => ledger.guard(prefix),
+                // The snapshot dates from the first query, not from the `BEGIN`.
+                (_, Access::Read) => "SELECT".to_owned(),
+                // Any query would keep the application from choosing its isolation level.
+                (_, Access::Write) => String::new(),
+            };
+            match connection.begin(begin, &first_query) {
+                Ok(()) => return Ok(ledger),
+                Err(error) if Ledger::is_failed_guard(&error) => {
+                    connection.execute("ROLLBACK").map_err(crate::classify)?;
+                    ledger = Ledger::read_usable(connection, prefix)?;
+                    *lock(&self.shared.ledger) = ledger;
+                }
+                Err(error) => return Err(Context::POOLED.classify(error)),
+            }
+        }
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
-        let status = AnsiTransactionManager::transaction_manager_status_mut(self.connection());
-        if status.transaction_depth().map_err(crate::classify)? != Some(NonZeroU32::MIN) {
+        let depth = self.checkout.connection().depth();
+        if depth.map_err(crate::classify)? != 1 || self.open_savepoints > 0 {
             let message = "the transaction was ended early, or a savepoint in it was left open; \
                            let `write` and `savepoint` end their own";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         // On its own, `COMMIT` rolls a failed transaction back and reports success.
-        let result = self.connection().batch_execute("SELECT; COMMIT");
+        let result = self.checkout.connection().execute("SELECT; COMMIT");
         result
             .map_err(|error| match sqlstate(&error).as_deref() {
                 Some("25P02") => {
@@ -79,9 +141,15 @@ impl PostgresReadTx {
             .inspect_err(|error| self.checkout.note(error))
     }
 
-    pub(crate) fn announce(&mut self) {
+    pub(crate) fn after_commit(&mut self) {
+        if let Some(places) = &mut self.places {
+            places.committed();
+        }
         if self.wakes {
             self.shared.announce(self.checkout.connection());
+        }
+        if let Owner::Worker { .. } = self.owner {
+            self.shared.end_stalled_sessions(self.checkout.connection());
         }
     }
 }
@@ -103,14 +171,19 @@ impl PostgresTx {
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<T, E> {
-        AnsiTransactionManager::begin_transaction(self.connection()).map_err(crate::classify)?;
-        let result = work(self);
-        if result.is_ok() {
-            AnsiTransactionManager::commit_transaction(self.connection())
-                .map_err(crate::classify)?;
-        } else if let Err(error) = AnsiTransactionManager::rollback_transaction(self.connection()) {
-            tracing::warn!(%error, "cannot roll back a savepoint; the transaction will not commit");
+        self.0.execute(SAVEPOINT)?;
+        self.0.open_savepoints += 1;
+        let result = work(self).and_then(|value| {
+            self.0.execute(RELEASE)?;
+            Ok(value)
+        });
+        if result.is_err() {
+            self.0.may_roll_back();
+            if let Err(error) = self.0.execute(UNDO) {
+                tracing::warn!(%error, "cannot roll back a savepoint; the transaction will not commit");
+            }
         }
+        self.0.open_savepoints -= 1;
         result
     }
 }
@@ -125,7 +198,10 @@ impl Store for PostgresTx {
     }
 
     fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
-        self.0.call(|session| session.extend(leases, ttl))
+        match self.0.owner {
+            Owner::Worker { .. } => self.0.call(|session| session.extend_unlocked(leases, ttl)),
+            _ => self.0.call(|session| session.extend(leases, ttl)),
+        }
     }
 
     fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>> {
@@ -137,7 +213,15 @@ impl Store for PostgresTx {
     }
 
     fn last_failure(&mut self) -> LastFailure {
-        last_failure(self.connection()).map_or(LastFailure::Nothing, LastFailure::Failed)
+        let failure = self.0.checkout.connection().last_failure();
+        failure.map_or(LastFailure::Nothing, LastFailure::Failed)
+    }
+
+    fn expect_commit(&mut self, lease: LeaseTtl) -> Result<()> {
+        let result = self.0.checkout.connection().expect_commit(lease);
+        result
+            .map_err(crate::classify)
+            .inspect_err(|error| self.0.checkout.note(error))
     }
 }
 
@@ -206,6 +290,10 @@ macro_rules! inspect {
 
             fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
                 self$(.$reader)?.call(|session| session.next_due(kinds))
+            }
+
+            fn search_due(&mut self, kinds: &[Kind], search: Search) -> Result<Option<Timestamp>> {
+                self$(.$reader)?.call(|session| session.search_due(kinds, search))
             }
         }
     };

@@ -33,4 +33,5 @@ mod store;
 pub use runtime::{Runtime, RuntimeConfig};
 pub use store::{
     Borrowed, Source, SqliteReadTx, SqliteStore, SqliteTx, StoreBuilder, migration_sql,
+    migration_sql_after,
 };

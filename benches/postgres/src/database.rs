@@ -36,6 +36,14 @@ impl Database {
         Ok(query.get_result(&mut self.inside)?)
     }
 
+    /// Opens a transaction that has a snapshot and an id, and lasts as long as the connection.
+    pub fn hold_snapshot(&self) -> Result<PgConnection> {
+        let mut connection = PgConnection::establish(&self.url)?;
+        connection
+            .batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()")?;
+        Ok(connection)
+    }
+
     /// Keeps earlier writes out of the next measurement.
     pub fn checkpoint(&mut self) -> Result<()> {
         Ok(self.inside.batch_execute("CHECKPOINT")?)

@@ -4,12 +4,13 @@
 //! scripts/with-postgres cargo run --release --manifest-path benches/postgres/Cargo.toml
 //! ```
 //!
-//! An argument, `throughput` or `claim`, runs that part alone.
+//! An argument, `throughput`, `claim` or `long-transaction`, runs that part alone.
 
 #![forbid(unsafe_code)]
 
 mod claim;
 mod database;
+mod long_transaction;
 mod queues;
 mod samples;
 mod throughput;
@@ -18,9 +19,14 @@ use anyhow::{Result, bail};
 
 fn main() -> Result<()> {
     match std::env::args().nth(1).as_deref() {
-        None => throughput::run().and_then(|()| claim::run()),
+        None => throughput::run()
+            .and_then(|()| claim::run())
+            .and_then(|()| long_transaction::run()),
         Some("throughput") => throughput::run(),
         Some("claim") => claim::run(),
-        Some(other) => bail!("there is no part {other:?}; give throughput, claim or nothing"),
+        Some("long-transaction") => long_transaction::run(),
+        Some(other) => {
+            bail!("there is no part {other:?}; give throughput, claim or long-transaction")
+        }
     }
 }

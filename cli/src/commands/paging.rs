@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use storage_core::limits::PAGE_ROWS;
-use storage_core::{AnyStore, Cursor, Page, Paging, ReadTransaction, Timestamp, Transactor};
+use storage_core::{AnyStore, Cursor, Owner, Page, Paging, ReadTransaction, Timestamp, Transactor};
 
 use super::flags;
 use crate::output::record::Record;
@@ -98,7 +98,9 @@ pub(super) fn walk<R: Record>(
     loop {
         let paging = Paging::limit(STEP_ROWS.min(limit)).byte_budget(STEP_BYTES);
         let paging = paging.after(after);
-        let (page, now) = store.read(|tx| anyhow::Ok((fetch(tx, paging)?, tx.now()?)))?;
+        let (page, now) = store.read_as(Owner::Call, |tx| {
+            anyhow::Ok((fetch(tx, paging)?, tx.now()?))
+        })?;
         for (record, cursor) in page.with_cursors() {
             visit(record, cursor, now)?;
         }

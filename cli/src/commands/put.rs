@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Context, Result};
 use rustix::fs::FileType;
-use storage_core::{AnyStore, NewJob, Outbox, Receipt, StoreExt, Transactor};
+use storage_core::{AnyStore, NewJob, Outbox, Owner, Receipt, StoreExt, Transactor};
 
 use super::flags::Options;
 use crate::input::{Lines, Payload, Source, Spool};
@@ -87,7 +87,7 @@ impl Put {
         }
         let bar = progress::start("putting", Some(payloads.len()));
         let mut payloads = payloads.replay()?;
-        let printout = store.write(|tx| {
+        let printout = store.write_as(Owner::Call, |tx| {
             let mut printout = Spool::new();
             loop {
                 let jobs = self.next_chunk(&mut payloads)?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use storage_core::{
-    AnyStore, InspectExt, JobFilter, JobId, Key, Paging, ReadTransaction, Transactor,
+    AnyStore, InspectExt, JobFilter, JobId, Key, Owner, Paging, ReadTransaction, Transactor,
 };
 
 use super::paging::Fetch;
@@ -65,7 +65,9 @@ impl View {
         fetch: impl Fetch<R>,
         missing: String,
     ) -> Result<()> {
-        let (page, now) = store.read(|tx| anyhow::Ok((fetch(tx, Paging::limit(1))?, tx.now()?)))?;
+        let (page, now) = store.read_as(Owner::Call, |tx| {
+            anyhow::Ok((fetch(tx, Paging::limit(1))?, tx.now()?))
+        })?;
         let (record, cursor) = page.with_cursors().next().context(missing)?;
         Output::with(|out| {
             if self.json {

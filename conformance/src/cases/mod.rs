@@ -34,6 +34,7 @@ macro_rules! __cases {
                 panic_rolls_back
                 refused_call_leaves_it_usable
                 begins_with_no_last_failure
+                every_owner_commits_and_rolls_back
                 re_entry_never_deadlocks
                 read_sees_nothing_uncommitted
                 read_sees_one_snapshot
@@ -142,6 +143,7 @@ macro_rules! __cases {
                 oldest_available_ignores_other_states
                 next_due_covers_due_times_and_lease_ends
                 next_due_skips_what_no_claim_can_take
+                every_search_finds_what_is_due
             }
             listing [] {
                 pages_newest_first_through_ties

@@ -1,5 +1,6 @@
 //! States, counts and the next due time.
 
+use storage_core::backend::Search;
 use storage_core::{JobFilter, JobState, Kind, Name, NewJob, Outbox, Paging, Priority, Transactor};
 
 use crate::check::{Outcome, same};
@@ -127,6 +128,33 @@ pub(crate) fn next_due_covers_due_times_and_lease_ends(t: Rig) -> Outcome {
         "the next due time covers leases that ran out",
     );
     Ok(())
+}
+
+pub(crate) fn every_search_finds_what_is_due(t: Rig) -> Outcome {
+    let kinds = [Kind::new(WORK, 1)?];
+    let check = || -> Outcome {
+        let (now, quick, full, exact) = t.read(|tx| {
+            let quick = tx.search_due(&kinds, Search::Quick)?;
+            let full = tx.search_due(&kinds, Search::Full)?;
+            storage_core::Result::<_>::Ok((tx.now()?, quick, full, tx.next_due(&kinds)?))
+        })?;
+        same(full, exact, "a full search gives the next due time");
+        let is_in_time = exact.is_none_or(|due| quick.is_some_and(|time| time <= due.max(now)));
+        same(is_in_time, true, "a quick search is never late");
+        Ok(())
+    };
+    check()?;
+    t.put_all([job("later").due(ms(2 * LEASE)), job("a")])?;
+    check()?;
+    let held = t.claim_next("a")?;
+    check()?;
+    t.second_handle()?.put(job("overdue").due(t.at(-5)))?;
+    check()?;
+    t.extend(&held, 3 * LEASE)?;
+    t.claim_next("overdue")?;
+    check()?;
+    t.advance(LEASE);
+    check()
 }
 
 pub(crate) fn next_due_skips_what_no_claim_can_take(t: Rig) -> Outcome {

@@ -3,11 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use storage_core::backend::{LastFailure, Position, Sweep};
 use storage_core::{
-    AnyStore, DeadFilter, ErrorKind, InspectExt, JobFilter, LeaseTtl, Name, NewJob, Outbox, Paging,
-    Result, StoreExt, Transactor, Verdict,
+    AnyStore, DeadFilter, ErrorKind, InspectExt, JobFilter, LeaseTtl, Name, NewJob, Outbox, Owner,
+    Paging, Result, StoreExt, Transactor, Verdict,
 };
 
 use crate::check::{Outcome, holds, none, refused, same};
@@ -38,6 +39,34 @@ pub(crate) fn commits_every_call(t: Rig) -> Outcome {
         ["b", "c"],
         "every handle sees what was committed",
     );
+    Ok(())
+}
+
+pub(crate) fn every_owner_commits_and_rolls_back(t: Rig) -> Outcome {
+    let lease = LeaseTtl::new(PATIENCE)?;
+    for owner in [
+        Owner::Application,
+        Owner::Call,
+        Owner::Worker { lease },
+        Owner::Handler { limit: PATIENCE },
+        Owner::Handler {
+            limit: Duration::MAX,
+        },
+    ] {
+        aborted(t.write_as(owner, |tx| tx.put(job("undone")).and_then(|_| abort())))?;
+        t.write_as(owner, |tx| {
+            tx.put(job("first"))?;
+            tx.expect_commit(lease)?;
+            tx.put(job("second"))
+        })?;
+        let counts = t.read_as(owner, |tx| tx.stats())?.counts;
+        same(counts.total(), 2, "a read sees commits, whoever owns it");
+        same(
+            t.drain()?,
+            ["first", "second"],
+            "a write commits whole or not at all, whoever owns it",
+        );
+    }
     Ok(())
 }
 

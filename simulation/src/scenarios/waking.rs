@@ -58,14 +58,14 @@ fn work_that_claims_skip_is_tried_again_soon_but_ever_less_often() {
         ),
         (dispatcher, publish, Role::Housekeeping),
     ] {
-        let skips = Action::Store(StoreFault::SkipsRows, ms(1000));
+        let skips = Action::Store(StoreFault::SkipsRows, ms(3000));
         let trace = Plan::of([worker]).at(0, skips).at(0, work).run();
-        let pauses = gaps(&before(1000, trace.asked(role)));
+        let pauses = gaps(&before(3000, trace.asked(role)));
         assert!(
-            pauses[0] <= 2 && pauses[7..].iter().all(|&pause| pause == 64),
+            pauses[0] <= 2 && pauses[9..].iter().all(|&pause| pause == 512),
             "{pauses:?}"
         );
-        assert!((1000..=1064).contains(&trace.calls()[0].0));
+        assert!((3000..=3512).contains(&trace.calls()[0].0));
     }
 }
 

@@ -7,8 +7,8 @@ use super::sweep::Disposal;
 use crate::backend::{CheckedEvent, CheckedJob, KeySpace, Sweep};
 use crate::{
     AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, Event,
-    Inspect, InspectExt, JobFilter, JobId, Name, NewJob, Page, Paging, QueuedJob, RanNow, Receipt,
-    Result, Stats, Steer, Transactor,
+    Inspect, InspectExt, JobFilter, JobId, Name, NewJob, Owner, Page, Paging, QueuedJob, RanNow,
+    Receipt, Result, Stats, Steer, Transactor,
 };
 
 /// Calls that each make their own transaction, on any [`Transactor`].
@@ -32,49 +32,49 @@ pub trait Outbox: Transactor {
     /// Stores `event` with all its targets.
     fn publish(&self, event: Event) -> Result<Receipt> {
         let event = CheckedEvent::new(event)?;
-        self.write(|tx| fanout_of(tx)?.insert_event(&event))
+        self.write_as(Owner::Call, |tx| fanout_of(tx)?.insert_event(&event))
     }
 
     /// Exact counts, in all and by kind.
     fn stats(&self) -> Result<Stats> {
-        self.read(|tx| tx.stats())
+        self.read_as(Owner::Call, |tx| tx.stats())
     }
 
     /// A page of the jobs that match, newest first.
     fn jobs(&self, filter: JobFilter, paging: Paging) -> Result<Page<QueuedJob>> {
-        self.read(|tx| tx.jobs(filter, paging))
+        self.read_as(Owner::Call, |tx| tx.jobs(filter, paging))
     }
 
     /// The job `id`, while it is in the queue.
     fn job(&self, id: JobId) -> Result<Option<QueuedJob>> {
-        self.read(|tx| tx.job(id))
+        self.read_as(Owner::Call, |tx| tx.job(id))
     }
 
     /// The job that was put with the unique `key`, while it is in the queue.
     fn job_by_key(&self, key: &str) -> Result<Option<QueuedJob>> {
-        self.read(|tx| tx.job_by_key(key))
+        self.read_as(Owner::Call, |tx| tx.job_by_key(key))
     }
 
     /// Removes the job `id`. A running job is removed only with `force`.
     fn cancel(&self, id: JobId, force: bool) -> Result<Cancelled> {
-        self.write(|tx| tx.cancel(id, force))
+        self.write_as(Owner::Call, |tx| tx.cancel(id, force))
     }
 
     /// Makes the job `id` due, unless it is running.
     fn run_now(&self, id: JobId) -> Result<RanNow> {
-        self.write(|tx| tx.run_now(id))
+        self.write_as(Owner::Call, |tx| tx.run_now(id))
     }
 
     /// Stops all workers from claiming jobs called `name`. False if it was paused already.
     fn pause(&self, name: &str) -> Result<bool> {
         let name = Name::new(name)?;
-        self.write(|tx| tx.set_paused(&name, true))
+        self.write_as(Owner::Call, |tx| tx.set_paused(&name, true))
     }
 
     /// Undoes [`pause`](Self::pause). False if it was not paused.
     fn resume(&self, name: &str) -> Result<bool> {
         let name = Name::new(name)?;
-        self.write(|tx| tx.set_paused(&name, false))
+        self.write_as(Owner::Call, |tx| tx.set_paused(&name, false))
     }
 
     /// Forgets the unique keys and event ids that were first put at least `age` ago, and whose
@@ -89,18 +89,18 @@ pub trait Outbox: Transactor {
 
     /// A page of the dead letters that match, newest first.
     fn dead_letters(&self, filter: DeadFilter, paging: Paging) -> Result<Page<DeadLetter>> {
-        self.read(|tx| tx.dead_letters(filter, paging))
+        self.read_as(Owner::Call, |tx| tx.dead_letters(filter, paging))
     }
 
     /// The dead letter `id`.
     fn dead_letter(&self, id: DeadLetterId) -> Result<Option<DeadLetter>> {
-        self.read(|tx| tx.dead_letter(id))
+        self.read_as(Owner::Call, |tx| tx.dead_letter(id))
     }
 
     /// Puts the job of the dead letter `id` back, due now and with no attempts, and returns the
     /// job's id. `None` if there is no such dead letter, as after an earlier replay.
     fn replay(&self, id: DeadLetterId) -> Result<Option<JobId>> {
-        self.write(|tx| {
+        self.write_as(Owner::Call, |tx| {
             let Some(letter) = tx.dead_letter(id)? else {
                 return Ok(None);
             };

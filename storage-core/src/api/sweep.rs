@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::listing::scan_by_age;
 use crate::backend::{KeySpace, KeySweep, Position, Scan, Sweep};
-use crate::{AnyStore, DeadFilter, Result, Transactor};
+use crate::{AnyStore, DeadFilter, Owner, Result, Transactor};
 
 /// Small enough that other writers, and the leases that they extend, never wait long.
 const BATCH: usize = 500;
@@ -35,7 +35,9 @@ pub struct Batches {
 impl Batches {
     pub(crate) fn dead(store: AnyStore, disposal: Disposal, filter: DeadFilter) -> Result<Self> {
         let newest = store
-            .read(|tx| scan_by_age(tx, Scan::new(filter.clone(), None, 1)))?
+            .read_as(Owner::Call, |tx| {
+                scan_by_age(tx, Scan::new(filter.clone(), None, 1))
+            })?
             .pop();
         let filter = DeadFilter {
             older_than: None,
@@ -50,7 +52,7 @@ impl Batches {
     }
 
     pub(crate) fn keys(store: AnyStore, spaces: &[KeySpace], age: Duration) -> Result<Self> {
-        let through = store.read(|tx| tx.now())?.checked_sub(age);
+        let through = store.read_as(Owner::Call, |tx| tx.now())?.checked_sub(age);
         let sweep = |&space| Some(Remaining::Keys(KeySweep::new(space, through?, BATCH)));
         Ok(Self {
             store,
@@ -74,7 +76,7 @@ impl Batches {
     fn step(&self, remaining: &mut Remaining) -> Result<usize> {
         match remaining {
             Remaining::Dead(disposal, sweep) => {
-                let taken = self.store.write(|tx| match disposal {
+                let taken = self.store.write_as(Owner::Call, |tx| match disposal {
                     Disposal::Replay => tx.replay_batch(sweep),
                     Disposal::Purge => tx.purge_batch(sweep),
                 })?;
@@ -82,7 +84,9 @@ impl Batches {
                 Ok(taken.len())
             }
             Remaining::Keys(sweep) => {
-                let taken = self.store.write(|tx| tx.prune_batch(sweep))?;
+                let taken = self
+                    .store
+                    .write_as(Owner::Call, |tx| tx.prune_batch(sweep))?;
                 sweep.from = taken.last().copied().unwrap_or(sweep.from);
                 Ok(taken.len())
             }

@@ -5,7 +5,7 @@ mod row;
 pub(crate) mod schema;
 
 pub use row::RowReader;
-pub use schema::check_schema;
+pub use schema::{check_applied_format, check_format, check_schema};
 
 pub use crate::changes::Changes;
 pub use crate::fanout::dispatch::dispatch_step;
@@ -15,6 +15,6 @@ pub use crate::job::new_job::CheckedJob;
 pub use crate::job::unique::{KeySpace, UniqueKey};
 pub use crate::store::cursor::Position;
 pub use crate::store::dead_letters::Sweep;
-pub use crate::store::inspect::Scan;
+pub use crate::store::inspect::{Scan, Search};
 pub use crate::store::queue::LastFailure;
 pub use crate::store::steer::KeySweep;

@@ -1,6 +1,7 @@
 //! What the SQL backends share about their tables: the prefix, and the version check.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::{Error, ErrorKind, Result};
@@ -70,13 +71,41 @@ impl fmt::Display for Prefix {
 ///
 /// [`ErrorKind::NotMigrated`] or [`ErrorKind::SchemaTooNew`].
 pub fn check_schema(known: i64, applied: i64, oldest_compatible: i64) -> Result<()> {
+    check_format(known..=known, applied, oldest_compatible)
+}
+
+/// Like [`check_schema`], for code that works on each of the versions in `usable`.
+///
+/// # Errors
+///
+/// [`ErrorKind::NotMigrated`] or [`ErrorKind::SchemaTooNew`].
+pub fn check_format(
+    usable: RangeInclusive<i64>,
+    applied: i64,
+    oldest_compatible: i64,
+) -> Result<()> {
+    let (needed, known) = usable.into_inner();
     if oldest_compatible > known {
         let cause = format!("it needs version {oldest_compatible}, and this code knows {known}");
         return Err(Error::classified(ErrorKind::SchemaTooNew, cause));
     }
-    if applied < known {
-        let cause = format!("its schema is at version {applied}, and this code needs {known}");
+    if applied < needed {
+        let cause = format!("its schema is at version {applied}, and this code needs {needed}");
         return Err(Error::classified(ErrorKind::NotMigrated, cause));
+    }
+    Ok(())
+}
+
+/// Checks the version that a caller says its database has, to export the migrations after it.
+///
+/// # Errors
+///
+/// [`ErrorKind::Invalid`] if it is past `known`.
+pub fn check_applied_format(applied: u32, known: i64) -> Result<()> {
+    if i64::from(applied) > known {
+        return Err(Error::invalid(format!(
+            "this release has no format {applied}; give 1 to {known}, or 0 for a new database"
+        )));
     }
     Ok(())
 }

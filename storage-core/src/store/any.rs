@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::backend::CheckedJob;
-use crate::{Error, ErrorKind, ReadTransaction, Receipt, Result, Transaction, Transactor, Watch};
+use crate::{
+    Error, ErrorKind, Owner, ReadTransaction, Receipt, Result, Transaction, Transactor, Watch,
+};
 
 /// Any [`Transactor`], with its type erased.
 ///
@@ -25,12 +27,27 @@ use crate::{Error, ErrorKind, ReadTransaction, Receipt, Result, Transaction, Tra
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct AnyStore(Arc<dyn Erased>);
+pub struct AnyStore {
+    store: Arc<dyn Erased>,
+    /// The owner of every transaction, whichever its caller names.
+    owner: Option<Owner>,
+}
 
 impl AnyStore {
     /// Erases the type of `store`.
     pub fn new(store: impl Transactor) -> Self {
-        Self(Arc::new(store))
+        Self {
+            store: Arc::new(store),
+            owner: None,
+        }
+    }
+
+    /// Makes every transaction of this handle and its clones one of `owner`.
+    pub(crate) fn owned_by(self, owner: Owner) -> Self {
+        Self {
+            owner: Some(owner),
+            ..self
+        }
     }
 }
 
@@ -55,19 +72,19 @@ impl From<Error> for Abort {
 type Work<'a, Tx> = &'a mut dyn FnMut(&mut Tx) -> Result<(), Abort>;
 
 trait Erased: Send + Sync {
-    fn erased_write(&self, work: Work<'_, dyn Transaction>) -> Result<(), Abort>;
-    fn erased_read(&self, work: Work<'_, dyn ReadTransaction>) -> Result<(), Abort>;
+    fn erased_write(&self, owner: Owner, work: Work<'_, dyn Transaction>) -> Result<(), Abort>;
+    fn erased_read(&self, owner: Owner, work: Work<'_, dyn ReadTransaction>) -> Result<(), Abort>;
     fn erased_watch(&self) -> Watch;
     fn erased_commit_jobs(&self, jobs: Vec<CheckedJob>) -> Result<Vec<Receipt>>;
 }
 
 impl<D: Transactor> Erased for D {
-    fn erased_write(&self, work: Work<'_, dyn Transaction>) -> Result<(), Abort> {
-        self.write(|tx| work(tx.as_dyn()))
+    fn erased_write(&self, owner: Owner, work: Work<'_, dyn Transaction>) -> Result<(), Abort> {
+        self.write_as(owner, |tx| work(tx.as_dyn()))
     }
 
-    fn erased_read(&self, work: Work<'_, dyn ReadTransaction>) -> Result<(), Abort> {
-        self.read(|tx| work(tx.as_dyn_read()))
+    fn erased_read(&self, owner: Owner, work: Work<'_, dyn ReadTransaction>) -> Result<(), Abort> {
+        self.read_as(owner, |tx| work(tx.as_dyn_read()))
     }
 
     fn erased_watch(&self) -> Watch {
@@ -109,21 +126,39 @@ impl Transactor for AnyStore {
         &self,
         work: impl FnOnce(&mut Self::Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        through(|work| self.0.erased_write(work), work)
+        self.write_as(Owner::Application, work)
     }
 
     fn read<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut Self::ReadTx) -> Result<T, E>,
     ) -> Result<T, E> {
-        through(|work| self.0.erased_read(work), work)
+        self.read_as(Owner::Application, work)
+    }
+
+    fn write_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut Self::Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let owner = self.owner.unwrap_or(owner);
+        through(|work| self.store.erased_write(owner, work), work)
+    }
+
+    fn read_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut Self::ReadTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let owner = self.owner.unwrap_or(owner);
+        through(|work| self.store.erased_read(owner, work), work)
     }
 
     fn watch(&self) -> Watch {
-        self.0.erased_watch()
+        self.store.erased_watch()
     }
 
     fn commit_jobs(&self, jobs: Vec<CheckedJob>) -> Result<Vec<Receipt>> {
-        self.0.erased_commit_jobs(jobs)
+        self.store.erased_commit_jobs(jobs)
     }
 }

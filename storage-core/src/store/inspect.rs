@@ -42,6 +42,18 @@ impl<F> Scan<F> {
     }
 }
 
+/// How [`Inspect::search_due`] looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Search {
+    /// The worker only needs to know when to claim. If a job is due, any time that is not in the
+    /// future will do. If none is, the time may be too early, but never too late.
+    Quick,
+    /// The worker will end its run if nothing is due. The answer is that of `next_due`, and rests
+    /// on nothing that the backend remembers from earlier calls.
+    Full,
+}
+
 /// Reads, inside a read or a write transaction. Applications use [`InspectExt`](crate::InspectExt).
 ///
 /// A row that cannot be read never fails a call; it is shown as well as it can be.
@@ -111,4 +123,16 @@ pub trait Inspect {
     ///
     /// If the store fails.
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>>;
+
+    /// [`next_due`](Self::next_due) as a worker asks it, for a backend that can answer in a cheaper
+    /// or in a surer way.
+    ///
+    /// Checked by `stats::every_search_finds_what_is_due`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn search_due(&mut self, kinds: &[Kind], _search: Search) -> Result<Option<Timestamp>> {
+        self.next_due(kinds)
+    }
 }

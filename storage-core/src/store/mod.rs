@@ -8,6 +8,7 @@ pub(crate) mod filter;
 pub(crate) mod finish;
 pub(crate) mod inspect;
 pub(crate) mod lease;
+pub(crate) mod owner;
 pub(crate) mod queue;
 pub(crate) mod stats;
 pub(crate) mod steer;

@@ -57,7 +57,9 @@ pub trait Store {
     /// # Contract
     ///
     /// It acts only where the job's token matches, and never shortens a lease. A lease that ran out
-    /// is still good if no claim took the job: safety rests on the token, never on a clock.
+    /// is still good if no claim took the job: safety rests on the token, never on a clock. For
+    /// [`Owner::Worker`](crate::Owner::Worker), a lease that is past its middle may be reported
+    /// lost if another transaction has locked its job, so that the others are extended in time.
     ///
     /// Checked by `lease::stale_holder_cannot_extend`,
     /// `lease::lapsed_lease_that_nobody_took_is_good`,
@@ -101,6 +103,19 @@ pub trait Store {
     /// Checked by `transaction::begins_with_no_last_failure`.
     fn last_failure(&mut self) -> LastFailure {
         LastFailure::Unknown
+    }
+
+    /// Says that a transactional handler has returned, and that only the end of its job and the
+    /// commit are to come. If the worker now falls silent, a backend on a server should end the
+    /// transaction within about `lease`.
+    ///
+    /// Checked by `transaction::every_owner_commits_and_rolls_back`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn expect_commit(&mut self, _lease: LeaseTtl) -> Result<()> {
+        Ok(())
     }
 }
 

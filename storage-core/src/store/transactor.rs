@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use crate::backend::CheckedJob;
-use crate::{DeadLetterStore, Error, Inspect, Receipt, Result, Steer, Store, Watch};
+use crate::{DeadLetterStore, Error, Inspect, Owner, Receipt, Result, Steer, Store, Watch};
 
 /// A handle on a store. Clones are cheap and share everything.
 ///
@@ -75,6 +75,36 @@ pub trait Transactor: Clone + Send + Sync + 'static {
         work: impl FnOnce(&mut Self::ReadTx) -> Result<T, E>,
     ) -> Result<T, E>;
 
+    /// Like [`write`](Self::write), under the time limits that the backend has for `owner`.
+    ///
+    /// Checked by `transaction::every_owner_commits_and_rolls_back`.
+    ///
+    /// # Errors
+    ///
+    /// As [`write`](Self::write). Passing a limit is a retryable error.
+    fn write_as<T, E: From<Error>>(
+        &self,
+        _owner: Owner,
+        work: impl FnOnce(&mut Self::Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.write(work)
+    }
+
+    /// Like [`read`](Self::read), under the time limits that the backend has for `owner`.
+    ///
+    /// Checked by `transaction::every_owner_commits_and_rolls_back`.
+    ///
+    /// # Errors
+    ///
+    /// As [`read`](Self::read). Passing a limit is a retryable error.
+    fn read_as<T, E: From<Error>>(
+        &self,
+        _owner: Owner,
+        work: impl FnOnce(&mut Self::ReadTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.read(work)
+    }
+
     /// A new watch, which wakes when any handle on this outbox commits work that may be claimable.
     ///
     /// # Contract
@@ -95,7 +125,7 @@ pub trait Transactor: Clone + Send + Sync + 'static {
     ///
     /// As [`write`](Self::write) and [`Store::insert`].
     fn commit_jobs(&self, jobs: Vec<CheckedJob>) -> Result<Vec<Receipt>> {
-        self.write(|tx| tx.insert(&jobs))
+        self.write_as(Owner::Call, |tx| tx.insert(&jobs))
     }
 }
 

@@ -1,8 +1,8 @@
-//! Stats, listings and the next due time. None of them writes, so each works out for itself which
+//! Stats and listings. Neither writes, so each works out for itself which
 //! waiting job the next claim would make the head of its ordering key.
 
 use diesel::QueryableByName;
-use diesel::sql_types::{self, Array, BigInt, Nullable, SmallInt, Text};
+use diesel::sql_types::{self, BigInt, Nullable, SmallInt, Text};
 use storage_core::backend::{KeySpace, RowReader, Scan};
 use storage_core::{
     DeadFilter, DeadLetter, DeadLetterId, ErrorText, JobFilter, JobState, Key, Kind, Name,
@@ -122,7 +122,7 @@ fn within_budget<F>(listing: &str, order: &str, scan: &Scan<F>) -> String {
 }
 
 /// Binds the one id that is wanted, the id to stay below, and the limit.
-fn bind_range<'a, F>(query: Query<'a>, id: Option<u128>, scan: &Scan<F>) -> Query<'a> {
+fn bind_range<F>(query: Query, id: Option<u128>, scan: &Scan<F>) -> Query {
     query
         .bind::<Nullable<sql_types::Uuid>, _>(id.map(Uuid::from_u128))
         .bind::<Nullable<sql_types::Uuid>, _>(scan.before.map(id_at).map(Uuid::from_u128))
@@ -130,17 +130,17 @@ fn bind_range<'a, F>(query: Query<'a>, id: Option<u128>, scan: &Scan<F>) -> Quer
 }
 
 /// Binds the parts that every filter has.
-pub(super) fn bind_parts<'a>(
-    query: Query<'a>,
-    name: &'a Option<Name>,
+pub(super) fn bind_parts(
+    query: Query,
+    name: &Option<Name>,
     version: Option<u32>,
-    [group, ordering_key]: [&'a Option<Key>; 2],
-) -> Query<'a> {
+    [group, ordering_key]: [&Option<Key>; 2],
+) -> Query {
     query
-        .bind::<Nullable<Text>, _>(name.as_ref().map(Name::as_str))
+        .bind::<Nullable<Text>, _>(name.as_ref().map(Name::to_string))
         .bind::<Nullable<BigInt>, _>(version.map(i64::from))
-        .bind::<Nullable<Text>, _>(group.as_ref().map(Key::as_str))
-        .bind::<Nullable<Text>, _>(ordering_key.as_ref().map(Key::as_str))
+        .bind::<Nullable<Text>, _>(group.as_ref().map(Key::to_string))
+        .bind::<Nullable<Text>, _>(ordering_key.as_ref().map(Key::to_string))
 }
 
 impl Session<'_> {
@@ -175,7 +175,7 @@ impl Session<'_> {
         let keys = [&filter.group, &filter.ordering_key];
         let query = bind_parts(query, &filter.name, filter.version, keys)
             .bind::<Nullable<Text>, _>(filter.state.map(JobState::as_str))
-            .bind::<Nullable<Text>, _>(filter.unique_key.as_ref().map(Key::as_str))
+            .bind::<Nullable<Text>, _>(filter.unique_key.as_ref().map(Key::to_string))
             .bind::<SmallInt, _>(KeySpace::Job.code() as i16);
         let read = |row: Listed| {
             let job = row.job.read(&mut RowReader::new());
@@ -202,18 +202,5 @@ impl Session<'_> {
             )
         };
         Ok(self.rows(query)?.into_iter().map(read).collect())
-    }
-
-    pub(crate) fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
-        let (names, versions): (Vec<_>, Vec<_>) = (kinds.iter())
-            .map(|kind| (kind.name().as_str(), i64::from(kind.version())))
-            .unzip();
-        let query = self
-            .settings
-            .timed_query("SELECT outbox_next_due($1, $2, $3) AS value")
-            .bind::<Array<Text>, _>(names)
-            .bind::<Array<BigInt>, _>(versions);
-        let due: Option<i64> = only(self.values::<Nullable<BigInt>, _>(query)?)?;
-        Ok(due.map(Timestamp::clamped))
     }
 }

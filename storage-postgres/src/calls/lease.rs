@@ -1,27 +1,22 @@
-//! Claim, extend and settle.
+//! Extend and settle.
 
 use std::collections::HashSet;
 
 use diesel::QueryableByName;
-use diesel::sql_types::{self, Array, BigInt, Bool, Nullable, SmallInt, Text};
-use storage_core::backend::RowReader;
-use storage_core::{
-    Claim, Fenced, Lease, LeaseTtl, LeasedJob, Result, Settlement, Timestamp, Token, Verdict, When,
-};
+use diesel::sql_types::{self, Array, BigInt, Bool, Nullable, Text};
+use storage_core::{Fenced, Lease, LeaseTtl, Result, Settlement, Verdict, When};
 use uuid::Uuid;
 
-use super::row::JobRow;
-use super::{Query, Session, bigint, delay, instant, millis, only, sparse};
+use super::{Query, Session, delay, instant, millis, only, sparse};
 
-#[derive(QueryableByName)]
-struct Claimed {
-    #[diesel(embed)]
-    job: JobRow,
-    #[diesel(sql_type = BigInt)]
-    seq: i64,
-    #[diesel(sql_type = BigInt)]
-    lease_end: i64,
-}
+/// For each lease, whether it ends within `$4` and another transaction has locked its job.
+const STAYS_LOCKED: &str = "
+    SELECT CASE
+        WHEN (SELECT lease_end FROM outbox_jobs WHERE id = lease.id AND token = lease.token)
+            < outbox_read_clock($1) + $4
+        THEN NOT EXISTS (SELECT FROM outbox_jobs WHERE id = lease.id FOR UPDATE SKIP LOCKED)
+        ELSE false END AS value
+    FROM unnest($2, $3) WITH ORDINALITY lease (id, token, n) ORDER BY n";
 
 #[derive(QueryableByName)]
 struct Settled {
@@ -58,7 +53,7 @@ impl<'a> Item<'a> {
     }
 }
 
-fn bind_leases(query: Query<'_>, leases: impl Iterator<Item = Lease>) -> Query<'_> {
+fn bind_leases(query: Query, leases: impl Iterator<Item = Lease>) -> Query {
     let (ids, tokens): (Vec<_>, Vec<_>) = leases
         .map(|lease| (Uuid::from_u128(lease.job.as_u128()), lease.token.as_i64()))
         .unzip();
@@ -68,50 +63,27 @@ fn bind_leases(query: Query<'_>, leases: impl Iterator<Item = Lease>) -> Query<'
 }
 
 impl Session<'_> {
-    pub(crate) fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
-        loop {
-            let token = Token::random()?;
-            let (mut jobs, mut damaged) = (Vec::new(), Vec::new());
-            for row in self.lease_rows(claim, token)? {
-                let mut reader = RowReader::new();
-                let lease_end = Timestamp::clamped(row.lease_end);
-                let leased = LeasedJob::new(row.job.read(&mut reader), token, lease_end);
-                match reader.damage(leased.job.id) {
-                    Some(reason) => damaged.push(leased.lease().settle(Verdict::Dead(reason))),
-                    None => jobs.push((row.seq, leased)),
-                }
-            }
-            self.settle(&damaged)?;
-            // An empty claim means that nothing is due, so damaged rows must not cause one.
-            if damaged.is_empty() || !jobs.is_empty() {
-                jobs.sort_by_key(|(seq, leased)| (leased.job.priority, leased.job.due, *seq));
-                return Ok(jobs.into_iter().map(|(_, leased)| leased).collect());
-            }
-        }
-    }
+    /// Like [`extend`](Self::extend), but a lease that is past its middle counts as lost if its job
+    /// is locked. A worker first tries at a third, so that lock has lasted, and waiting for it any
+    /// longer would cost all the other leases too.
+    pub(crate) fn extend_unlocked(
+        &mut self,
+        leases: &[Lease],
+        ttl: LeaseTtl,
+    ) -> Result<Vec<Fenced>> {
+        let query = bind_leases(
+            self.settings.timed_query(STAYS_LOCKED),
+            leases.iter().copied(),
+        )
+        .bind::<BigInt, _>(millis(ttl.get() / 2));
+        let locked: Vec<bool> = self.values::<Bool, _>(query)?;
+        let unlocked = leases.iter().zip(&locked).filter(|&(_, &locked)| !locked);
+        let unlocked = Vec::from_iter(unlocked.map(|(&lease, _)| lease));
 
-    fn lease_rows(&mut self, claim: &Claim, token: Token) -> Result<Vec<Claimed>> {
-        let (names, versions, maxima): (Vec<_>, Vec<_>, Vec<_>) = (claim.kinds().iter())
-            .map(|(kind, max)| {
-                (
-                    kind.name().as_str(),
-                    i64::from(kind.version()),
-                    bigint(*max),
-                )
-            })
-            .collect();
-        let query = self
-            .settings
-            .timed_query("SELECT * FROM outbox_claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)")
-            .bind::<Array<Text>, _>(names)
-            .bind::<Array<BigInt>, _>(versions)
-            .bind::<Array<BigInt>, _>(maxima)
-            .bind::<SmallInt, _>(claim.lowest_priority().rank() as i16)
-            .bind::<BigInt, _>(bigint(claim.total()))
-            .bind::<BigInt, _>(bigint(claim.byte_budget()))
-            .bind::<BigInt, _>(token.as_i64())
-            .bind::<BigInt, _>(millis(claim.ttl().get()));
-        self.rows(query)
+        let mut results = self.extend(&unlocked, ttl)?.into_iter();
+        let fence =
+            |locked: bool| Fenced::from_match(!locked && results.next() == Some(Fenced::Applied));
+        Ok(locked.into_iter().map(fence).collect())
     }
 
     pub(crate) fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
@@ -144,7 +116,7 @@ impl Session<'_> {
             .bind::<Array<Text>, _>(items.iter().map(|item| item.verdict).collect::<Vec<_>>())
             .bind::<Array<Nullable<BigInt>>, _>(sparse(&items, |item| instant(item.due?)))
             .bind::<Array<Nullable<BigInt>>, _>(sparse(&items, |item| delay(item.due?)))
-            .bind::<Array<Nullable<Text>>, _>(sparse(&items, |item| item.error));
+            .bind::<Array<Nullable<Text>>, _>(sparse(&items, |item| item.error.map(str::to_owned)));
         let settled: Settled = only(self.rows(query)?)?;
         self.wakes |= settled.wakes;
 

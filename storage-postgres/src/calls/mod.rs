@@ -1,7 +1,9 @@
 //! The store's calls, as SQL on one connection. Their other halves are in `migrations/`.
 
+mod claim;
 mod inspect;
 mod lease;
+mod next_due;
 pub(crate) mod put;
 mod row;
 mod steer;
@@ -9,20 +11,23 @@ mod steer;
 use std::fmt;
 use std::time::Duration;
 
-use diesel::connection::{AnsiTransactionManager, TransactionManager};
+use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
 use diesel::deserialize::{self, FromSql};
 use diesel::pg::Pg;
 use diesel::query_builder::{BoxedSqlQuery, SqlQuery};
 use diesel::row::NamedRow;
-use diesel::sql_types::{BigInt, Nullable};
-use diesel::{PgConnection, QueryableByName, RunQueryDsl};
-use storage_core::{Clock, Error, ErrorKind, Prefix, Result, Timestamp, When};
+use diesel::sql_types::{Array, BigInt, Nullable, Text};
+use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl};
+use storage_core::{Clock, Error, ErrorKind, Kind, Prefix, Result, Timestamp, When};
 
+use crate::connection::{OwnConnection, Patience};
 use crate::error::Context;
+use crate::places::Places;
 
 pub(crate) use steer::Disposal;
 
-pub(crate) type Query<'a> = BoxedSqlQuery<'a, Pg, SqlQuery>;
+/// It owns its values, as the thread that runs it may outlive its caller.
+pub(crate) type Query = BoxedSqlQuery<'static, Pg, SqlQuery>;
 
 #[derive(Debug)]
 pub(crate) struct Settings {
@@ -33,38 +38,53 @@ pub(crate) struct Settings {
 
 impl Settings {
     /// An unnamed statement, which any pooler can pass on. The functions keep their own plans.
-    fn query<'a>(&self, sql: &str) -> Query<'a> {
+    fn query(&self, sql: &str) -> Query {
         diesel::sql_query(self.prefix.apply(sql)).into_boxed()
     }
 
     /// A statement whose `$1` is the injected time, or null for the server's.
-    fn timed_query<'a>(&self, sql: &str) -> Query<'a> {
-        let now = self.clock.as_ref().map(|clock| clock.now().as_millis());
-        self.query(sql).bind::<Nullable<BigInt>, _>(now)
+    fn timed_query(&self, sql: &str) -> Query {
+        self.bind_clock(self.query(sql))
     }
+
+    fn bind_clock(&self, query: Query) -> Query {
+        let now = self.clock.as_ref().map(|clock| clock.now().as_millis());
+        query.bind::<Nullable<BigInt>, _>(now)
+    }
+}
+
+enum Connection<'a> {
+    Pooled(&'a mut OwnConnection),
+    Borrowed(&'a mut PgConnection),
 }
 
 /// One outbox on one connection.
 pub(crate) struct Session<'a> {
     settings: &'a Settings,
-    connection: &'a mut PgConnection,
-    pooled: bool,
+    connection: Connection<'a>,
+    places: Option<&'a mut Places>,
     wakes: bool,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn pooled(settings: &'a Settings, connection: &'a mut PgConnection) -> Self {
+    pub(crate) fn pooled(
+        settings: &'a Settings,
+        connection: &'a mut OwnConnection,
+        places: Option<&'a mut Places>,
+    ) -> Self {
         Self {
-            pooled: true,
-            ..Self::borrowed(settings, connection)
+            settings,
+            connection: Connection::Pooled(connection),
+            places,
+            wakes: false,
         }
     }
 
     pub(crate) fn borrowed(settings: &'a Settings, connection: &'a mut PgConnection) -> Self {
         Self {
             settings,
-            connection,
-            pooled: false,
+            connection: Connection::Borrowed(connection),
+            places: None,
             wakes: false,
         }
     }
@@ -76,27 +96,53 @@ impl<'a> Session<'a> {
 
     /// We never see the application commit, so there the statement itself must notify.
     fn notifies(&self) -> bool {
-        self.settings.notifications && !self.pooled
+        self.settings.notifications && matches!(self.connection, Connection::Borrowed(_))
     }
 
     fn context(&mut self) -> Context {
-        let status = AnsiTransactionManager::transaction_manager_status_mut(self.connection);
-        Context {
-            pooled: self.pooled,
-            commits: matches!(status.transaction_depth(), Ok(None)),
+        match &mut self.connection {
+            Connection::Pooled(connection) => Context {
+                pooled: true,
+                commits: connection.depth() == Ok(0),
+            },
+            Connection::Borrowed(connection) => {
+                let status = AnsiTransactionManager::transaction_manager_status_mut(*connection);
+                Context {
+                    pooled: false,
+                    commits: matches!(status.transaction_depth(), Ok(None)),
+                }
+            }
         }
     }
 
-    fn rows<R: QueryableByName<Pg> + 'static>(&mut self, query: Query<'_>) -> Result<Vec<R>> {
+    fn execute(&mut self, sql: &str) -> QueryResult<()> {
+        match &mut self.connection {
+            Connection::Pooled(connection) => connection.execute(sql),
+            Connection::Borrowed(connection) => connection.batch_execute(sql),
+        }
+    }
+
+    fn rows<R: QueryableByName<Pg> + Send + 'static>(&mut self, query: Query) -> Result<Vec<R>> {
+        self.rows_with(query, Patience::None)
+    }
+
+    fn rows_with<R: QueryableByName<Pg> + Send + 'static>(
+        &mut self,
+        query: Query,
+        patience: Patience,
+    ) -> Result<Vec<R>> {
         let context = self.context();
-        let rows = query.load(self.connection);
+        let rows = match &mut self.connection {
+            Connection::Pooled(connection) => connection.load(query, patience),
+            Connection::Borrowed(connection) => query.load(*connection),
+        };
         rows.map_err(|error| context.classify(error))
     }
 
     /// The column `value` of each row.
-    fn values<Sql: 'static, T>(&mut self, query: Query<'_>) -> Result<Vec<T>>
+    fn values<Sql: Send + 'static, T>(&mut self, query: Query) -> Result<Vec<T>>
     where
-        T: FromSql<Sql, Pg> + 'static,
+        T: FromSql<Sql, Pg> + Send + 'static,
     {
         let rows: Vec<Value<Sql, T>> = self.rows(query)?;
         Ok(rows.into_iter().map(|Value(value, _)| value).collect())
@@ -123,6 +169,16 @@ pub(crate) fn only<T>(mut rows: Vec<T>) -> Result<T> {
     rows.pop().ok_or_else(|| {
         Error::classified(ErrorKind::Other, "a function of the outbox gave no result")
     })
+}
+
+/// Binds an array of names, and one of versions.
+fn bind_kinds(query: Query, kinds: &[&Kind]) -> Query {
+    let (names, versions): (Vec<_>, Vec<_>) = (kinds.iter())
+        .map(|kind| (kind.name().to_string(), i64::from(kind.version())))
+        .unzip();
+    query
+        .bind::<Array<Text>, _>(names)
+        .bind::<Array<BigInt>, _>(versions)
 }
 
 /// Short enough to add to any time without overflow.

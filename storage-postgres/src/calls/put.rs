@@ -2,14 +2,15 @@
 
 use std::slice;
 
-use diesel::connection::{AnsiTransactionManager as Manager, SimpleConnection, TransactionManager};
+use diesel::connection::{AnsiTransactionManager as Manager, TransactionManager};
 use diesel::sql_types::{self, Array, BigInt, Binary, Bool, Nullable, SmallInt, Text};
 use diesel::{QueryResult, QueryableByName};
 use storage_core::backend::{CheckedEvent, CheckedJob};
 use storage_core::{JobId, Key, Receipt, Result, limits};
 use uuid::Uuid;
 
-use super::{Query, Session, Settings, delay, instant, only, sparse};
+use super::{Connection, Query, Session, Settings, delay, instant, only, sparse};
+use crate::connection::Patience;
 use crate::error::sqlstate;
 
 /// The server takes no message past 1 GiB, and holds a statement's arrays in memory.
@@ -53,39 +54,44 @@ pub(crate) fn needs_transaction(savepoint: QueryResult<()>) -> Result<bool> {
 }
 
 /// The statement that stores `jobs`, and `pages` for the first of them. It gives one [`Stored`].
-pub(crate) fn query<'a>(
+pub(crate) fn query(
     settings: &Settings,
     notify: bool,
-    jobs: &'a [CheckedJob],
-    pages: &'a [Vec<u8>],
-) -> Query<'a> {
-    fn each<'a, T>(jobs: &'a [CheckedJob], part: impl Fn(&'a CheckedJob) -> T) -> Vec<T> {
+    jobs: &[CheckedJob],
+    pages: &[Vec<u8>],
+) -> Query {
+    fn each<T>(jobs: &[CheckedJob], part: impl Fn(&CheckedJob) -> T) -> Vec<T> {
         jobs.iter().map(part).collect()
     }
     let headers = |job: &CheckedJob| (!job.headers.is_empty()).then(|| job.headers.to_bytes());
-    let unique = |job: &'a CheckedJob| job.unique.as_ref();
     let sql = "SELECT * FROM
         outbox_put_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
     settings
         .timed_query(sql)
         .bind::<Bool, _>(notify)
-        .bind::<Array<Text>, _>(each(jobs, |job| job.kind.name().as_str()))
+        .bind::<Array<Text>, _>(each(jobs, |job| job.kind.name().to_string()))
         .bind::<Array<BigInt>, _>(each(jobs, |job| i64::from(job.kind.version())))
         .bind::<Array<SmallInt>, _>(each(jobs, |job| job.priority.rank() as i16))
         .bind::<Array<Nullable<BigInt>>, _>(sparse(jobs, |job| instant(job.due)))
         .bind::<Array<Nullable<BigInt>>, _>(sparse(jobs, |job| delay(job.due).filter(|&d| d > 0)))
         .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| {
-            job.ordering_key.as_ref().map(Key::as_str)
+            job.ordering_key.as_ref().map(Key::to_string)
         }))
-        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| job.group.as_ref().map(Key::as_str)))
+        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| {
+            job.group.as_ref().map(Key::to_string)
+        }))
         .bind::<Array<Nullable<Binary>>, _>(sparse(jobs, headers))
-        .bind::<Array<Binary>, _>(each(jobs, |job| &job.payload[..]))
+        .bind::<Array<Binary>, _>(each(jobs, |job| job.payload.to_vec()))
         .bind::<Array<Nullable<SmallInt>>, _>(sparse(jobs, |job| {
-            Some(unique(job)?.space.code() as i16)
+            Some(job.unique.as_ref()?.space.code() as i16)
         }))
-        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| Some(unique(job)?.key.as_str())))
-        .bind::<Array<Nullable<Binary>>, _>(sparse(jobs, |job| Some(&unique(job)?.fingerprint[..])))
-        .bind::<Array<Binary>, _>(pages)
+        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| {
+            Some(job.unique.as_ref()?.key.to_string())
+        }))
+        .bind::<Array<Nullable<Binary>>, _>(sparse(jobs, |job| {
+            Some(job.unique.as_ref()?.fingerprint.to_vec())
+        }))
+        .bind::<Array<Binary>, _>(pages.to_vec())
 }
 
 #[derive(QueryableByName)]
@@ -134,28 +140,36 @@ impl Session<'_> {
 
     fn store(&mut self, jobs: &[CheckedJob], pages: &[Vec<u8>]) -> Result<Vec<Receipt>> {
         let query = query(self.settings, self.notifies(), jobs, pages);
-        let receipts = only(self.rows::<Stored>(query)?)?.receipts(jobs)?;
+        let patience = match jobs.iter().any(|job| job.unique.is_some()) {
+            true => Patience::WhileBlocked,
+            false => Patience::None,
+        };
+        let receipts = only(self.rows_with::<Stored>(query, patience)?)?.receipts(jobs)?;
         self.wakes |= receipts.iter().any(|receipt| receipt.created);
         Ok(receipts)
     }
 
     fn store_chunks(&mut self, chunks: &[&[CheckedJob]]) -> Result<Vec<Receipt>> {
         let context = self.context();
-        let own = (context.pooled && context.commits)
-            || needs_transaction(self.connection.batch_execute(SAVEPOINT))?;
-        if own {
-            Manager::begin_transaction(self.connection).map_err(crate::classify)?;
-        }
+        let (keep, undo) = if needs_transaction(self.execute(SAVEPOINT))? {
+            self.begin_borrowed()?;
+            ("COMMIT", "ROLLBACK")
+        } else {
+            (RELEASE, UNDO)
+        };
         let stored = chunks.iter().map(|chunk| self.store(chunk, &[]));
         let stored: Result<Vec<_>> = stored.collect();
-        let ended = match (&stored, own) {
-            (Ok(_), true) => Manager::commit_transaction(self.connection),
-            (Ok(_), false) => self.connection.batch_execute(RELEASE),
-            (Err(_), true) => Manager::rollback_transaction(self.connection),
-            (Err(_), false) => self.connection.batch_execute(UNDO),
-        };
+        let ended = self.execute(if stored.is_ok() { keep } else { undo });
         let receipts = stored?.concat();
         ended.map_err(|error| context.classify(error))?;
         Ok(receipts)
+    }
+
+    /// On the store's own connections, a put of several statements always has a transaction.
+    fn begin_borrowed(&mut self) -> Result<()> {
+        if let Connection::Borrowed(connection) = &mut self.connection {
+            Manager::begin_transaction(*connection).map_err(crate::classify)?;
+        }
+        Ok(())
     }
 }

@@ -34,13 +34,13 @@ impl Session<'_> {
         })
     }
 
-    fn about_job(&self, sql: &str, id: JobId) -> Query<'static> {
+    fn about_job(&self, sql: &str, id: JobId) -> Query {
         let id = Uuid::from_u128(id.as_u128());
         let query = self.settings.timed_query(sql);
         query.bind::<sql_types::Uuid, _>(id)
     }
 
-    fn change_job(&mut self, query: Query<'_>) -> Result<Option<bool>> {
+    fn change_job(&mut self, query: Query) -> Result<Option<bool>> {
         let changed = only(self.values::<Nullable<Bool>, _>(query)?)?;
         self.wakes |= changed == Some(true);
         Ok(changed)
@@ -53,7 +53,7 @@ impl Session<'_> {
         } else {
             "DELETE FROM outbox_paused_names WHERE name = $1 RETURNING true AS value"
         });
-        let rows = self.values::<Bool, bool>(query.bind::<Text, _>(name.as_str()))?;
+        let rows = self.values::<Bool, bool>(query.bind::<Text, _>(name.to_string()))?;
         self.wakes |= !paused && !rows.is_empty();
         Ok(!rows.is_empty())
     }
@@ -93,7 +93,7 @@ impl Session<'_> {
     }
 
     /// The positions of the ids that `query` gives, ascending.
-    fn positions(&mut self, query: Query<'_>) -> Result<Vec<Position>> {
+    fn positions(&mut self, query: Query) -> Result<Vec<Position>> {
         let mut ids = self.values::<sql_types::Uuid, Uuid>(query)?;
         ids.sort_unstable();
         Ok(ids.into_iter().map(position_of).collect())

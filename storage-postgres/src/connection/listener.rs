@@ -4,11 +4,10 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use diesel::connection::SimpleConnection;
 use storage_core::backend::Changes;
 use storage_core::{Prefix, Result, Watch};
 
-use super::{Url, lock};
+use super::{Connector, lock};
 use crate::classify;
 
 /// Diesel cannot block on its socket, so the listener looks at it this often. It sends nothing.
@@ -19,6 +18,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 /// How long a drop waits for the thread. One that takes longer is waiting for the network.
 const FAREWELL: Duration = Duration::from_secs(5);
+/// How long the listener stays away once the pool has needed its connection.
+const GIVING_WAY: Duration = Duration::from_secs(60);
 
 /// A thread with a connection of its own, which runs while this and any watch are alive.
 #[derive(Debug)]
@@ -29,7 +30,7 @@ pub(crate) struct Listener {
 
 #[derive(Debug)]
 struct Shared {
-    url: Url,
+    connector: Connector,
     listen: String,
     changes: Changes,
     state: Mutex<State>,
@@ -42,13 +43,15 @@ struct State {
     is_closed: bool,
     /// Counts also those that are still closing their connections.
     threads: usize,
+    is_connected: bool,
+    gave_way_at: Option<Instant>,
 }
 
 impl Listener {
-    pub(crate) fn new(url: Url, prefix: &Prefix, changes: Changes) -> Self {
+    pub(crate) fn new(connector: Connector, prefix: &Prefix, changes: Changes) -> Self {
         Self {
             shared: Arc::new(Shared {
-                url,
+                connector,
                 listen: prefix.apply("LISTEN outbox_new_work"),
                 changes,
                 state: Mutex::default(),
@@ -71,6 +74,18 @@ impl Listener {
             state.threads += usize::from(state.is_running);
         }
         watch
+    }
+
+    /// Has the listening connection closed, for a server that allows no more. False if there is none.
+    pub(super) fn give_way(&self) -> bool {
+        let mut state = lock(&self.shared.state);
+        if !state.is_connected {
+            return false;
+        }
+        (state.is_connected, state.gave_way_at) = (false, Some(Instant::now()));
+        drop(state);
+        tracing::warn!("the server allows no more connections; polling takes over from listening");
+        true
     }
 }
 
@@ -102,40 +117,63 @@ impl Shared {
         drop((self.changed).wait_timeout_while(lock(&self.state), time, is_open));
     }
 
+    fn is_giving_way(&self) -> bool {
+        let since = lock(&self.state).gave_way_at;
+        since.is_some_and(|since| since.elapsed() < GIVING_WAY)
+    }
+
     fn run(&self) {
         let mut retry = FIRST_RETRY;
-        while let Err(error) = self.listen(&mut retry) {
-            if retry == FIRST_RETRY {
-                tracing::warn!(%error, "not listening; polling takes over until that works again");
+        while self.is_wanted() {
+            if self.is_giving_way() {
+                self.pause(LONGEST_RETRY);
+                continue;
             }
-            self.pause(retry);
-            retry = LONGEST_RETRY.min(retry * 2);
-            if !self.is_wanted() {
-                break;
+            let result = self.listen(&mut retry);
+            lock(&self.state).is_connected = false;
+            match result {
+                Ok(Ended::Unwanted) => break,
+                Ok(Ended::GaveWay) => {}
+                Err(error) => {
+                    if retry == FIRST_RETRY {
+                        tracing::warn!(%error, "not listening; polling takes over until that works again");
+                    }
+                    self.pause(retry);
+                    retry = LONGEST_RETRY.min(retry * 2);
+                }
             }
         }
         lock(&self.state).threads -= 1;
         self.changed.notify_all();
     }
 
-    fn listen(&self, retry: &mut Duration) -> Result<()> {
-        let mut connection = self.url.connect()?;
-        connection.batch_execute(&self.listen).map_err(classify)?;
+    fn listen(&self, retry: &mut Duration) -> Result<Ended> {
+        let mut connection = self.connector.connect()?;
+        lock(&self.state).is_connected = true;
+        connection.listen(self.listen.clone()).map_err(classify)?;
         *retry = FIRST_RETRY;
         // Whatever was committed until now went unheard.
         self.changes.notify();
         let mut renewed = Instant::now();
         while self.is_wanted() {
+            if self.is_giving_way() {
+                return Ok(Ended::GaveWay);
+            }
             if renewed.elapsed() >= RENEWAL {
-                connection.batch_execute(&self.listen).map_err(classify)?;
+                connection.listen(self.listen.clone()).map_err(classify)?;
                 renewed = Instant::now();
             }
-            for notification in connection.notifications_iter() {
+            for notification in connection.lend().notifications_iter() {
                 notification.map_err(classify)?;
                 self.changes.notify();
             }
             self.pause(GLANCE);
         }
-        Ok(())
+        Ok(Ended::Unwanted)
     }
+}
+
+enum Ended {
+    Unwanted,
+    GaveWay,
 }

@@ -1,24 +1,27 @@
-//! The store's own connections.
+//! Lending the store's connections, first come first served.
 //!
-//! r2d2 hands out slots, and the thread that gets an empty one connects. Left to r2d2, a failure to
-//! connect would be retried for the whole wait, and its cause lost.
+//! The server may allow fewer than the pool's size. A caller who cannot connect then waits for one
+//! of those that are open.
 
-use std::convert::Infallible;
+use std::collections::VecDeque;
 use std::fmt;
-use std::panic::catch_unwind;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use diesel::PgConnection;
-use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
-use scheduled_thread_pool::ScheduledThreadPool;
-use storage_core::{Error, ErrorKind, Result};
+use storage_core::{Error, ErrorKind, Owner, Result};
 
-use super::recorder::record_failures;
-use super::{Url, lock};
+use super::{Connector, Listener, OwnConnection, lock};
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
+/// After a failure to connect, the pool makes do with its open connections for this long.
+const CONNECT_PAUSE: Duration = Duration::from_secs(1);
+/// The server takes a moment to notice that the listener has left.
+const HANDOVER_PAUSES: [Duration; 3] = [
+    Duration::from_millis(10),
+    Duration::from_millis(100),
+    Duration::from_millis(500),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -26,65 +29,39 @@ pub(crate) enum Access {
     Write,
 }
 
-type Holders = Arc<Mutex<Vec<(ThreadId, Access)>>>;
-
-struct Slots;
-
-impl r2d2::ManageConnection for Slots {
-    type Connection = Option<PgConnection>;
-    type Error = Infallible;
-
-    fn connect(&self) -> Result<Self::Connection, Infallible> {
-        Ok(None)
-    }
-
-    fn is_valid(&self, _: &mut Self::Connection) -> Result<(), Infallible> {
-        Ok(())
-    }
-
-    fn has_broken(&self, _: &mut Self::Connection) -> bool {
-        false
-    }
-}
-
-/// Makes every slot now, then holds r2d2's thread asleep on a channel until the sender is dropped.
-///
-/// Left to itself it would sleep in `parking_lot`'s process-wide table, and a forked child that
-/// inherits such an entry hangs or crashes once it has a pool of its own.
-fn empty_slots(size: u32) -> Result<(r2d2::Pool<Slots>, mpsc::Sender<Infallible>)> {
-    let no_thread = || {
-        let message = "the pool's thread cannot be started; raise the limit on threads";
-        Error::new(ErrorKind::Unavailable, message)
-    };
-    let builder = ScheduledThreadPool::builder().num_threads(1);
-    // The library panics if the system refuses it the thread.
-    let thread = catch_unwind(|| builder.thread_name_pattern("outbox-pool").build());
-    let thread = Arc::new(thread.map_err(|_| no_thread())?);
-    let slots = r2d2::Pool::builder()
-        .max_size(size)
-        .idle_timeout(None)
-        .max_lifetime(None)
-        .thread_pool(Arc::clone(&thread))
-        .build(Slots)
-        .map_err(|_| no_thread())?;
-    let (hold, held) = mpsc::channel();
-    thread.execute(move || {
-        let Err(mpsc::RecvError) = held.recv();
-    });
-    Ok((slots, hold))
-}
-
 pub(crate) struct Pool {
-    url: Url,
-    slots: r2d2::Pool<Slots>,
-    _hold: mpsc::Sender<Infallible>,
+    connector: Connector,
+    pub(crate) listener: Listener,
+    size: usize,
     timeout: Duration,
-    holders: Holders,
+    shared: Arc<Shared>,
     process: u32,
 }
 
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The last was used most recently.
+    idle: Vec<OwnConnection>,
+    /// Who has a connection, or is making one.
+    holders: Vec<(ThreadId, Access)>,
+    waiters: VecDeque<ThreadId>,
+    /// When connecting last failed, and why, unless it has worked since.
+    failure: Option<(Instant, Error)>,
+}
+
 impl Pool {
-    pub(crate) fn new(url: Url, size: u32, timeout: Duration) -> Result<Self> {
+    pub(crate) fn new(
+        connector: Connector,
+        listener: Listener,
+        size: u32,
+        timeout: Duration,
+    ) -> Result<Self> {
         if !(1..=10_000).contains(&size) {
             let message = format!("the pool size is {size}; give 1 to 10000");
             return Err(Error::new(ErrorKind::Invalid, message));
@@ -93,44 +70,35 @@ impl Pool {
             let message = "the pool timeout is zero; give a longer one";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        let (slots, hold) = empty_slots(size)?;
         Ok(Self {
-            url,
-            slots,
-            _hold: hold,
+            connector,
+            listener,
+            size: size as usize,
             timeout: timeout.min(YEAR),
-            holders: Holders::default(),
+            shared: Arc::default(),
             process: std::process::id(),
         })
     }
 
-    pub(crate) fn get(&self, access: Access) -> Result<Checkout> {
+    pub(crate) fn get(&self, access: Access, owner: Owner) -> Result<Checkout> {
         let holder = (thread::current().id(), access);
         self.check_caller(holder)?;
-        let mut slot = self.slots.get_timeout(self.timeout).map_err(|_| {
-            let (size, timeout) = (self.slots.max_size(), self.timeout);
-            let message = format!(
-                "all {size} connections of the pool were in use for {timeout:?}; \
-                 try again, or raise `pool_size`"
-            );
-            Error::new(ErrorKind::TimedOut, message)
-        })?;
-        let idle = slot.take().and_then(still_open);
-        let connection = idle.map_or_else(|| self.connect(), Ok)?;
-        lock(&self.holders).push(holder);
-        Ok(Checkout {
-            connection: Some(connection),
-            slot,
-            holder,
-            holders: self.holders.clone(),
-            suspect: false,
-        })
-    }
-
-    fn connect(&self) -> Result<PgConnection> {
-        let mut connection = self.url.connect()?;
-        record_failures(&mut connection);
-        Ok(connection)
+        let began = Instant::now();
+        loop {
+            let (slot, idle) = self.wait_for_slot(holder, began)?;
+            let connection = match idle {
+                Some(mut connection) => connection.is_open().then_some(connection),
+                None => self.connect(),
+            };
+            if let Some(mut connection) = connection {
+                connection.use_as(owner);
+                return Ok(Checkout {
+                    connection: Some(connection),
+                    slot,
+                    suspect: false,
+                });
+            }
+        }
     }
 
     fn check_caller(&self, holder: (ThreadId, Access)) -> Result<()> {
@@ -138,16 +106,116 @@ impl Pool {
         if self.process != std::process::id() {
             return misuse("this store was opened before a fork; open a new one in the child");
         }
-        let holders = lock(&self.holders);
+        let holders = &lock(&self.shared.state).holders;
         // The inner write could wait for a row that the outer has locked, unseen by the server.
         if holder.1 == Access::Write && holders.contains(&holder) {
             return misuse("this thread is already writing to the store; use that transaction");
         }
         let held = holders.iter().filter(|(thread, _)| *thread == holder.0);
-        if held.count() >= self.slots.max_size() as usize {
+        if held.count() >= self.size {
             return misuse("this thread holds every connection of the pool; use its transaction");
         }
         Ok(())
+    }
+
+    /// Gives an idle connection, or with none the right to make one.
+    fn wait_for_slot(
+        &self,
+        holder: (ThreadId, Access),
+        began: Instant,
+    ) -> Result<(Slot, Option<OwnConnection>)> {
+        let (me, deadline) = (holder.0, began + self.timeout);
+        let mut state = lock(&self.shared.state);
+        state.waiters.push_back(me);
+        let result = loop {
+            let now = Instant::now();
+            let is_first = state.waiters.front() == Some(&me);
+            if is_first && let Some(connection) = state.idle.pop() {
+                break Ok(Some(connection));
+            }
+            let others_hold_one = state.holders.iter().any(|(thread, _)| *thread != me);
+            let connects_at = match &state.failure {
+                Some((at, _)) if others_hold_one => *at + CONNECT_PAUSE,
+                Some((at, error)) if *at >= began && state.idle.is_empty() => {
+                    break Err(error.clone());
+                }
+                _ => now,
+            };
+            let has_room = is_first && state.holders.len() < self.size;
+            if has_room && connects_at <= now && (now < deadline || state.failure.is_none()) {
+                break Ok(None);
+            }
+            if now >= deadline {
+                break Err(self.timed_out(&state));
+            }
+            let until = if has_room {
+                connects_at.min(deadline)
+            } else {
+                deadline
+            };
+            state = self.shared.wait(state, until - now);
+        };
+        state.waiters.retain(|&waiter| waiter != me);
+        self.shared.wake_waiters(&state);
+        let idle = result?;
+        state.holders.push(holder);
+        let shared = Arc::clone(&self.shared);
+        Ok((Slot { holder, shared }, idle))
+    }
+
+    fn timed_out(&self, state: &State) -> Error {
+        match &state.failure {
+            Some((_, error)) if state.holders.len() < self.size => error.clone(),
+            _ => {
+                let (size, timeout) = (self.size, self.timeout);
+                let message = format!(
+                    "all {size} connections of the pool were in use for {timeout:?}; \
+                     try again, or raise `pool_size`"
+                );
+                Error::new(ErrorKind::TimedOut, message)
+            }
+        }
+    }
+
+    /// A failure is left in the state, for every caller who was waiting.
+    fn connect(&self) -> Option<OwnConnection> {
+        let mut result = self.connector.connect();
+        if result.as_ref().is_err_and(super::url::is_refusal) && self.listener.give_way() {
+            for pause in HANDOVER_PAUSES {
+                result = result.or_else(|_| {
+                    thread::sleep(pause);
+                    self.connector.connect()
+                });
+            }
+        }
+        let mut state = lock(&self.shared.state);
+        let error = match result {
+            Ok(connection) => {
+                state.failure = None;
+                return Some(connection);
+            }
+            Err(error) => error,
+        };
+        let is_news = state.failure.is_none() && state.holders.len() + state.idle.len() > 1;
+        state.failure = Some((Instant::now(), error.clone()));
+        drop(state);
+        if is_news {
+            tracing::warn!(%error, "cannot open another connection; sharing those that are open");
+        }
+        None
+    }
+}
+
+impl Shared {
+    fn wait<'a>(&self, state: MutexGuard<'a, State>, time: Duration) -> MutexGuard<'a, State> {
+        let waited = self.changed.wait_timeout(state, time);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn wake_waiters(&self, state: &State) {
+        if !state.waiters.is_empty() {
+            self.changed.notify_all();
+        }
     }
 }
 
@@ -155,7 +223,7 @@ impl Drop for Pool {
     fn drop(&mut self) {
         // Closing an inherited connection would end the parent's session.
         if self.process != std::process::id() {
-            std::mem::forget(self.slots.clone());
+            std::mem::forget(Arc::clone(&self.shared));
         }
     }
 }
@@ -163,29 +231,37 @@ impl Drop for Pool {
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pool")
-            .field("size", &self.slots.max_size())
+            .field("size", &self.size)
             .finish_non_exhaustive()
     }
 }
 
-/// Reads what the server has sent, without a round trip: first its farewell, then the stream's end.
-fn still_open(mut connection: PgConnection) -> Option<PgConnection> {
-    let open = (0..2).all(|_| connection.notifications_iter().all(|read| read.is_ok()));
-    open.then_some(connection)
+/// One of the pool's places for a connection, until it is dropped.
+struct Slot {
+    holder: (ThreadId, Access),
+    shared: Arc<Shared>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut state = lock(&self.shared.state);
+        if let Some(index) = state.holders.iter().position(|it| *it == self.holder) {
+            state.holders.swap_remove(index);
+        }
+        self.shared.wake_waiters(&state);
+    }
 }
 
 /// A connection on loan. Dropping it rolls back whatever is open.
 pub(crate) struct Checkout {
     /// `None` only while it is dropped.
-    connection: Option<PgConnection>,
-    slot: r2d2::PooledConnection<Slots>,
-    holder: (ThreadId, Access),
-    holders: Holders,
+    connection: Option<OwnConnection>,
+    slot: Slot,
     suspect: bool,
 }
 
 impl Checkout {
-    pub(crate) fn connection(&mut self) -> &mut PgConnection {
+    pub(crate) fn connection(&mut self) -> &mut OwnConnection {
         self.connection
             .as_mut()
             .expect("the connection is taken only on drop")
@@ -207,15 +283,16 @@ impl Checkout {
 
 impl Drop for Checkout {
     fn drop(&mut self) {
-        if let Some(mut connection) = self.connection.take() {
-            let status = AnsiTransactionManager::transaction_manager_status_mut(&mut connection);
-            let clean = matches!(status.transaction_depth(), Ok(None))
-                || connection.batch_execute("ROLLBACK").is_ok();
-            *self.slot = (clean && !self.suspect).then_some(connection);
-        }
-        let mut holders = lock(&self.holders);
-        if let Some(index) = holders.iter().position(|holder| *holder == self.holder) {
-            holders.swap_remove(index);
+        let Some(mut connection) = self.connection.take() else {
+            return;
+        };
+        let is_clean = connection.depth() == Ok(0) || connection.execute("ROLLBACK").is_ok();
+        let mut state = lock(&self.slot.shared.state);
+        if connection.is_abandoned() {
+            // What silenced it may have silenced these, and each would cost a call timeout.
+            state.idle.clear();
+        } else if is_clean && !self.suspect {
+            state.idle.push(connection);
         }
     }
 }

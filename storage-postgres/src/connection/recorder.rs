@@ -38,7 +38,7 @@ pub(super) fn record_failures(connection: &mut PgConnection) {
 }
 
 /// The latest failure on a connection that records them.
-pub(crate) fn last_failure(connection: &mut PgConnection) -> Option<Error> {
+pub(super) fn last_failure(connection: &mut PgConnection) -> Option<Error> {
     let recorder = connection.instrumentation().downcast_ref::<Recorder>()?;
     let (kind, message) = recorder.last.clone()?;
     Some(Error::classified(kind, message))

@@ -5,11 +5,24 @@ use std::fmt;
 use diesel::{Connection, ConnectionError, PgConnection};
 use storage_core::{Error, ErrorKind, Result};
 
-/// Without these, libpq waits for minutes or hours on a host that has vanished.
+/// Without the timeouts, libpq waits for minutes or hours on a host that has vanished.
 const DEFAULTS: &str = "connect_timeout=10&keepalives_idle=30&keepalives_interval=10\
-    &keepalives_count=3&tcp_user_timeout=60000";
+    &keepalives_count=3&tcp_user_timeout=60000&fallback_application_name=outbox";
 
-#[derive(Clone)]
+/// Which of a URL's hosts will do, unless the URL says so itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    Any,
+    Writable,
+}
+
+/// Whether a server or a pooler was reached and turned the connection away, as when it has too many.
+/// libpq passes on no SQLSTATE for that.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    let message = error.to_string();
+    message.contains("FATAL:") || message.contains("ERROR:")
+}
+
 pub(crate) struct Url(String);
 
 impl Url {
@@ -17,15 +30,15 @@ impl Url {
         Self(url.to_owned())
     }
 
-    pub(crate) fn connect(&self) -> Result<PgConnection> {
-        PgConnection::establish(&self.with_defaults()?).map_err(|error| match error {
+    pub(super) fn connect(&self, target: Target) -> Result<PgConnection> {
+        PgConnection::establish(&self.with_defaults(target)?).map_err(|error| match error {
             ConnectionError::BadConnection(message) => self.refusal(message.trim_end()),
             ConnectionError::InvalidCString(_) => invalid("it has a NUL character"),
             other => Error::classified(ErrorKind::Unavailable, other),
         })
     }
 
-    fn with_defaults(&self) -> Result<String> {
+    fn with_defaults(&self, target: Target) -> Result<String> {
         let schemes = ["postgres://", "postgresql://"];
         let Some(rest) = schemes.iter().find_map(|s| self.0.strip_prefix(s)) else {
             return Err(invalid("it does not start with postgres://"));
@@ -38,10 +51,14 @@ impl Url {
                 "within a name, a password or a parameter, write @ as %40, / as %2F and ? as %3F",
             ));
         }
+        let wanted = match target {
+            Target::Any => "",
+            Target::Writable => "&target_session_attrs=read-write",
+        };
         // Of two values for one parameter, libpq takes the later.
         Ok(match self.0.split_once('?') {
-            Some((base, query)) => format!("{base}?{DEFAULTS}&{query}"),
-            None => format!("{}?{DEFAULTS}", self.0),
+            Some((base, query)) => format!("{base}?{DEFAULTS}{wanted}&{query}"),
+            None => format!("{}?{DEFAULTS}{wanted}", self.0),
         })
     }
 
@@ -116,7 +133,7 @@ mod tests {
         for _ in 0..20_000 {
             let mut text = starts[random.usize(..starts.len())].to_owned();
             text.extend((0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]));
-            match Url::new(&text).with_defaults() {
+            match Url::new(&text).with_defaults(Target::Any) {
                 Ok(full) => {
                     let (credentials, target, query) = parts(&text);
                     let query = DEFAULTS.split('&').chain(query).collect();

@@ -52,7 +52,7 @@ fn racing_migrations_all_succeed_and_apply_once() -> Result<()> {
             .into_iter()
             .try_for_each(|racer| joined(racer).map(drop))
     })?;
-    assert_eq!(schema.number("SELECT count(*) FROM outbox_migrations")?, 1);
+    assert_eq!(schema.number("SELECT count(*) FROM outbox_migrations")?, 2);
     assert_eq!(drain(&schema.builder().open()?)?.len(), 8);
     Ok(())
 }
@@ -98,7 +98,7 @@ fn a_later_schema_works_only_if_it_is_marked_compatible() -> Result<()> {
     schema.execute("INSERT INTO outbox_migrations VALUES (1001, 1001)")?;
     let failures = [schema.builder().open(), schema.builder().migrate()].map(failure);
     assert_eq!(failures, [Some(ErrorKind::SchemaTooNew); 2]);
-    assert_eq!(schema.number("SELECT count(*) FROM outbox_migrations")?, 3);
+    assert_eq!(schema.number("SELECT count(*) FROM outbox_migrations")?, 4);
     Ok(())
 }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use storage_core::prelude::*;
 use storage_core::{Claim, ErrorKind, Kind, LeaseTtl, LeasedJob, Prefix, Settlement, Verdict};
-use storage_postgres::PostgresStore;
+use storage_postgres::{PostgresBuilder, PostgresStore, migration_sql, migration_sql_after};
 
 use crate::support::{Schema, eventually, number};
 
@@ -21,6 +21,17 @@ pub(crate) fn outbox() -> Result<(Schema, PostgresStore)> {
 /// Channels belong to the database, so only a prefix keeps other tests' notifications away.
 pub(crate) fn own_prefix(schema: &Schema) -> Result<Prefix> {
     Ok(Prefix::new(&format!("{}_", schema.name))?)
+}
+
+/// The SQL that release 1 runs on an empty database.
+pub(crate) fn format_1_sql(prefix: &Prefix) -> Result<String> {
+    let (all, later) = (migration_sql(prefix), migration_sql_after(prefix, 1)?);
+    Ok(all.strip_suffix(&later).context("not a suffix")?.to_owned())
+}
+
+/// A store that cannot count pages takes every full pass for slow, so even small tests use places.
+pub(crate) fn always_remembering(schema: &Schema) -> PostgresBuilder {
+    PostgresStore::builder(schema.url_with_setting("track_counts", "off"))
 }
 
 pub(crate) fn job(label: &str) -> NewJob {

@@ -54,6 +54,13 @@ impl Schema {
         PostgresStore::builder(&self.url)
     }
 
+    /// Its URL, for sessions with another value of a setting.
+    pub(crate) fn url_with_setting(&self, setting: &str, value: &str) -> String {
+        let schema = &self.name;
+        let options = format!("options=-csearch_path%3D{schema}%20-c{setting}%3D{value}");
+        with_query(&self.url, &options)
+    }
+
     pub(crate) fn connect(&self) -> Result<PgConnection> {
         Ok(PgConnection::establish(&self.url)?)
     }

@@ -2,26 +2,46 @@
 
 use std::path::PathBuf;
 
+use storage_core::backend::check_applied_format;
 use storage_core::{Clock, ErrorKind, Prefix, Result, SystemClock};
 
 use super::SqliteStore;
-use super::tables::{SCHEMA_VERSION, TableSet};
+use super::tables::{FORMATS, TableSet};
 use crate::database::ledger::{self, Script};
 use crate::database::{self, Database, Location};
 
 fn embedded_migrations() -> Vec<Script> {
-    let sql = include_str!("../../migrations/0001_outbox/up.sql");
-    vec![Script {
-        version: 1,
+    let scripts = [
+        include_str!("../../migrations/0001_outbox/up.sql"),
+        include_str!("../../migrations/0002_format_2/up.sql"),
+    ];
+    let script = |(version, sql): (i64, &'static str)| Script {
+        version,
         oldest_compatible: 1,
         sql: sql.into(),
-    }]
+    };
+    (1..).zip(scripts).map(script).collect()
 }
 
 /// The SQL that sets up an outbox in a new database, for another migration tool to run in a
 /// transaction. It records itself in the outbox's ledger.
 pub fn migration_sql(prefix: &Prefix) -> String {
-    ledger::export(prefix, &embedded_migrations())
+    ledger::export(prefix, &embedded_migrations(), 0)
+}
+
+/// The part of [`migration_sql`] that upgrades an outbox of the format `applied`. It is empty if
+/// that is the newest.
+///
+/// # Errors
+///
+/// [`Invalid`](ErrorKind::Invalid) if this release has no such format.
+pub fn migration_sql_after(prefix: &Prefix, applied: u32) -> Result<String> {
+    check_applied_format(applied, *FORMATS.end())?;
+    Ok(ledger::export(
+        prefix,
+        &embedded_migrations(),
+        applied.into(),
+    ))
 }
 
 /// Where a store lives: a path, a [`Location`], a [`database::Builder`] with its settings, or a
@@ -92,7 +112,7 @@ impl StoreBuilder {
         self
     }
 
-    /// Opens an outbox that exists. It creates nothing and migrates nothing.
+    /// Opens an outbox that exists, in any format up to this release's. It creates nothing and migrates nothing.
     ///
     /// # Errors
     ///
@@ -100,7 +120,7 @@ impl StoreBuilder {
     /// [`SchemaTooNew`](storage_core::ErrorKind::SchemaTooNew), with the file unchanged; or as
     /// [`database::Builder::open`].
     pub fn open(self) -> Result<SqliteStore> {
-        let check = |conn: &mut _| ledger::check(conn, &self.prefix, SCHEMA_VERSION);
+        let check = |conn: &mut _| ledger::check(conn, &self.prefix, FORMATS);
         let database = match self.source.0 {
             Origin::ToOpen(builder) => builder.create(false).open_checked(check)?,
             Origin::Open(database) => database.read(check).map(|()| database)?,
@@ -123,7 +143,7 @@ impl StoreBuilder {
             .migrations
             .map_or_else(|| Ok(embedded_migrations()), ledger::read_dir)?;
         // Checked first, because even opening can change a file's journal mode.
-        let refuse_newer = |conn: &mut _| match ledger::check(conn, &self.prefix, SCHEMA_VERSION) {
+        let refuse_newer = |conn: &mut _| match ledger::check(conn, &self.prefix, FORMATS) {
             Err(error) if error.kind() == ErrorKind::NotMigrated => Ok(()),
             other => other,
         };
@@ -133,7 +153,7 @@ impl StoreBuilder {
         };
         database.write(|conn| {
             ledger::run(conn, &self.prefix, &scripts)?;
-            ledger::check(conn, &self.prefix, SCHEMA_VERSION)
+            ledger::check(conn, &self.prefix, FORMATS)
         })?;
         Ok(SqliteStore::new(
             database,

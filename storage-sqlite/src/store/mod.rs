@@ -11,6 +11,6 @@ mod tables;
 mod tx;
 
 pub use borrowed::Borrowed;
-pub use builder::{Source, StoreBuilder, migration_sql};
+pub use builder::{Source, StoreBuilder, migration_sql, migration_sql_after};
 pub use handle::SqliteStore;
 pub use tx::{SqliteReadTx, SqliteTx};

@@ -9,12 +9,13 @@ use diesel_migrations::{FileBasedMigrations, MigrationHarness};
 use storage_core::prelude::*;
 use storage_core::worker::Worker;
 use storage_core::{ErrorKind, Prefix};
-use storage_sqlite::{SqliteStore, migration_sql};
+use storage_sqlite::{SqliteStore, migration_sql, migration_sql_after};
 
 use crate::site::{NAME, Running, Site, failure, finish_due, job, payloads};
 use crate::support::Sql;
 
 const FIRST: &str = include_str!("../../migrations/0001_outbox/up.sql");
+const SECOND: &str = include_str!("../../migrations/0002_format_2/up.sql");
 const ADDITION: &str = "ALTER TABLE outbox_jobs ADD COLUMN region TEXT;";
 
 /// A folder of migrations, numbered from 1.
@@ -35,7 +36,7 @@ fn migrate_from(site: &Site, scripts: &[&str]) -> Result<storage_core::Result<Sq
 
 /// Migrates as a later release would, whose schema needs its own code.
 fn migrate_past_this_code(site: &Site) -> Result<()> {
-    let entry = "INSERT INTO outbox_migrations VALUES (2, 2)";
+    let entry = "INSERT INTO outbox_migrations VALUES (3, 3)";
     site.connect()?.run(&format!("{ADDITION} {entry}"))
 }
 
@@ -71,7 +72,7 @@ fn migrating_again_keeps_the_jobs() -> Result<()> {
     let site = Site::new()?;
     site.store()?.put(job(1))?;
     assert_eq!(payloads(&site.store()?)?, ["1"]);
-    assert_eq!(ledger(&site)?, [1]);
+    assert_eq!(ledger(&site)?, [1, 2]);
     Ok(())
 }
 
@@ -83,12 +84,12 @@ fn a_later_schema_that_is_marked_compatible_works() -> Result<()> {
     assert_eq!(payloads(&running)?, ["before"]);
 
     let later = format!("-- oldest-compatible: 1\n{ADDITION}");
-    migrate_from(&site, &[FIRST, &later])??;
+    migrate_from(&site, &[FIRST, SECOND, &later])??;
 
     running.put(job("running"))?;
     SqliteStore::open(site.path())?.put(job("opened"))?;
     site.store()?.put(job("migrated"))?;
-    assert_eq!((finish_due(&running)?, ledger(&site)?), (4, vec![1, 2]));
+    assert_eq!((finish_due(&running)?, ledger(&site)?), (4, vec![1, 2, 3]));
     Ok(())
 }
 
@@ -145,6 +146,26 @@ fn the_exported_sql_makes_the_same_outbox() -> Result<()> {
 }
 
 #[test]
+fn the_exported_upgrade_makes_the_same_outbox() -> Result<()> {
+    let (new, upgraded, prefix) = (Site::new()?, Site::new()?, Prefix::default());
+    new.store()?;
+    let running = migrate_from(&upgraded, &[FIRST])??;
+    running.put(job("before"))?;
+    let sql = migration_sql_after(&prefix, 1)?;
+    upgraded.connect()?.transaction(|conn| conn.run(&sql))?;
+
+    assert_eq!(schema(&upgraded)?, schema(&new)?);
+    assert_eq!((finish_due(&running)?, ledger(&upgraded)?), (1, vec![1, 2]));
+    assert_eq!(migration_sql_after(&prefix, 0)?, migration_sql(&prefix));
+    assert_eq!(migration_sql_after(&prefix, 2)?, "");
+    assert_eq!(
+        failure(migration_sql_after(&prefix, 3)),
+        Some(ErrorKind::Invalid)
+    );
+    Ok(())
+}
+
+#[test]
 fn the_crates_own_folder_makes_the_same_outbox() -> Result<()> {
     let (embedded, read) = (Site::new()?, Site::new()?);
     let builder = |site: &Site| {
@@ -173,7 +194,7 @@ fn migrations_that_fail_or_pass_this_code_change_nothing() -> Result<()> {
     let site = Site::new()?;
     let broken = migrate_from(&site, &[FIRST, "CREATE TABEL oops"])?.unwrap_err();
     assert!(broken.to_string().contains("migration 2"), "{broken}");
-    let unusable = migrate_from(&site, &[FIRST, ADDITION])?;
+    let unusable = migrate_from(&site, &[FIRST, SECOND, ADDITION])?;
     assert_eq!(failure(unusable), Some(ErrorKind::SchemaTooNew));
     assert_eq!(schema(&site)?, [""; 0]);
 

@@ -43,6 +43,10 @@ impl Queue for Awa {
         ]
     }
 
+    fn with_batch(&self, batch: usize) -> Tuning {
+        Tuning::new(1, batch, 2 * batch).analyzed()
+    }
+
     fn open(&self, database: &mut Database, tuning: Tuning) -> Result<Box<dyn OpenQueue>> {
         let runtime = Runtime::new()?;
         let pool = PgPoolOptions::new().max_connections(20);

@@ -50,6 +50,10 @@ impl Queue for Graphile {
         ]
     }
 
+    fn with_batch(&self, batch: usize) -> Tuning {
+        Tuning::new(1, batch, batch.min(24)).analyzed()
+    }
+
     fn open(&self, database: &mut Database, tuning: Tuning) -> Result<Box<dyn OpenQueue>> {
         let runtime = Runtime::new()?;
         let pool = PgPoolOptions::new().max_connections(20);

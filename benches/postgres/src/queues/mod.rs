@@ -83,7 +83,10 @@ pub trait Queue {
     /// The settings that are worth a trial.
     fn tunings(&self) -> Vec<Tuning>;
 
-    /// Installs the queue, and makes its workers without starting them.
+    /// The settings for one claimer that takes `batch` jobs at a time.
+    fn with_batch(&self, batch: usize) -> Tuning;
+
+    /// Installs the queue if need be, and makes its workers without starting them.
     fn open(&self, database: &mut Database, tuning: Tuning) -> Result<Box<dyn OpenQueue>>;
 }
 

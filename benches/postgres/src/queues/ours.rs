@@ -29,6 +29,10 @@ impl Queue for Ours {
             .into()
     }
 
+    fn with_batch(&self, batch: usize) -> Tuning {
+        Tuning::new(1, batch, 1)
+    }
+
     fn open(&self, database: &mut Database, tuning: Tuning) -> Result<Box<dyn OpenQueue>> {
         let store = PostgresStore::builder(&database.url).migrate()?;
         let worker = |_| {

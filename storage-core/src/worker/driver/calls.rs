@@ -1,7 +1,7 @@
 //! Running one call of a handler.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tracing::Span;
 
@@ -146,5 +146,9 @@ impl Permits for Asker<'_> {
 
     fn lease_ttl(&self) -> LeaseTtl {
         self.0.settings.lease
+    }
+
+    fn timeout(&self) -> Duration {
+        self.0.settings.kinds[self.1.kind].policy.timeout
     }
 }

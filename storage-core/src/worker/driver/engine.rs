@@ -12,7 +12,7 @@ use crate::worker::housekeeping::Task;
 use crate::worker::machine::Machine;
 use crate::worker::observer::Observer;
 use crate::worker::settings::Settings;
-use crate::{AnyStore, Job, Watch};
+use crate::{AnyStore, Job, Owner, Watch};
 
 pub(crate) type SpanHook = Box<dyn Fn(&Job, &tracing::Span) + Send + Sync>;
 
@@ -67,13 +67,14 @@ pub(super) type Guard<'a> = MutexGuard<'a, Shared>;
 impl Engine {
     pub(crate) fn new(blueprint: Blueprint, clock: fn() -> Instant, random: fastrand::Rng) -> Self {
         let settings = Arc::new(blueprint.settings);
+        let lease = settings.lease;
         let specs = blueprint.tasks.iter().map(Task::spec).collect();
         Self {
             shared: Mutex::new(Shared {
                 machine: Machine::new(Arc::clone(&settings), specs, random),
                 threads: Threads::default(),
             }),
-            store: blueprint.store,
+            store: blueprint.store.owned_by(Owner::Worker { lease }),
             settings,
             runners: blueprint.runners,
             tasks: Mutex::new(blueprint.tasks),

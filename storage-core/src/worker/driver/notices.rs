@@ -70,6 +70,9 @@ impl Engine {
             Notice::Stuck(job) => {
                 warn!(%job, "an outcome cannot be saved; it is kept, and others go first");
             }
+            Notice::JobsLocked => {
+                warn!("a due job cannot be claimed; another transaction has locked it");
+            }
         }
     }
 

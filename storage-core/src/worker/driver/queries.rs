@@ -1,10 +1,11 @@
 //! Running a poll, or a step of housekeeping.
 
 use super::engine::{Engine, Guard};
-use crate::backend::Scan;
+use crate::backend::{Scan, Search};
 use crate::sync::lock;
 use crate::worker::machine::{PollRequest, PollResult, Query, TaskResult};
-use crate::{JobFilter, JobState, ReadTransaction, Result, Transactor};
+use crate::worker::settings::Until;
+use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
 #[derive(Debug)]
 pub(crate) enum QueryResult {
@@ -32,14 +33,23 @@ impl Engine {
 
 fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult> {
     let (tasks, trigger_kinds): (Vec<_>, Vec<_>) = request.triggers.into_iter().unzip();
-    let mut next_due = |kinds: &[_]| match kinds {
-        [] => Ok(None),
-        kinds => tx.next_due(kinds),
+    let mut next_job = search_due(tx, &request.kinds, Search::Quick)?;
+    let mut next_trigger = search_due(tx, &trigger_kinds, Search::Quick)?;
+    let mut now = tx.now()?;
+    let would_end_run = match request.ends_run {
+        Some(Until::Idle) => next_job.is_none_or(|due| due > now),
+        Some(Until::Empty) => next_job.is_none(),
+        Some(Until::Drained) | None => false,
     };
+    if would_end_run {
+        next_job = search_due(tx, &request.kinds, Search::Full)?;
+        next_trigger = search_due(tx, &trigger_kinds, Search::Full)?;
+        now = tx.now()?;
+    }
     let mut seen = PollResult {
-        next_job: next_due(&request.kinds)?,
-        next_trigger: next_due(&trigger_kinds)?,
-        now: tx.now()?,
+        next_job,
+        next_trigger,
+        now,
         has_unclaimable: false,
         triggered: Vec::new(),
         gone_suspect: None,
@@ -50,7 +60,7 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
     let is_due = |time: Option<_>| time.is_some_and(|time| time <= seen.now);
     if is_due(seen.next_trigger) {
         for (&task, kind) in tasks.iter().zip(trigger_kinds) {
-            if tasks.len() == 1 || is_due(tx.next_due(&[kind])?) {
+            if tasks.len() == 1 || is_due(tx.search_due(&[kind], Search::Quick)?) {
                 seen.triggered.push(task);
             }
         }
@@ -84,6 +94,17 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
         }
     }
     Ok(seen)
+}
+
+fn search_due(
+    tx: &mut dyn ReadTransaction,
+    kinds: &[Kind],
+    search: Search,
+) -> Result<Option<Timestamp>> {
+    if kinds.is_empty() {
+        return Ok(None);
+    }
+    tx.search_due(kinds, search)
 }
 
 fn exists(tx: &mut dyn ReadTransaction, filter: JobFilter) -> Result<bool> {

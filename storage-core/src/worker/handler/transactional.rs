@@ -1,10 +1,12 @@
 //! Running a handler in the transaction that finishes its job.
 
+use std::time::Duration;
+
 use crate::backend::LastFailure;
 use crate::store::finish::finish;
 use crate::worker::call::{Ending, LeaseProof, Start};
 use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
-use crate::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Store, Transactor, Verdict};
+use crate::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Store, Transactor, Verdict};
 
 /// What a transactional handler asks of its worker from inside the transaction.
 pub(crate) trait Permits {
@@ -16,6 +18,8 @@ pub(crate) trait Permits {
     fn commit(&self) -> Vec<Lease>;
 
     fn lease_ttl(&self) -> LeaseTtl;
+
+    fn timeout(&self) -> Duration;
 }
 
 /// Why a handler's transaction did not commit.
@@ -36,7 +40,9 @@ pub(super) fn run<D: Transactor>(
     permits: &dyn Permits,
     handler: impl FnOnce(&mut D::Tx) -> HandlerResult,
 ) -> Ending {
-    let committed = store.write(|tx| {
+    // The timeout counts from the handler's start, which is a little after the transaction's.
+    let limit = permits.timeout().saturating_add(permits.lease_ttl().get());
+    let committed = store.write_as(Owner::Handler { limit }, |tx| {
         start(tx, permits)?;
         if let Err(failure) = handler(tx) {
             return Err(match store_error_behind(&failure, tx) {
@@ -48,6 +54,9 @@ pub(super) fn run<D: Transactor>(
         // The fence comes last: a row locked for the whole handler would stall its extends.
         let leases = permits.commit().into_iter();
         let done: Vec<_> = leases.map(|lease| lease.settle(Verdict::Done)).collect();
+        if !done.is_empty() {
+            tx.expect_commit(permits.lease_ttl())?;
+        }
         require_applied(&finish(tx, &done)?)
     });
     match committed {

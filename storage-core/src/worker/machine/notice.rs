@@ -44,6 +44,8 @@ pub(crate) enum Notice {
     NeverStarted(KindIndex),
     /// The job's outcome failed in a transaction of its own.
     Stuck(JobId),
+    /// Claims keep missing a job that polls see to be due.
+    JobsLocked,
 }
 
 impl Notice {

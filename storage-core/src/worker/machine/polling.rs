@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::housekeeping::TaskIndex;
 use super::store_backoff::{StoreBackoff, pause_after_misses};
+use crate::worker::settings::Until;
 use crate::{JobId, Key, Kind, LeaseTtl, Timestamp};
 
 /// While the worker wants no jobs, a stream of commits causes no more polls than this allows.
@@ -17,6 +18,10 @@ const EMPTY_PACE: Duration = Duration::from_millis(1);
 /// This many claims in a row may miss a job because another worker was quicker. After that, the job
 /// is likely in a locked row, and will stay there for a while.
 const LOST_RACES: u32 = 3;
+/// Beside such a row, a new job waits for a poll no longer than this.
+const LOCKED_PACE: Duration = Duration::from_millis(64);
+/// So many misses in a row, with their pauses, take about two seconds.
+const MISSES_TO_REPORT: u32 = 12;
 
 /// A call to the store that is not a round.
 #[derive(Debug)]
@@ -30,6 +35,8 @@ pub(crate) enum Query {
 pub(crate) struct PollRequest {
     /// The kinds whose jobs the worker waits for.
     pub(crate) kinds: Vec<Kind>,
+    /// What the poll must find for the run to end, if it can end the run.
+    pub(crate) ends_run: Option<Until>,
     /// Whether to look for paused and blocked jobs of those kinds, if they have no others.
     pub(crate) count_unclaimable: bool,
     /// The kinds of markers that count as such jobs too.
@@ -107,7 +114,7 @@ impl PollTimer {
     pub(super) fn store_changed(&mut self, interest: Interest, now: Instant) {
         let pace = match interest {
             // The commit may be that of the worker's own empty claim.
-            _ if self.misses > LOST_RACES => pause_after_misses(self.misses),
+            _ if self.misses > LOST_RACES => pause_after_misses(self.misses).min(LOCKED_PACE),
             Interest::Jobs if self.empty_polls < EMPTY_POLLS => Duration::ZERO,
             Interest::Jobs => EMPTY_PACE,
             Interest::HousekeepingOnly => HOUSEKEEPING_PACE,
@@ -123,5 +130,10 @@ impl PollTimer {
     pub(super) fn claim_missed(&mut self, now: Instant) {
         self.misses = self.misses.saturating_add(1);
         self.poll_by(now + pause_after_misses(self.misses));
+    }
+
+    /// True once for each long run of misses.
+    pub(super) fn should_report_misses(&self) -> bool {
+        self.misses == MISSES_TO_REPORT
     }
 }

@@ -60,7 +60,7 @@ impl StoreBackoff {
 /// How long to wait after the `times`th claim in a row that missed what a poll had seen. On a
 /// backend whose claims skip locked rows, the two would otherwise chase each other.
 pub(super) fn pause_after_misses(times: u32) -> Duration {
-    let doublings = times.saturating_sub(1).min(5);
+    let doublings = times.saturating_sub(1).min(8);
     Duration::from_millis(2 << doublings)
 }
 

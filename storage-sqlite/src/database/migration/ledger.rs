@@ -4,6 +4,7 @@
 //! other, and the application could not revert its latest migration.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use diesel::connection::BoxableConnection;
 use diesel::migration::{
@@ -13,7 +14,7 @@ use diesel::prelude::*;
 use diesel::sql_types::BigInt;
 use diesel::sqlite::Sqlite;
 use diesel_migrations::MigrationHarness;
-use storage_core::backend::check_schema;
+use storage_core::backend::{check_format, check_schema};
 use storage_core::{Error, ErrorKind, Prefix, Result};
 
 pub(crate) use super::script::{Script, read_dir};
@@ -54,23 +55,28 @@ pub(crate) fn run(
     }
 }
 
-/// Checks that code written for `known_version` can use the tables. It only reads.
+/// Checks that code which works on the formats in `usable` can use the tables. It only reads.
 pub(crate) fn check(
     conn: &mut SqliteConnection,
     prefix: &Prefix,
-    known_version: i64,
+    usable: RangeInclusive<i64>,
 ) -> Result<()> {
     let entries = entries(conn, prefix)?;
     let applied = entries.first().map_or(0, |(version, _)| *version);
-    check_schema(known_version, applied, oldest_compatible(&entries))
+    check_format(usable, applied, oldest_compatible(&entries))
 }
 
-/// The SQL of [`run`] on a new database, ledger included, for another tool to run in a transaction.
-pub(crate) fn export(prefix: &Prefix, migrations: &[Script]) -> String {
+/// The SQL of [`run`] on a database at the version `applied`, ledger included, for another tool to
+/// run in a transaction.
+pub(crate) fn export(prefix: &Prefix, migrations: &[Script], applied: i64) -> String {
+    let mut parts = Vec::new();
+    if applied == 0 {
+        parts.push(prefix.apply(CREATE));
+    }
     let scripts = in_order(migrations).into_iter();
-    scripts.fold(prefix.apply(CREATE), |sql, script| {
-        sql + "\n" + &recorded(prefix, script)
-    })
+    let pending = scripts.filter(|script| script.version > applied);
+    parts.extend(pending.map(|script| recorded(prefix, script)));
+    parts.join("\n")
 }
 
 fn in_order(migrations: &[Script]) -> Vec<&Script> {

@@ -15,14 +15,16 @@ mod settle;
 mod sql;
 mod steer;
 
+use std::ops::RangeInclusive;
+
 use diesel::SqliteConnection;
 use storage_core::{Clock, Prefix, Priority, Result};
 
 use self::sql::Sql;
 use crate::database::ledger;
 
-/// The newest migration that this code knows.
-pub(super) const SCHEMA_VERSION: i64 = 1;
+/// The formats that this code works on.
+pub(super) const FORMATS: RangeInclusive<i64> = 1..=2;
 
 /// The lane of jobs that have a token. Each priority's lane is this plus its rank.
 const LEASED: i64 = 10;
@@ -86,10 +88,10 @@ impl Tables<'_> {
 
     /// Refuses tables that were dropped, or migrated past this code, since the store was opened.
     pub(super) fn check_schema(&mut self) -> Result<()> {
-        match self.exists(&self.sql.is_too_new, &[SCHEMA_VERSION.into()]) {
+        match self.exists(&self.sql.is_too_new, &[(*FORMATS.end()).into()]) {
             Ok(false) => Ok(()),
             unusable => {
-                ledger::check(self.conn, &self.set.prefix, SCHEMA_VERSION)?;
+                ledger::check(self.conn, &self.set.prefix, FORMATS)?;
                 unusable.map(drop)
             }
         }

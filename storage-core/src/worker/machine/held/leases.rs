@@ -63,8 +63,9 @@ impl HeldLease {
 pub(crate) enum Stage {
     Waiting,
     InSlot,
-    /// Its handler's own transaction is ending it, so an extend that misses it proves nothing.
-    Committing,
+    /// Its handler's own transaction has extended it or is ending it, so a round's extend that
+    /// misses it proves nothing.
+    InTransaction,
     /// Its handler was told that the lease is lost, and has not returned. If a claim brings the
     /// job again meanwhile, it is held unstarted, and released when the handler returns.
     Cancelled,

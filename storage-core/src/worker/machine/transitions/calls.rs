@@ -82,7 +82,10 @@ impl Machine {
             // Were it refused, a store whose lock takes longer than a lease would never run it.
             Execution::Transaction => match (self.leases_of(call), proof) {
                 (leases, _) if leases.is_empty() => return Start::Refused,
-                (leases, LeaseProof::None) => return Start::ExtendFirst(leases),
+                (leases, LeaseProof::None) => {
+                    self.hand_to_transaction(call);
+                    return Start::ExtendFirst(leases);
+                }
                 (_, LeaseProof::Extended) => {}
             },
             Execution::Thread | Execution::Task => return Start::Refused,
@@ -105,10 +108,14 @@ impl Machine {
         }
         let state = CallState::Committing { started_at: at };
         self.held.slots.set_state(&self.settings, call.id, state);
-        if let Some(entry) = self.held.leases.get_mut(call.attempts[0].id()) {
-            entry.stage = Stage::Committing;
-        }
+        self.hand_to_transaction(call);
         leases
+    }
+
+    fn hand_to_transaction(&mut self, call: &Call) {
+        if let Some(entry) = self.held.leases.get_mut(call.attempts[0].id()) {
+            entry.stage = Stage::InTransaction;
+        }
     }
 
     /// The leases on the one job of `call`, unless it was cancelled.

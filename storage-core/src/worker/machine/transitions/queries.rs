@@ -70,7 +70,12 @@ impl Machine {
         });
         self.polls.poll_began(now);
 
+        let ends_run = match self.mode {
+            Mode::Inline => Some(Until::Idle),
+            _ => is_idle.then_some(self.settings.until),
+        };
         let mut request = PollRequest {
+            ends_run,
             count_unclaimable: is_idle && self.settings.until == Until::Empty,
             triggers: self.housekeeping.triggers(),
             suspect: self.isolation.awaited().map(|(suspect, _)| suspect),

@@ -120,7 +120,8 @@ impl Machine {
             let Some(entry) = self.held.leases.get_mut(lease.job) else {
                 continue;
             };
-            if !entry.lease.leases().any(|own| own == lease) || entry.stage == Stage::Committing {
+            if !entry.lease.leases().any(|own| own == lease) || entry.stage == Stage::InTransaction
+            {
                 continue;
             }
             if result == Fenced::Applied {
@@ -157,6 +158,9 @@ impl Machine {
 
         if claiming.taken == 0 && self.supply == Supply::Seen {
             self.polls.claim_missed(now);
+            if self.polls.should_report_misses() {
+                self.notices.push(Notice::JobsLocked);
+            }
             self.supply.claim_came_short();
         } else if claiming.plan.is_full() || !claiming.given_back.is_empty() {
             self.polls.claim_ended();

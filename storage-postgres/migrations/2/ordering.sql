@@ -1,0 +1,92 @@
+-- Makes each of `_jobs` the head of its ordering key, and returns the keys for which that worked.
+--
+-- Another transaction may be doing the same for a job that it saw first. The index
+-- outbox_jobs_one_head then refuses this one, or makes it wait, and only that key is left out.
+CREATE FUNCTION outbox_make_heads(_jobs uuid[]) RETURNS text[] LANGUAGE plpgsql
+SET lock_timeout = '20ms' AS $$
+DECLARE
+    _rows tid[];
+    _keys text[];
+    _half int := cardinality(_jobs) / 2;
+BEGIN
+    SELECT array_agg(ctid) INTO _rows FROM unnest(_jobs) wanted, LATERAL (
+        SELECT ctid FROM outbox_jobs WHERE id = wanted AND waits FOR UPDATE SKIP LOCKED) job;
+    WITH head AS (
+        UPDATE outbox_jobs SET waits = false WHERE ctid = ANY (_rows) RETURNING ctid, ordering_key)
+    SELECT array_agg(ctid), array_agg(ordering_key) INTO _rows, _keys FROM head;
+    PERFORM outbox_announce_jobs(_rows);
+    RETURN _keys;
+EXCEPTION WHEN unique_violation OR lock_not_available THEN
+    IF _half = 0 THEN
+        RETURN NULL;
+    END IF;
+    RETURN outbox_make_heads(_jobs[:_half]) || outbox_make_heads(_jobs[_half + 1:]);
+END
+$$;
+
+-- Works off up to `_limit` notes of these kinds whose time is `_through` or earlier: gives their
+-- keys a head, and deletes them. It waits for nobody.
+--
+-- No job is stranded. A note goes only if its key gets a head here, or is seen to have one or to be
+-- empty, and whatever ends either state adds a note. One race remains: a transaction removes a head
+-- and finds the key empty, while another sees a new job behind that head. Both would delete their
+-- notes, so each does that only under one of 256 advisory locks. Making a head needs no such lock.
+CREATE FUNCTION outbox_place_notes(
+    _places outbox_places, _names text[], _versions bigint[], _through bigint, _limit bigint
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _timeout bigint := extract(epoch FROM current_setting('statement_timeout')::interval) * 1000;
+    -- Above this level the snapshot is older than the advisory lock, which then proves nothing.
+    _sees_commits boolean := current_setting('transaction_isolation') = 'read committed';
+    _notes tid[];
+    _keys text[];
+    _have_lock boolean[];
+    _are_committed boolean[];
+    _first_jobs uuid[];
+    _empty_keys text[];
+    _headless_keys text[];
+    _placed_keys text[];
+BEGIN
+    -- A note takes some 50 microseconds. A claim that is always cancelled would place none.
+    IF _timeout > 0 THEN
+        _limit := least(_limit, _timeout * 4);
+    END IF;
+
+    SELECT array_agg(ctid), array_agg(ordering_key), array_agg(age(xmin) > 0), array_agg(
+        _sees_commits AND pg_try_advisory_xact_lock(tableoid::int, hashtext(ordering_key) & 255))
+    INTO _notes, _keys, _are_committed, _have_lock
+    FROM (
+        SELECT note.*
+        FROM unnest(_names, _versions, _places.note_times, _places.note_ids)
+            kind (name, version, at, id)
+        CROSS JOIN LATERAL (
+            SELECT ctid, tableoid, xmin, ordering_key FROM outbox_unplaced
+            WHERE name = kind.name AND version = kind.version
+                AND (at, id) >= (kind.at, kind.id) AND at <= _through
+            ORDER BY at, id FOR UPDATE SKIP LOCKED
+        ) note
+        WHERE kind.at <= _through
+        LIMIT _limit
+    ) note;
+    IF _notes IS NULL THEN
+        RETURN;
+    END IF;
+
+    SELECT array_agg(oldest.id) FILTER (WHERE oldest.waits),
+           array_agg(key) FILTER (WHERE oldest.waits),
+           array_agg(key) FILTER (WHERE oldest.id IS NULL)
+    INTO _first_jobs, _headless_keys, _empty_keys
+    FROM (SELECT DISTINCT unnest(_keys)) note (key)
+    LEFT JOIN LATERAL outbox_first_of_key(key) oldest ON true;
+    IF _first_jobs IS NOT NULL THEN
+        _placed_keys := outbox_make_heads(_first_jobs);
+    END IF;
+
+    DELETE FROM outbox_unplaced WHERE ctid = ANY (ARRAY(
+        SELECT note
+        FROM unnest(_notes, _keys, _have_lock, _are_committed) n (note, key, has_lock, is_committed)
+        WHERE key IN (SELECT unnest(_placed_keys))
+            OR (has_lock AND key NOT IN (SELECT unnest(_headless_keys)))
+            OR (is_committed AND key IN (SELECT unnest(_empty_keys)))));
+END
+$$;

@@ -1,0 +1,27 @@
+-- New objects belong beside the old ones, and that need not be the first schema on the path.
+DO $$
+BEGIN
+    PERFORM set_config('outbox.search_path', current_setting('search_path'), true);
+    PERFORM set_config('search_path', relnamespace::regnamespace::text, true)
+    FROM pg_class WHERE oid = 'outbox_jobs'::regclass;
+END
+$$;
+
+-- Whoever waits for this lock holds up every worker. So the wait is short, and is repeated until
+-- the transaction that is in the way has ended.
+DO $$
+DECLARE
+    _lock_timeout text := current_setting('lock_timeout');
+BEGIN
+    LOOP
+        BEGIN
+            PERFORM set_config('lock_timeout', '500ms', true);
+            LOCK TABLE outbox_unplaced IN ACCESS EXCLUSIVE MODE;
+            EXIT;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(2);
+        END;
+    END LOOP;
+    PERFORM set_config('lock_timeout', _lock_timeout, true);
+END
+$$;

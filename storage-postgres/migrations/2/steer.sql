@@ -1,0 +1,56 @@
+-- Null if there is no such job, and false if it is running and was left alone.
+CREATE OR REPLACE FUNCTION outbox_hurry_job(_clock bigint, _id uuid) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint;
+    _row tid;
+BEGIN
+    PERFORM FROM outbox_jobs
+    WHERE id = _id AND (token IS NULL OR lease_end <= outbox_read_clock(_clock))
+    FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN (SELECT false FROM outbox_jobs WHERE id = _id);
+    END IF;
+    _now := outbox_read_clock(_clock);
+    UPDATE outbox_jobs SET due = _now WHERE id = _id AND due > _now RETURNING ctid INTO _row;
+    IF FOUND THEN
+        PERFORM outbox_announce_jobs(ARRAY[_row]);
+    END IF;
+    RETURN true;
+END
+$$;
+
+-- Replays or purges the oldest dead letters that match, and returns their ids.
+CREATE OR REPLACE FUNCTION outbox_sweep_dead(
+    _clock bigint, _replay boolean, _from uuid, _through uuid, _limit bigint,
+    _name text, _version bigint, _group text, _ordering_key text
+) RETURNS SETOF uuid LANGUAGE plpgsql AS $$
+DECLARE
+    _ids uuid[] := ARRAY(
+        SELECT id FROM outbox_dead_letters
+        WHERE id BETWEEN _from AND _through
+            AND (_name IS NULL OR name = _name)
+            AND (_version IS NULL OR version = _version)
+            AND (_group IS NULL OR group_name = _group)
+            AND (_ordering_key IS NULL OR ordering_key = _ordering_key)
+        ORDER BY id LIMIT _limit
+        FOR UPDATE);
+    _now bigint := outbox_read_clock(_clock);
+    _rows tid[];
+BEGIN
+    IF _replay THEN
+        WITH replayed AS (
+            INSERT INTO outbox_jobs (id, seq, name, version, priority, due, waits, ordering_key,
+                group_name, headers, payload)
+            SELECT job, nextval('outbox_put_order'), name, version, priority, _now,
+                ordering_key IS NOT NULL, ordering_key, group_name, headers, payload
+            FROM outbox_dead_letters WHERE id = ANY (_ids) ORDER BY id
+            RETURNING ctid)
+        SELECT array_agg(ctid) INTO _rows FROM replayed;
+        PERFORM outbox_announce_jobs(_rows);
+    ELSE
+        DELETE FROM outbox_event_pages WHERE job = ANY (ARRAY(
+            SELECT job FROM outbox_dead_letters WHERE id = ANY (_ids) AND name = 'outbox.fanout'));
+    END IF;
+    RETURN QUERY DELETE FROM outbox_dead_letters WHERE id = ANY (_ids) RETURNING id;
+END
+$$;

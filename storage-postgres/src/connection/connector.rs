@@ -1,0 +1,117 @@
+//! Making the store's connections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use diesel::sql_types::{BigInt, Bool};
+use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl, sql_query};
+use storage_core::{Error, ErrorKind, Result};
+
+use super::limits::SessionLimits;
+use super::own::OwnConnection;
+use super::recorder::record_failures;
+use super::thread::StatementThread;
+use super::url::{Target, Url};
+use crate::classify;
+
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
+/// How long a new connection has to answer a simple question, if the call timeout is no shorter.
+const FIRST_ANSWER: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Connector {
+    url: Arc<Url>,
+    pub(super) call_timeout: Duration,
+}
+
+/// What a session is like when it starts.
+#[derive(Clone, Copy, Debug, QueryableByName)]
+pub(super) struct Greeting {
+    #[diesel(sql_type = Bool)]
+    pub(super) is_standby: bool,
+    #[diesel(sql_type = Bool)]
+    is_read_only: bool,
+    #[diesel(sql_type = BigInt)]
+    idle_millis: i64,
+    #[diesel(sql_type = BigInt)]
+    lock_millis: i64,
+}
+
+impl Greeting {
+    const QUERY: &str = "SELECT pg_is_in_recovery() AS is_standby,
+        current_setting('transaction_read_only')::boolean AS is_read_only,
+        (1000 * extract(epoch FROM
+            current_setting('idle_in_transaction_session_timeout')::interval))::bigint AS idle_millis,
+        (1000 * extract(epoch FROM current_setting('lock_timeout')::interval))::bigint AS lock_millis";
+
+    pub(super) fn limits(self) -> SessionLimits {
+        let limit =
+            |millis: i64| (millis > 0).then(|| Duration::from_millis(millis.unsigned_abs()));
+        SessionLimits {
+            idle: limit(self.idle_millis),
+            lock: limit(self.lock_millis),
+        }
+    }
+}
+
+impl Connector {
+    pub(crate) fn new(url: Url, call_timeout: Duration) -> Result<Self> {
+        if call_timeout < Duration::from_millis(100) {
+            let message = format!("the call timeout is {call_timeout:?}; give 100ms or more");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        Ok(Self {
+            url: Arc::new(url),
+            call_timeout: call_timeout.min(YEAR),
+        })
+    }
+
+    /// Connects to a server that takes writes, or failing that to any: a standby can still be read.
+    pub(super) fn connect(&self) -> Result<OwnConnection> {
+        let first = self.connect_to(Target::Any)?;
+        if first.greeting.is_read_only
+            && let Ok(primary) = self.connect_to(Target::Writable)
+        {
+            return Ok(primary);
+        }
+        Ok(first)
+    }
+
+    fn connect_to(&self, target: Target) -> Result<OwnConnection> {
+        let thread = StatementThread::spawn()?;
+        let (mut connection, greeting) = self.ask_on(&thread, target, |connection| {
+            sql_query(Greeting::QUERY).get_result(connection)
+        })?;
+        record_failures(&mut connection);
+        OwnConnection::new(connection, thread, self.clone(), target, greeting)
+    }
+
+    /// Runs a quick `question` on a connection of its own.
+    pub(super) fn ask<T: Send + 'static>(
+        &self,
+        target: Target,
+        question: impl FnOnce(&mut PgConnection) -> QueryResult<T> + Send + 'static,
+    ) -> Result<T> {
+        Ok(self.ask_on(&StatementThread::spawn()?, target, question)?.1)
+    }
+
+    fn ask_on<T: Send + 'static>(
+        &self,
+        thread: &StatementThread,
+        target: Target,
+        question: impl FnOnce(&mut PgConnection) -> QueryResult<T> + Send + 'static,
+    ) -> Result<(PgConnection, T)> {
+        let timeout = self.call_timeout.min(FIRST_ANSWER);
+        match thread
+            .start(self.url.connect(target)?, question)
+            .wait(timeout)
+        {
+            Some((connection, Ok(answer))) => Ok((connection, answer.map_err(classify)?)),
+            Some((_, Err(panic))) => std::panic::resume_unwind(panic),
+            None => {
+                let cause = format!("a new connection gave no answer for {timeout:?}");
+                Err(Error::classified(ErrorKind::Unavailable, cause))
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Finding the store's sessions on the server, and ending those that have fallen silent.
+//!
+//! Behind a pooler a connection has no process id of its own. So each statement starts with a
+//! comment that names its connection, and `pg_stat_activity` shows that.
+
+use std::time::Duration;
+
+use diesel::pg::Pg;
+use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
+use diesel::sql_types::{BigInt, Nullable, Text, Untyped};
+use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl, sql_query};
+
+/// What tells the statements of one connection from all others.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tag(u64);
+
+impl Tag {
+    pub(super) fn random() -> storage_core::Result<Self> {
+        Ok(Self(
+            storage_core::Token::random()?.as_i64().cast_unsigned(),
+        ))
+    }
+
+    fn opening(self) -> String {
+        format!("/* outbox {:016x} ", self.0)
+    }
+
+    /// With a `limit`, it allows [`end_stalled`] to end the session after that time.
+    pub(super) fn comment(self, limit: Option<Duration>) -> String {
+        match limit {
+            Some(limit) => format!("{}limit {} */ ", self.opening(), limit.as_millis()),
+            None => format!("{}*/ ", self.opening()),
+        }
+    }
+}
+
+/// A query behind a comment. The server shows only the start of a long statement.
+pub(super) struct Commented<Q>(pub(super) String, pub(super) Q);
+
+impl<Q: QueryFragment<Pg>> QueryFragment<Pg> for Commented<Q> {
+    fn walk_ast<'b>(&'b self, mut out: AstPass<'_, 'b, Pg>) -> QueryResult<()> {
+        out.push_sql(&self.0);
+        self.1.walk_ast(out)
+    }
+}
+
+impl<Q> QueryId for Commented<Q> {
+    type QueryId = ();
+    const HAS_STATIC_QUERY_ID: bool = false;
+}
+
+impl<Q> Query for Commented<Q> {
+    type SqlType = Untyped;
+}
+
+impl<Q> RunQueryDsl<PgConnection> for Commented<Q> {}
+
+/// What the server is doing with a statement that it has not answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Activity {
+    /// The statement or its answer was lost on the way, or the server cannot be reached either.
+    Nothing,
+    Running,
+    WaitingForTransaction,
+    /// The server is there, but allows no further connection or does not show its sessions.
+    Hidden,
+}
+
+#[derive(QueryableByName)]
+struct States {
+    #[diesel(sql_type = Nullable<Text>)]
+    asking: Option<String>,
+    #[diesel(sql_type = Nullable<Text>)]
+    wait_event: Option<String>,
+}
+
+pub(super) fn activity(connection: &mut PgConnection, tag: Tag) -> QueryResult<Activity> {
+    let sql = "SELECT
+        (SELECT state FROM pg_stat_activity WHERE pid = pg_backend_pid()) AS asking,
+        (SELECT coalesce(wait_event, '') FROM pg_stat_activity
+         WHERE state = 'active' AND starts_with(query, $1) LIMIT 1) AS wait_event";
+    let query = sql_query(sql).bind::<Text, _>(tag.opening());
+    let states: States = query.get_result(connection)?;
+    if states.asking.as_deref() != Some("active") {
+        return Ok(Activity::Hidden);
+    }
+    Ok(match states.wait_event.as_deref() {
+        None => Activity::Nothing,
+        Some("transactionid") => Activity::WaitingForTransaction,
+        Some(_) => Activity::Running,
+    })
+}
+
+/// Ends the transaction of the connection `tag`, if it has one. Outside a transaction a pooler may
+/// have given the session to another client.
+pub(super) fn end_transaction(connection: &mut PgConnection, tag: Tag) -> QueryResult<()> {
+    let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE xact_start IS NOT NULL AND starts_with(query, $1)";
+    let query = sql_query(sql).bind::<Text, _>(tag.opening());
+    query.execute(connection).map(drop)
+}
+
+#[derive(QueryableByName)]
+struct Count {
+    #[diesel(sql_type = BigInt)]
+    count: i64,
+}
+
+/// Ends this role's transactions that have waited for their clients past the limit in their
+/// comment, and counts them. No timeout of the server covers a client that falls silent halfway
+/// through sending a statement or reading its result.
+pub(super) fn end_stalled(connection: &mut PgConnection) -> QueryResult<i64> {
+    let sql = r"SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+        WHERE datname = current_database() AND usename = session_user
+            AND xact_start IS NOT NULL AND wait_event IN ('ClientRead', 'ClientWrite')
+            AND clock_timestamp() - state_change > interval '1 ms'
+                * substring(query FROM '^/\* outbox [0-9a-f]{16} limit ([0-9]{1,10}) \*/')::bigint";
+    let ended: Count = sql_query(sql).get_result(connection)?;
+    Ok(ended.count)
+}

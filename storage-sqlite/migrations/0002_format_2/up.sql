@@ -1,0 +1,2 @@
+-- oldest-compatible: 1
+-- Both SQL backends number their formats alike. On SQLite, format 2 has the tables of format 1.
