@@ -11,6 +11,7 @@ use crate::connection::{Access, Connector, Listener, Pool, Url};
 use crate::ledger::{self, Ledger};
 use crate::places::SharedPlaces;
 use crate::store::Shared;
+use crate::upkeep::Upkeep;
 use crate::{PostgresStore, migrations};
 
 /// Settings for a [`PostgresStore`], from [`PostgresStore::builder`].
@@ -122,7 +123,7 @@ impl PostgresBuilder {
             id: ledger::outbox_id(checkout.connection(), &settings.prefix)?,
             ledger: Mutex::new(ledger),
             places: SharedPlaces::default(),
-            checked_sessions_at: Mutex::new(None),
+            upkeep: Upkeep::default(),
             settings,
             pool,
             changes,

@@ -76,12 +76,15 @@ impl Ledger {
     /// A statement that fails if the outbox has been migrated since this was read. It goes with
     /// `BEGIN`, to save a round trip, and there only an error can carry an answer.
     pub(crate) fn guard(self, prefix: &Prefix) -> String {
-        prefix.apply(&format!(
+        let (format, known) = (self.format, *FORMATS.end());
+        let mut sql = format!(
             "SELECT ('the outbox was migrated to format ' || version)::int FROM outbox_migrations
-             WHERE version > {} AND version <= {known} OR oldest_compatible > {known}",
-            self.format,
-            known = FORMATS.end(),
-        ))
+             WHERE oldest_compatible > {known}"
+        );
+        if format < known {
+            sql += &format!(" OR version BETWEEN {format} + 1 AND {known}");
+        }
+        prefix.apply(&sql)
     }
 
     pub(crate) fn is_failed_guard(error: &diesel::result::Error) -> bool {

@@ -23,6 +23,7 @@ mod migrations;
 mod places;
 mod store;
 mod transaction;
+mod upkeep;
 
 #[cfg(feature = "diesel-async")]
 pub use asynchronous::AsyncBorrowed;

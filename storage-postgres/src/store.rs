@@ -1,20 +1,18 @@
 //! The handle.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
 use storage_core::backend::{Changes, CheckedJob};
 use storage_core::{Error, Owner, Receipt, Result, Store, Transactor, Watch};
 
 use crate::calls::{Settings, put};
-use crate::connection::{Access, OwnConnection, Pool, lock};
+use crate::connection::{Access, OwnConnection, Pool};
 use crate::ledger::Ledger;
 use crate::places::SharedPlaces;
+use crate::upkeep::Upkeep;
 use crate::{Borrowed, PostgresBuilder, PostgresReadTx, PostgresTx};
-
-/// How often a store with a worker looks for sessions that have stalled.
-const SESSION_CHECK: Duration = Duration::from_secs(5);
 
 /// An outbox in a PostgreSQL database. Clones share one pool.
 ///
@@ -32,36 +30,24 @@ pub(crate) struct Shared {
     /// As it was last read.
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) places: SharedPlaces,
-    pub(crate) checked_sessions_at: Mutex<Option<Instant>>,
+    pub(crate) upkeep: Upkeep,
 }
 
 impl Shared {
-    /// Wakes the workers, after a commit. A `NOTIFY` inside the transaction would hold a lock that
-    /// the whole server shares until the commit is on disk.
-    pub(crate) fn announce(&self, connection: &mut OwnConnection) {
-        self.changes.notify();
-        let Settings { prefix, .. } = &self.settings;
-        if self.settings.notifications
-            && let Err(error) = connection.execute(&prefix.apply("NOTIFY outbox_new_work"))
-        {
-            tracing::warn!(%error, "cannot notify; other processes will find the work by polling");
-        }
-    }
-
-    /// Now and then, ends the transactions of stores that fell silent in mid-statement.
-    pub(crate) fn end_stalled_sessions(&self, connection: &mut OwnConnection) {
-        let mut checked_at = lock(&self.checked_sessions_at);
-        // A process that ends within the first interval is spared the query.
-        if checked_at.get_or_insert_with(Instant::now).elapsed() < SESSION_CHECK {
-            return;
-        }
-        *checked_at = Some(Instant::now());
-        drop(checked_at);
-        match connection.end_stalled_sessions() {
-            Ok(0) => {}
-            Ok(sessions) => tracing::warn!(sessions, "ended transactions whose clients are silent"),
-            Err(error) => tracing::debug!(%error, "cannot look for stalled sessions"),
-        }
+    /// Wakes the workers once the connection's next statement has committed. A `NOTIFY` inside the
+    /// transaction would hold a lock that the whole server shares until the commit is on disk.
+    pub(crate) fn announce_next(&self, connection: &mut OwnConnection) {
+        let (changes, settings) = (self.changes.clone(), &self.settings);
+        let notify =
+            (settings.notifications).then(|| settings.prefix.apply("NOTIFY outbox_new_work"));
+        connection.after_next(move |connection| {
+            changes.notify();
+            if let Some(notify) = notify
+                && let Err(error) = connection.batch_execute(&notify)
+            {
+                tracing::warn!(%error, "cannot notify; other processes will find the work by polling");
+            }
+        });
     }
 }
 
@@ -139,7 +125,6 @@ impl Transactor for PostgresStore {
         tx.0.begin(Access::Write)?;
         let value = work(&mut tx)?;
         tx.0.commit()?;
-        tx.0.after_commit();
         Ok(value)
     }
 
@@ -167,8 +152,9 @@ impl Transactor for PostgresStore {
             return self.write_as(Owner::Call, |tx| tx.insert(&jobs));
         }
         let mut tx = PostgresTx(PostgresReadTx::new(&self.0, Access::Write, Owner::Call)?);
-        let receipts = tx.insert(&jobs)?;
-        tx.0.after_commit();
-        Ok(receipts)
+        if !jobs.is_empty() {
+            tx.0.announce_next();
+        }
+        tx.insert(&jobs)
     }
 }

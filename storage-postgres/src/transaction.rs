@@ -36,6 +36,7 @@ pub struct PostgresReadTx {
     /// `None` on format 1 and on a standby, where every search starts from the front.
     places: Option<Places>,
     open_savepoints: usize,
+    has_claimed: bool,
     wakes: bool,
 }
 
@@ -58,6 +59,7 @@ impl PostgresReadTx {
             owner,
             places: None,
             open_savepoints: 0,
+            has_claimed: false,
             wakes: false,
         })
     }
@@ -127,6 +129,9 @@ impl PostgresReadTx {
                            let `write` and `savepoint` end their own";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
+        if self.wakes {
+            self.announce_next();
+        }
         // On its own, `COMMIT` rolls a failed transaction back and reports success.
         let result = self.checkout.connection().execute("SELECT; COMMIT");
         result
@@ -138,19 +143,26 @@ impl PostgresReadTx {
                 }
                 _ => Context::POOLED_COMMIT.classify(error),
             })
-            .inspect_err(|error| self.checkout.note(error))
-    }
+            .inspect_err(|error| self.checkout.note(error))?;
 
-    pub(crate) fn after_commit(&mut self) {
         if let Some(places) = &mut self.places {
             places.committed();
         }
-        if self.wakes {
-            self.shared.announce(self.checkout.connection());
+        if self.has_claimed {
+            let Shared {
+                upkeep,
+                settings,
+                ledger,
+                ..
+            } = &*self.shared;
+            let format = lock(ledger).format;
+            upkeep.run_if_due(self.checkout.connection(), &settings.prefix, format);
         }
-        if let Owner::Worker { .. } = self.owner {
-            self.shared.end_stalled_sessions(self.checkout.connection());
-        }
+        Ok(())
+    }
+
+    pub(crate) fn announce_next(&mut self) {
+        self.shared.announce_next(self.checkout.connection());
     }
 }
 
@@ -194,6 +206,7 @@ impl Store for PostgresTx {
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
+        self.0.has_claimed = true;
         self.0.call(|session| session.claim(claim))
     }
 

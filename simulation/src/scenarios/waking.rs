@@ -50,22 +50,24 @@ fn work_that_claims_skip_is_tried_again_soon_but_ever_less_often() {
         targets: 1,
         delay: ms(0),
     };
-    for (worker, work, role) in [
+    // The commit of an empty claim wakes the worker here, which then polls at a steady pace.
+    for (worker, work, role, longest) in [
         (
             worker([blocking("a")]),
             Action::Put(vec![job("a")]),
             Role::Round,
+            64,
         ),
-        (dispatcher, publish, Role::Housekeeping),
+        (dispatcher, publish, Role::Housekeeping, 512),
     ] {
         let skips = Action::Store(StoreFault::SkipsRows, ms(3000));
         let trace = Plan::of([worker]).at(0, skips).at(0, work).run();
         let pauses = gaps(&before(3000, trace.asked(role)));
         assert!(
-            pauses[0] <= 2 && pauses[9..].iter().all(|&pause| pause == 512),
+            pauses[0] <= 2 && pauses[9..].iter().all(|&pause| pause == longest),
             "{pauses:?}"
         );
-        assert!((3000..=3512).contains(&trace.calls()[0].0));
+        assert!((3000..=3000 + longest).contains(&trace.calls()[0].0));
     }
 }
 

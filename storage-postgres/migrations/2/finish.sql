@@ -5,7 +5,7 @@ DECLARE
 BEGIN
     FOREACH _function IN ARRAY ARRAY[
         'outbox_put_jobs', 'outbox_claim_from', 'outbox_settle_leases', 'outbox_hurry_job',
-        'outbox_sweep_dead', 'outbox_next_due_from'
+        'outbox_sweep_dead', 'outbox_next_due_from', 'outbox_prune_arrivals'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
@@ -34,7 +34,9 @@ BEGIN
             'outbox_check_format', 'outbox_announce_jobs', 'outbox_recall_places',
             'outbox_advance_places', 'outbox_advance_notes', 'outbox_prune_arrivals',
             'outbox_make_heads', 'outbox_place_notes', 'outbox_claim_from', 'outbox_check_leased',
-            'outbox_next_due_from', 'outbox_pages_read'
+            'outbox_next_due_from', 'outbox_pages_read', 'outbox_has_any_ended',
+            'outbox_arrivals_since', 'outbox_first_notes', 'outbox_candidates',
+            'outbox_after_removal'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
     LOOP

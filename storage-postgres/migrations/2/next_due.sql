@@ -45,13 +45,15 @@ DECLARE
     _note record;
     _head record;
     _notes_left int;
+    _pages bigint := outbox_pages_read();
 BEGIN
     IF places.since IS NOT NULL THEN
         places := outbox_check_leased(places, _exact, _names, _versions);
     END IF;
     -- Of several lapsed leases the earliest must be found, so an exact search passes over them all.
     places := outbox_advance_places(places, CASE WHEN _exact THEN -1 ELSE _now END, _names, _versions);
-    places := outbox_advance_notes(places, _note_names, _note_versions);
+    places := outbox_advance_notes(places, _names, _versions);
+    places.pages := outbox_pages_read() - _pages;
 
     _paused := ARRAY(SELECT name FROM outbox_paused_names WHERE name = ANY (_names));
     earliest := _none;

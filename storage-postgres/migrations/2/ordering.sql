@@ -24,15 +24,16 @@ EXCEPTION WHEN unique_violation OR lock_not_available THEN
 END
 $$;
 
--- Works off up to `_limit` notes of these kinds whose time is `_through` or earlier: gives their
--- keys a head, and deletes them. It waits for nobody.
+-- Works off up to `_limit` notes, of these kinds or of none, whose time is `_through` or earlier:
+-- gives their keys a head, and deletes them. It waits for nobody.
 --
 -- No job is stranded. A note goes only if its key gets a head here, or is seen to have one or to be
 -- empty, and whatever ends either state adds a note. One race remains: a transaction removes a head
 -- and finds the key empty, while another sees a new job behind that head. Both would delete their
 -- notes, so each does that only under one of 256 advisory locks. Making a head needs no such lock.
 CREATE FUNCTION outbox_place_notes(
-    _places outbox_places, _names text[], _versions bigint[], _through bigint, _limit bigint
+    _names text[], _versions bigint[], _note_times bigint[], _note_ids bigint[], _through bigint,
+    _limit bigint
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _timeout bigint := extract(epoch FROM current_setting('statement_timeout')::interval) * 1000;
@@ -57,15 +58,14 @@ BEGIN
     INTO _notes, _keys, _are_committed, _have_lock
     FROM (
         SELECT note.*
-        FROM unnest(_names, _versions, _places.note_times, _places.note_ids)
-            kind (name, version, at, id)
+        FROM unnest(_names || ''::text, _versions || 0::bigint)
+            WITH ORDINALITY kind (name, version, n)
         CROSS JOIN LATERAL (
             SELECT ctid, tableoid, xmin, ordering_key FROM outbox_unplaced
             WHERE name = kind.name AND version = kind.version
-                AND (at, id) >= (kind.at, kind.id) AND at <= _through
+                AND (at, id) >= (_note_times[n], _note_ids[n]) AND at <= _through
             ORDER BY at, id FOR UPDATE SKIP LOCKED
         ) note
-        WHERE kind.at <= _through
         LIMIT _limit
     ) note;
     IF _notes IS NULL THEN

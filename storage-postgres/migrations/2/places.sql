@@ -53,9 +53,42 @@ BEGIN
 END
 $$;
 
--- The server's count of the pages that this session has read of a table and one of its indexes.
-CREATE FUNCTION outbox_pages_read(_table regclass, _index regclass) RETURNS bigint LANGUAGE sql AS $$
-    SELECT pg_stat_get_xact_blocks_fetched(_table) + pg_stat_get_xact_blocks_fetched(_index)
+-- The server's count of the pages that this session has read where places matter.
+CREATE FUNCTION outbox_pages_read() RETURNS bigint LANGUAGE sql AS $$
+    SELECT pg_stat_get_xact_blocks_fetched('outbox_jobs'::regclass)
+        + pg_stat_get_xact_blocks_fetched('outbox_jobs_line'::regclass)
+        + pg_stat_get_xact_blocks_fetched('outbox_unplaced'::regclass)
+        + pg_stat_get_xact_blocks_fetched('outbox_unplaced_by_kind'::regclass)
+        + pg_stat_get_xact_blocks_fetched('outbox_arrivals'::regclass)
+$$;
+
+CREATE FUNCTION outbox_has_any_ended(_xids bigint[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM unnest(_xids) xid
+        WHERE pg_visible_in_snapshot(xid::text::xid8, pg_current_snapshot()));
+END
+$$;
+
+-- The arrivals of these kinds, each with the number of its lane.
+CREATE FUNCTION outbox_arrivals_since(_since bigint, _names text[], _versions bigint[])
+RETURNS TABLE (n int, due bigint, seq bigint) LANGUAGE sql STABLE AS $$
+    SELECT kind * 3 - 3 + priority, due, seq
+    FROM outbox_arrivals, unnest(array_positions(_names, name)) kind
+    WHERE at >= _since AND version = _versions[kind]
+$$;
+
+-- The first note from each place on: for each kind, and last for no kind.
+CREATE FUNCTION outbox_first_notes(_names text[], _versions bigint[], _times bigint[], _ids bigint[])
+RETURNS TABLE (n int, at bigint, id bigint) LANGUAGE sql STABLE AS $$
+    SELECT n, at, id
+    FROM generate_series(1, cardinality(_names) + 1) n
+    CROSS JOIN LATERAL (
+        SELECT at, id FROM outbox_unplaced
+        WHERE name = coalesce(_names[n], '') AND version = coalesce(_versions[n], 0)
+            AND (at, id) >= (_times[n], _ids[n])
+        ORDER BY at, id LIMIT 1
+    ) note
 $$;
 
 -- Takes up what a caller remembers. `_xids` are the transactions that were open at its last call,
@@ -114,16 +147,9 @@ DECLARE
     _job record;
     _free_dues bigint[] := array_fill(_none, ARRAY[3 * cardinality(_names)]);
     _free_seqs bigint[] := _free_dues;
-    _pages bigint := outbox_pages_read('outbox_jobs', 'outbox_jobs_line');
 BEGIN
     IF _since > _front THEN
-        FOR _lane IN
-            SELECT kind.n * 3 - 3 + priority AS n, due, seq
-            FROM outbox_arrivals
-            JOIN unnest(_names, _versions) WITH ORDINALITY kind (name, version, n)
-                USING (name, version)
-            WHERE at >= _since
-        LOOP
+        FOR _lane IN SELECT * FROM outbox_arrivals_since(_since, _names, _versions) LOOP
             IF (_lane.due, _lane.seq) < (_dues[_lane.n], _seqs[_lane.n]) THEN
                 _dues[_lane.n] := _lane.due;
                 _seqs[_lane.n] := _lane.seq;
@@ -184,7 +210,6 @@ BEGIN
         END LOOP;
     END LOOP;
 
-    _places.pages := _places.pages + outbox_pages_read('outbox_jobs', 'outbox_jobs_line') - _pages;
     _places.dues := _free_dues;
     _places.seqs := _free_seqs;
     _places.leased_dues := _leased_dues;
@@ -194,55 +219,45 @@ BEGIN
 END
 $$;
 
--- Moves each place in the notes to the first note. The last of the kinds must be the empty one.
+-- Moves each place in the notes to the first note.
 CREATE FUNCTION outbox_advance_notes(_places outbox_places, _names text[], _versions bigint[])
 RETURNS outbox_places LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _since bigint := coalesce(_places.since, 0);
     _times bigint[] := _places.note_times;
     _ids bigint[] := _places.note_ids;
-    _first_times bigint[] := array_fill(9223372036854775807, ARRAY[cardinality(_names)]);
+    _first_times bigint[] := array_fill(9223372036854775807, ARRAY[cardinality(_names) + 1]);
     _first_ids bigint[] := _first_times;
     _note record;
-    _pages bigint := outbox_pages_read('outbox_unplaced', 'outbox_unplaced_by_kind');
 BEGIN
-    FOR n IN 1 .. cardinality(_names) LOOP
+    FOR n IN 1 .. cardinality(_names) + 1 LOOP
         IF (_times[n] < _since) IS NOT TRUE THEN
             _times[n] := _since;
             _ids[n] := 0;
         END IF;
     END LOOP;
-    FOR _note IN
-        SELECT n, at, id
-        FROM unnest(_names, _versions) WITH ORDINALITY kind (name, version, n)
-        CROSS JOIN LATERAL (
-            SELECT at, id FROM outbox_unplaced
-            WHERE name = kind.name AND version = kind.version AND (at, id) >= (_times[n], _ids[n])
-            ORDER BY at, id LIMIT 1
-        ) note
-    LOOP
+    FOR _note IN SELECT * FROM outbox_first_notes(_names, _versions, _times, _ids) LOOP
         _first_times[_note.n] := _note.at;
         _first_ids[_note.n] := _note.id;
     END LOOP;
-    _places.pages :=
-        _places.pages + outbox_pages_read('outbox_unplaced', 'outbox_unplaced_by_kind') - _pages;
     _places.note_times := _first_times;
     _places.note_ids := _first_ids;
     RETURN _places;
 END
 $$;
 
--- Deletes the arrivals that have become a minute old since the caller's last call.
-CREATE FUNCTION outbox_prune_arrivals(_places outbox_places) RETURNS void LANGUAGE plpgsql AS $$
+-- Deletes arrivals that are a minute old, from the time `_from` on. Returns where to go on.
+CREATE FUNCTION outbox_prune_arrivals(_from bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    _from bigint := coalesce(_places.since / 1000 * 1000 - 60000, 0);
-    _before bigint := coalesce(_places.began, outbox_read_clock(NULL)) / 1000 * 1000 - 60000;
+    _before bigint := outbox_read_clock(NULL) - 60000;
+    _last bigint;
 BEGIN
-    -- Above this level, a row that another claim has deleted would fail the transaction.
-    IF _from < _before AND current_setting('transaction_isolation') = 'read committed' THEN
+    WITH gone AS (
         DELETE FROM outbox_arrivals WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM outbox_arrivals WHERE at >= _from AND at < _before
-            ORDER BY at LIMIT 10000 FOR UPDATE SKIP LOCKED));
-    END IF;
+            ORDER BY at LIMIT 50000 FOR UPDATE SKIP LOCKED))
+        RETURNING at)
+    SELECT max(at) INTO _last FROM gone;
+    RETURN coalesce(_last, _from);
 END
 $$;

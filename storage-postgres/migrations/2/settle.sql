@@ -1,3 +1,16 @@
+-- Follows up on deleted jobs: `_keys` may now lack a head, and `_events` leave their pages behind.
+CREATE FUNCTION outbox_after_removal(_keys text[], _events uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _events IS NOT NULL THEN
+        DELETE FROM outbox_event_pages WHERE job = ANY (_events);
+    END IF;
+    IF _keys IS NOT NULL THEN
+        INSERT INTO outbox_unplaced (ordering_key) SELECT unnest(_keys);
+    END IF;
+END
+$$;
+
 -- Deletes locked rows, and tells whether that may have freed an ordering key.
 CREATE OR REPLACE FUNCTION outbox_remove_jobs(_rows tid[], _keep_pages boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -5,18 +18,11 @@ DECLARE
     _keys text[];
     _events uuid[];
 BEGIN
-    WITH gone AS (
-        DELETE FROM outbox_jobs WHERE ctid = ANY (_rows) RETURNING id, name, ordering_key)
+    WITH gone AS (DELETE FROM outbox_jobs WHERE ctid = ANY (_rows) RETURNING id, name, ordering_key)
     SELECT array_agg(ordering_key) FILTER (WHERE ordering_key IS NOT NULL),
            array_agg(id) FILTER (WHERE name = 'outbox.fanout' AND NOT _keep_pages)
     INTO _keys, _events FROM gone;
-
-    IF _events IS NOT NULL THEN
-        DELETE FROM outbox_event_pages WHERE job = ANY (_events);
-    END IF;
-    IF _keys IS NOT NULL THEN
-        INSERT INTO outbox_unplaced (ordering_key) SELECT unnest(_keys);
-    END IF;
+    PERFORM outbox_after_removal(_keys, _events);
     RETURN _keys IS NOT NULL;
 END
 $$;
@@ -28,12 +34,39 @@ CREATE OR REPLACE FUNCTION outbox_settle_leases(
     OUT applied boolean[], OUT wakes boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _rows tid[] := outbox_hold_leases(_ids, _tokens);
-    _now bigint := outbox_read_clock(_clock);
+    _rows tid[];
+    _now bigint;
     _done tid[];
     _dead tid[];
     _freed tid[];
+    _keys text[];
+    _events uuid[];
 BEGIN
+    -- Most batches are all successes, and for those the delete is the fence. The index gives the
+    -- rows in id order, and `IS TRUE` keeps the planner from making a join that would not.
+    IF 'done' = ALL (_verdicts) THEN
+        WITH gone AS (
+            DELETE FROM outbox_jobs
+            WHERE id = ANY (_ids)
+                AND ((id, token) IN (SELECT unnest(_ids), unnest(_tokens))) IS TRUE
+            RETURNING id, token, name, ordering_key)
+        SELECT ARRAY(SELECT (id, token) IN (SELECT id, token FROM gone)
+                     FROM (SELECT unnest(_ids), unnest(_tokens)) lease (id, token)),
+               array_agg(ordering_key) FILTER (WHERE ordering_key IS NOT NULL),
+               array_agg(id) FILTER (WHERE name = 'outbox.fanout')
+        INTO applied, _keys, _events FROM gone;
+        wakes := _keys IS NOT NULL;
+        IF wakes OR _events IS NOT NULL THEN
+            PERFORM outbox_after_removal(_keys, _events);
+            IF wakes AND _notify THEN
+                NOTIFY outbox_new_work;
+            END IF;
+        END IF;
+        RETURN;
+    END IF;
+
+    _rows := outbox_hold_leases(_ids, _tokens);
+    _now := outbox_read_clock(_clock);
     SELECT array_agg(held IS NOT NULL),
            array_agg(held) FILTER (WHERE held IS NOT NULL AND verdict = 'done'),
            array_agg(held) FILTER (WHERE held IS NOT NULL AND verdict = 'dead'),

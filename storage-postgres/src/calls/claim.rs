@@ -10,7 +10,7 @@ use storage_core::{Claim, Kind, LeasedJob, Result, Timestamp, Token, Verdict};
 
 use super::row::JobRow;
 use super::{Query, Session, bigint, bind_kinds, millis};
-use crate::places::{PlacesSql, RECALL, Report};
+use crate::places::{Check, is_cheap};
 
 #[derive(QueryableByName)]
 struct Claimed {
@@ -25,13 +25,22 @@ struct Claimed {
 /// A row of `outbox_claim_from`.
 enum Row {
     Job(Claimed),
-    Places(Report),
+    Pages(i64),
+}
+
+impl Row {
+    fn into_job(self) -> Option<Claimed> {
+        match self {
+            Self::Job(job) => Some(job),
+            Self::Pages(_) => None,
+        }
+    }
 }
 
 impl QueryableByName<Pg> for Row {
     fn build<'a>(row: &impl NamedRow<'a, Pg>) -> deserialize::Result<Self> {
-        match NamedRow::get::<Nullable<PlacesSql>, _>(row, "places")? {
-            Some(report) => Ok(Self::Places(report)),
+        match NamedRow::get::<Nullable<BigInt>, _>(row, "pages")? {
+            Some(pages) => Ok(Self::Pages(pages)),
             None => Claimed::build(row).map(Self::Job),
         }
     }
@@ -62,34 +71,32 @@ impl Session<'_> {
 
     fn lease_rows(&mut self, claim: &Claim, token: Token) -> Result<Vec<Claimed>> {
         let kinds = Vec::from_iter(claim.kinds().iter().map(|(kind, _)| kind));
-        let Some(places) = &self.places else {
-            let sql = "SELECT * FROM outbox_claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-            return self.rows(bind_claim(
-                self.settings.timed_query(sql),
-                claim,
-                &kinds,
-                token,
-            ));
-        };
-        let query = self.settings.query(&format!(
-            "SELECT * FROM outbox_claim_from({RECALL}, $11, $12, $13, $14, $15, $16, $17, $18, $19)"
-        ));
-        let query = self.settings.bind_clock(places.bind(query, &kinds));
+        let mut check = Check::Yes;
+        loop {
+            let Some(places) = &self.places else {
+                let sql = "SELECT * FROM outbox_claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+                return self.rows(bind_claim(
+                    self.settings.timed_query(sql),
+                    claim,
+                    &kinds,
+                    token,
+                ));
+            };
+            let sql = "SELECT * FROM outbox_claim_from(
+                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+            let query = places.bind_starts(self.settings.query(sql), &kinds, check);
+            let query = bind_claim(self.settings.bind_clock(query), claim, &kinds, token);
 
-        let rows = self.rows(bind_claim(query, claim, &kinds, token))?;
-        let mut jobs = Vec::with_capacity(rows.len());
-        for row in rows {
-            match row {
-                Row::Job(job) => jobs.push(job),
-                Row::Places(report) => self.learn_places(&kinds, &report),
+            let mut rows = self.rows(query)?;
+            let Some(Row::Pages(pages)) = rows.pop() else {
+                self.advance_places(&kinds)?;
+                check = Check::No;
+                continue;
+            };
+            if !is_cheap(pages, kinds.len(), rows.len()) {
+                self.advance_places(&kinds)?;
             }
-        }
-        Ok(jobs)
-    }
-
-    pub(super) fn learn_places(&mut self, kinds: &[&Kind], report: &Report) {
-        if let Some(places) = &mut self.places {
-            places.learn(kinds, report);
+            return Ok(rows.into_iter().filter_map(Row::into_job).collect());
         }
     }
 }

@@ -43,6 +43,11 @@ impl Session<'_> {
         self.find_due(&kinds, Precision::Exact)
     }
 
+    /// Every search does this, so the cheapest serves.
+    pub(super) fn advance_places(&mut self, kinds: &[&Kind]) -> Result<()> {
+        self.find_due(kinds, Precision::Rough).map(drop)
+    }
+
     fn find_due(&mut self, kinds: &[&Kind], precision: Precision) -> Result<Option<Timestamp>> {
         let Some(places) = &self.places else {
             let sql = "SELECT outbox_next_due($1, $2, $3) AS value";
@@ -55,7 +60,9 @@ impl Session<'_> {
         let query =
             (self.settings.bind_clock(query)).bind::<Bool, _>(precision == Precision::Exact);
         let found: Found = only(self.rows(bind_kinds(query, kinds))?)?;
-        self.learn_places(kinds, &found.places);
+        if let Some(places) = &mut self.places {
+            places.learn(kinds, &found.places);
+        }
         Ok(found.earliest.map(Timestamp::clamped))
     }
 }

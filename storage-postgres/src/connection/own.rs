@@ -30,7 +30,10 @@ pub(crate) struct OwnConnection {
     pub(super) greeting: Greeting,
     tag: Tag,
     limits: Limits,
+    after_next: Option<FollowUp>,
 }
+
+type FollowUp = Box<dyn FnOnce(&mut PgConnection) + Send>;
 
 /// A statement that was given up. Its connection runs no other of ours.
 struct Abandoned {
@@ -55,6 +58,7 @@ impl OwnConnection {
             greeting,
             tag: Tag::random()?,
             limits: Limits::APPLICATION,
+            after_next: None,
         })
     }
 
@@ -158,6 +162,12 @@ impl OwnConnection {
         self.run(patience, move |connection| query.load(connection))
     }
 
+    /// Runs `work` straight after the next statement, if that succeeds, and under its deadline. That
+    /// saves two switches of thread.
+    pub(crate) fn after_next(&mut self, work: impl FnOnce(&mut PgConnection) + Send + 'static) {
+        self.after_next = Some(Box::new(work));
+    }
+
     /// See [`sessions::end_stalled`].
     pub(crate) fn end_stalled_sessions(&mut self) -> QueryResult<i64> {
         self.run(Patience::None, sessions::end_stalled)
@@ -182,7 +192,14 @@ impl OwnConnection {
         let Some(connection) = self.connection.take_if(|_| is_usable) else {
             return Err(self.closed());
         };
-        let pending = self.thread.start(connection, work);
+        let follow_up = self.after_next.take();
+        let pending = self.thread.start(connection, move |connection| {
+            let value = work(connection)?;
+            if let Some(follow_up) = follow_up {
+                follow_up(connection);
+            }
+            Ok(value)
+        });
         match self.wait_for(&pending, patience.max(self.limits.patience)) {
             Ok((connection, result)) => {
                 self.connection = Some(connection);

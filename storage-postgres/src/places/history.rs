@@ -15,7 +15,12 @@ pub(super) struct History {
     xids: Vec<i64>,
     /// Ascending in both fields.
     marks: Vec<Mark>,
+    /// How many of `xids` are those of other transactions that were open.
+    others: usize,
 }
+
+/// A transaction that had been open for this many milliseconds is likely to stay open.
+const OLD: i64 = 1000;
 
 impl History {
     pub(super) fn xids(&self) -> Vec<i64> {
@@ -26,6 +31,20 @@ impl History {
     pub(super) fn floors(&self) -> Vec<i64> {
         let floor = |&xid| self.mark_before(xid).map_or(0, |at| self.marks[at].time);
         self.xids.iter().map(floor).collect()
+    }
+
+    /// A floor for all the transactions that were yet to end, but for some old ones, which follow.
+    pub(super) fn floor_and_old_xids(&self) -> (i64, Vec<i64>) {
+        let latest = self.marks.last().map_or(0, |mark| mark.time);
+        let (mut floor_of_rest, mut old_xids) = (latest, Vec::new());
+        for (index, (&xid, floor)) in self.xids.iter().zip(self.floors()).enumerate() {
+            if index < self.others && floor < latest - OLD {
+                old_xids.push(xid);
+            } else {
+                floor_of_rest = floor_of_rest.min(floor);
+            }
+        }
+        (floor_of_rest, old_xids)
     }
 
     fn mark_before(&self, xid: i64) -> Option<usize> {
@@ -45,6 +64,7 @@ impl History {
         let mut history = Self {
             xids: open.chain([report.xmax]).collect(),
             marks: earlier.chain([latest]).collect(),
+            others: report.open_xids.len(),
         };
 
         let mut is_needed =

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use diesel::sql_types::{Array, BigInt};
+use diesel::sql_types::{Array, BigInt, Nullable};
 use storage_core::Kind;
 
 use super::history::History;
@@ -19,13 +19,28 @@ const FULL_PASS: Duration = Duration::from_secs(60);
 /// The server forgets all the places of a call if any is this many milliseconds behind.
 const TOO_OLD: i64 = 30_000;
 
-/// A place is remembered only once it takes more pages than these to find. Until then every call is
-/// a full pass, and depends on nothing but the tables.
-const CHEAP_PAGES: i64 = 32;
-const CHEAP_PAGES_PER_KIND: i64 = 16;
-
 const LANES: usize = 3;
 const FRONT: i64 = i64::MIN;
+/// The lanes of a kind that has no places: at the front, and with no leased job before that.
+const UNKNOWN: [[i64; LANES]; LANE_COLUMNS] = {
+    let (front, none) = ([FRONT; LANES], [i64::MAX; LANES]);
+    [front, front, none, none, none]
+};
+
+/// Whether a claim first checks that its places still hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Check {
+    Yes,
+    /// They were brought up to date in this very call.
+    No,
+}
+
+/// Whether so many pages are too few for places to be worth remembering, or bringing up to date.
+/// None at all means that the server keeps no count.
+pub(crate) fn is_cheap(pages: i64, kinds: usize, jobs_taken: usize) -> bool {
+    let allowed = 32 + 16 * kinds + jobs_taken / 2;
+    (1..=allowed as i64).contains(&pages)
+}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Memory {
@@ -52,24 +67,65 @@ struct NotePlace {
 impl Memory {
     pub(super) fn bind(&self, mut query: Query, kinds: &[&Kind]) -> Query {
         let known = Vec::from_iter(kinds.iter().map(|kind| self.kinds.get(kind)));
-        let since = known.iter().flatten().map(|kind| kind.since).min();
-        let since = since.or(self.notes.map(|_| i64::MAX));
+        let since = self.since(&known);
         query = query
             .bind::<Array<BigInt>, _>(self.history.xids())
             .bind::<Array<BigInt>, _>(self.history.floors())
             .bind::<BigInt, _>(since.unwrap_or(FRONT));
         for column in 0..LANE_COLUMNS {
-            let lanes =
-                |kind: &Option<&KindPlaces>| kind.map_or([FRONT; LANES], |it| it.lanes[column]);
-            query = query.bind::<Array<BigInt>, _>(Vec::from_iter(known.iter().flat_map(lanes)));
+            let lanes = known.iter().map(|kind| kind.map_or(UNKNOWN, |it| it.lanes));
+            let values = lanes.flat_map(|lanes| lanes[column]);
+            query = query.bind::<Array<BigInt>, _>(Vec::from_iter(values));
         }
+        let notes = self.note_places(&known);
         for column in 0..NOTE_COLUMNS {
-            let notes = known.iter().map(|kind| kind.map(|kind| kind.notes));
-            let notes = notes.chain([self.notes]);
-            let values = notes.map(|notes| notes.map_or(FRONT, |it| it.columns[column]));
+            let values = notes.iter().map(|place| place[column]);
             query = query.bind::<Array<BigInt>, _>(Vec::from_iter(values));
         }
         query
+    }
+
+    /// Binds the first seven parameters of `outbox_claim_from`.
+    pub(super) fn bind_starts(&self, query: Query, kinds: &[&Kind], check: Check) -> Query {
+        let known = Vec::from_iter(kinds.iter().map(|kind| self.kinds.get(kind)));
+        let (floor, old_xids) = self.history.floor_and_old_xids();
+        let since = self.since(&known).map(|since| since.min(floor));
+        let earliest = (since.unwrap_or(FRONT), FRONT);
+
+        let (mut lanes, mut notes, mut lease_end) = (Vec::new(), Vec::new(), i64::MAX);
+        for kind in &known {
+            let [dues, seqs, _, _, lease_ends] = kind.map_or(UNKNOWN, |kind| kind.lanes);
+            lanes.extend(dues.into_iter().zip(seqs).map(|place| place.min(earliest)));
+            lease_end = lease_ends.into_iter().fold(lease_end, i64::min);
+        }
+        for place in self.note_places(&known) {
+            notes.push(earliest.min(place.into()));
+        }
+        let (dues, seqs): (Vec<_>, Vec<_>) = lanes.into_iter().unzip();
+        let (note_times, note_ids): (Vec<_>, Vec<_>) = notes.into_iter().unzip();
+        let is_checked = since.is_some() && check == Check::Yes;
+        query
+            .bind::<Nullable<BigInt>, _>(since)
+            .bind::<Array<BigInt>, _>(old_xids)
+            .bind::<Nullable<BigInt>, _>(is_checked.then_some(lease_end))
+            .bind::<Array<BigInt>, _>(dues)
+            .bind::<Array<BigInt>, _>(seqs)
+            .bind::<Array<BigInt>, _>(note_times)
+            .bind::<Array<BigInt>, _>(note_ids)
+    }
+
+    /// From when on jobs may have been put unseen, beyond what the history says; `None` if no place
+    /// is known.
+    fn since(&self, known: &[Option<&KindPlaces>]) -> Option<i64> {
+        let since = known.iter().flatten().map(|kind| kind.since).min();
+        since.or(self.notes.map(|_| i64::MAX))
+    }
+
+    fn note_places(&self, known: &[Option<&KindPlaces>]) -> Vec<[i64; NOTE_COLUMNS]> {
+        let notes = known.iter().map(|kind| kind.map(|kind| kind.notes));
+        let columns =
+            |place: Option<NotePlace>| place.map_or([FRONT; NOTE_COLUMNS], |it| it.columns);
+        notes.chain([self.notes]).map(columns).collect()
     }
 
     pub(super) fn without(&self, kinds: &[&Kind]) -> Self {
@@ -85,12 +141,14 @@ impl Memory {
     pub(super) fn after(&self, kinds: &[&Kind], report: &Report) -> Self {
         let now = Instant::now();
         let item = |column: &Vec<i64>, index: usize| column.get(index).copied().unwrap_or(FRONT);
-        let cheap = 1..=CHEAP_PAGES + CHEAP_PAGES_PER_KIND * kinds.len() as i64;
+        // While it is cheap, every call is a full pass and depends on nothing but the tables. The
+        // bar is lower than a claim's, or a claim just above its own would ask in vain every time.
+        let is_cheap = is_cheap(2 * report.pages, kinds.len(), 0);
         // `None` if the next call is to be a full pass.
         let note_place = |index: usize, before: Option<NotePlace>| {
             let last_full_pass = match before.filter(|_| !report.was_full_pass) {
                 Some(before) => before.last_full_pass,
-                None if cheap.contains(&report.pages) => return None,
+                None if is_cheap => return None,
                 None => now,
             };
             let columns = report.notes.each_ref().map(|column| item(column, index));

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use storage_core::Kind;
 
 use self::memory::Memory;
-pub(crate) use self::memory::RECALL;
+pub(crate) use self::memory::{Check, RECALL, is_cheap};
 pub(crate) use self::report::{PlacesSql, Report};
 use crate::calls::Query;
 use crate::connection::lock;
@@ -52,6 +52,11 @@ impl Places {
     /// Binds the parameters of [`RECALL`], which must come first.
     pub(crate) fn bind(&self, query: Query, kinds: &[&Kind]) -> Query {
         self.latest().bind(query, kinds)
+    }
+
+    /// Binds the first seven parameters of `outbox_claim_from`.
+    pub(crate) fn bind_starts(&self, query: Query, kinds: &[&Kind], check: Check) -> Query {
+        self.latest().bind_starts(query, kinds, check)
     }
 
     /// Makes the next call start from the front.

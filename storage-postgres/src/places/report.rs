@@ -1,4 +1,4 @@
-//! The SQL type `outbox_places`, as a claim or a search returns it.
+//! The SQL type `outbox_places`, as a search returns it.
 
 use diesel::deserialize::{self, FromSql};
 use diesel::pg::sql_types::Record;

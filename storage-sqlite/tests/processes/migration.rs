@@ -58,7 +58,10 @@ fn eight_processes_open_and_migrate_one_new_file_at_once() -> Result<()> {
         let store = SqliteStore::open(stage.path(&format!("{round}.db")))?;
         assert_eq!(queued(&store)?, PROCESSES * (POOL - 1));
         store.database().read(|conn| {
-            assert_eq!(conn.integers("SELECT version FROM outbox_migrations")?, [1, 2]);
+            assert_eq!(
+                conn.integers("SELECT version FROM outbox_migrations")?,
+                [1, 2]
+            );
             assert_eq!(conn.integers("SELECT n FROM starts")?, [1]);
             anyhow::Ok(())
         })?;
