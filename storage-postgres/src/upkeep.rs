@@ -42,12 +42,12 @@ impl Upkeep {
         match connection.end_stalled_sessions() {
             Ok(0) => {}
             Ok(sessions) => tracing::warn!(sessions, "ended transactions whose clients are silent"),
-            Err(error) => tracing::debug!(%error, "cannot look for stalled sessions"),
+            Err(error) => tracing::warn!(%error, "cannot look for stalled sessions"),
         }
         if format >= 2 {
             match prune_arrivals(connection, prefix, from) {
                 Ok(through) => lock(&self.0).pruned_through = through,
-                Err(error) => tracing::debug!(%error, "cannot prune the record of arrivals"),
+                Err(error) => tracing::warn!(%error, "cannot prune the record of arrivals"),
             }
         }
     }

@@ -52,8 +52,7 @@ impl Bystanders {
         for first in (0..count).step_by(PUT_BATCH) {
             store.put_all((first..first + PUT_BATCH).map(bystander))?;
         }
-        if let Self::Leased | Self::ScheduledWithKeys = self {
-            // Each of these claims leases 1,000 jobs, or else places 1,000 scheduled ones.
+        if let Self::Leased = self {
             let claim = Claim::new(1000, LeaseTtl::new(DAY)?)?.with_kind(kind()?, 1000);
             for _ in 0..count / 1000 {
                 store.write(|tx| tx.claim(&claim))?;

@@ -19,4 +19,5 @@ mod signals;
 mod stats;
 mod steer;
 mod terminal;
+mod upgrade;
 mod work;

@@ -10,7 +10,34 @@ use diesel::{Connection, SqliteConnection};
 
 use crate::support::{Site, UNKNOWN_ID, assert_has};
 
-on_every_backend!(a_repeat_keeps_the_jobs, prefixes_are_separate_outboxes);
+on_every_backend!(
+    a_repeat_keeps_the_jobs,
+    prefixes_are_separate_outboxes,
+    an_upgrade_is_printed_from_any_format,
+    the_flags_for_a_pooler_are_taken,
+);
+
+fn an_upgrade_is_printed_from_any_format(site: &Site) {
+    let print = |words: &str| site.outbox("migrate --print").words(words);
+    let (all, upgrade) = (print("").ok(), print("--from 1").ok());
+    assert!(all.ends_with(&upgrade) && !upgrade.contains("VALUES (1, 1)"));
+    assert_has(&upgrade, "VALUES (2, 1)");
+    assert_eq!(
+        [print("--from 0").ok(), print("--from 2").ok()],
+        [all, String::new()]
+    );
+    assert_has(&print("--from 3").fails(1), "no format 3");
+    assert_has(&site.outbox("migrate --from 1").fails(2), "--print");
+}
+
+fn the_flags_for_a_pooler_are_taken(site: &Site) {
+    site.put("mail hello --no-notifications --call-timeout 1m");
+    let work = site.outbox("work mail --until-empty -- cat");
+    assert_eq!(
+        work.with(|it| it.env("OUTBOX_NO_NOTIFICATIONS", "1")).ok(),
+        "hello"
+    );
+}
 
 fn a_repeat_keeps_the_jobs(site: &Site) {
     site.put("mail hello");

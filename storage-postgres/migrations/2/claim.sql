@@ -33,7 +33,7 @@ $$;
 -- Rows are changed by ctid in a later statement, whose snapshot is sure to see the locked versions.
 CREATE FUNCTION outbox_claim_from(
     _since bigint, _old_xids bigint[], _lease_end bigint, _dues bigint[], _seqs bigint[],
-    _note_times bigint[], _note_ids bigint[],
+    _note_times bigint[], _note_ids bigint[], _place_ahead boolean,
     _clock bigint, _names text[], _versions bigint[], _maxima bigint[],
     _lowest_priority smallint, _total bigint, _byte_budget bigint, _token bigint, _ttl bigint
 ) RETURNS TABLE (
@@ -46,7 +46,7 @@ DECLARE
     _server_now bigint := outbox_read_clock(NULL);
     _now bigint := coalesce(_clock, _server_now);
     _pages bigint := -outbox_pages_read();
-    _first_note bigint;
+    _through bigint := greatest(_now, _server_now);
     _lane record;
     _lanes int[];
     _quotas bigint[];
@@ -64,12 +64,10 @@ BEGIN
         END IF;
     END IF;
 
-    SELECT min(note.at) INTO _first_note
-    FROM outbox_first_notes(_names, _versions, _note_times, _note_ids) note;
-    IF _first_note <= greatest(_now, _server_now) THEN
+    PERFORM FROM outbox_first_notes(_names, _versions, _note_times, _note_ids, _through);
+    IF FOUND THEN
         _pages := _pages + outbox_pages_read();
-        PERFORM outbox_place_notes(
-            _names, _versions, _note_times, _note_ids, greatest(_now, _server_now), 10000);
+        PERFORM outbox_place_notes(_names, _versions, _note_times, _note_ids, _through, 10000);
         _pages := _pages - outbox_pages_read();
     END IF;
     IF _since IS NOT NULL THEN
@@ -173,9 +171,9 @@ BEGIN
     END LOOP;
 
     -- With nothing else to do, it places jobs that are due later. Stats read every note.
-    IF _taken = 0 AND _first_note IS NOT NULL THEN
+    IF _taken = 0 AND _place_ahead THEN
         PERFORM outbox_place_notes(
-            _names, _versions, _note_times, _note_ids, 9223372036854775807, 1000);
+            _names, _versions, _note_times, _note_ids, 9223372036854775807, 2500);
     END IF;
     RETURN NEXT;
 END
@@ -197,8 +195,8 @@ BEGIN
     RETURN QUERY
     SELECT id, seq, version, due, attempts, lapses, token, lease_end, priority, waits, name,
         ordering_key, group_name, last_error, headers, payload
-    FROM outbox_claim_from(NULL, NULL, NULL, _front, _front, _front, _front, _clock, _names,
-        _versions, _maxima, _lowest_priority, _total, _byte_budget, _token, _ttl)
+    FROM outbox_claim_from(NULL, NULL, NULL, _front, _front, _front, _front, true, _clock,
+        _names, _versions, _maxima, _lowest_priority, _total, _byte_budget, _token, _ttl)
     WHERE id IS NOT NULL;
 END
 $$;

@@ -41,6 +41,7 @@ BEGIN
         WHERE oid = 'outbox_read_clock'::regproc
     LOOP
         EXECUTE format('ALTER %s %s OWNER TO %s', _object.sort, _object.name, _object.owner::regrole);
+        EXECUTE format('REVOKE ALL ON %s %s FROM PUBLIC', _object.sort, _object.name);
         FOR _grant IN SELECT * FROM aclexplode(_object.acl) LOOP
             EXECUTE format(
                 'GRANT %s ON %s %s TO %s %s', _grant.privilege_type, _object.sort, _object.name,

@@ -52,8 +52,6 @@ BEGIN
     END IF;
     -- Of several lapsed leases the earliest must be found, so an exact search passes over them all.
     places := outbox_advance_places(places, CASE WHEN _exact THEN -1 ELSE _now END, _names, _versions);
-    places := outbox_advance_notes(places, _names, _versions);
-    places.pages := outbox_pages_read() - _pages;
 
     _paused := ARRAY(SELECT name FROM outbox_paused_names WHERE name = ANY (_names));
     earliest := _none;
@@ -63,8 +61,11 @@ BEGIN
         END IF;
     END LOOP;
 
+    -- A note whose time is ahead has its job's due time, so those from `earliest` on cannot matter.
+    places := outbox_advance_notes(places, _names, _versions, greatest(earliest - 1, _server_now));
+    places.pages := outbox_pages_read() - _pages;
     FOR n IN 1 .. cardinality(_note_names) LOOP
-        CONTINUE WHEN places.note_times[n] = _none OR _note_names[n] = ANY (_paused);
+        CONTINUE WHEN places.note_ids[n] = 0 OR _note_names[n] = ANY (_paused);
         -- Past so many notes a claim is the cheaper way to find out, and it deletes them too. Those
         -- with no kind may be another worker's, and must not call this one to claim all the time.
         _notes_left := CASE WHEN _exact OR _note_names[n] = '' THEN 10000 ELSE 100 END;
@@ -72,9 +73,9 @@ BEGIN
             SELECT at, ordering_key FROM outbox_unplaced
             WHERE name = _note_names[n] AND version = _note_versions[n]
                 AND (at, id) >= (places.note_times[n], places.note_ids[n])
+                AND at <= greatest(earliest - 1, _server_now)
             ORDER BY at, id
         LOOP
-            -- A note whose time is ahead has its job's due time, so the later ones cannot matter.
             EXIT WHEN _note.at > _server_now AND _note.at >= earliest;
             EXIT WHEN earliest <= _now AND NOT _exact;
             IF _notes_left = 0 THEN

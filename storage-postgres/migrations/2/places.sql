@@ -78,15 +78,16 @@ RETURNS TABLE (n int, due bigint, seq bigint) LANGUAGE sql STABLE AS $$
     WHERE at >= _since AND version = _versions[kind]
 $$;
 
--- The first note from each place on: for each kind, and last for no kind.
-CREATE FUNCTION outbox_first_notes(_names text[], _versions bigint[], _times bigint[], _ids bigint[])
-RETURNS TABLE (n int, at bigint, id bigint) LANGUAGE sql STABLE AS $$
+-- The first note from each place to the time `_through`: for each kind, and last for no kind.
+CREATE FUNCTION outbox_first_notes(
+    _names text[], _versions bigint[], _times bigint[], _ids bigint[], _through bigint
+) RETURNS TABLE (n int, at bigint, id bigint) LANGUAGE sql STABLE AS $$
     SELECT n, at, id
     FROM generate_series(1, cardinality(_names) + 1) n
     CROSS JOIN LATERAL (
         SELECT at, id FROM outbox_unplaced
         WHERE name = coalesce(_names[n], '') AND version = coalesce(_versions[n], 0)
-            AND (at, id) >= (_times[n], _ids[n])
+            AND (at, id) >= (_times[n], _ids[n]) AND at <= _through
         ORDER BY at, id LIMIT 1
     ) note
 $$;
@@ -219,15 +220,17 @@ BEGIN
 END
 $$;
 
--- Moves each place in the notes to the first note.
-CREATE FUNCTION outbox_advance_notes(_places outbox_places, _names text[], _versions bigint[])
-RETURNS outbox_places LANGUAGE plpgsql STABLE AS $$
+-- Moves each place in the notes to the first note, but not past the time `_through`. A place with
+-- no note gets the id 0.
+CREATE FUNCTION outbox_advance_notes(
+    _places outbox_places, _names text[], _versions bigint[], _through bigint
+) RETURNS outbox_places LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _since bigint := coalesce(_places.since, 0);
     _times bigint[] := _places.note_times;
     _ids bigint[] := _places.note_ids;
-    _first_times bigint[] := array_fill(9223372036854775807, ARRAY[cardinality(_names) + 1]);
-    _first_ids bigint[] := _first_times;
+    _first_times bigint[] := array_fill(_through, ARRAY[cardinality(_names) + 1]);
+    _first_ids bigint[] := array_fill(0, ARRAY[cardinality(_names) + 1]);
     _note record;
 BEGIN
     FOR n IN 1 .. cardinality(_names) + 1 LOOP
@@ -236,7 +239,7 @@ BEGIN
             _ids[n] := 0;
         END IF;
     END LOOP;
-    FOR _note IN SELECT * FROM outbox_first_notes(_names, _versions, _times, _ids) LOOP
+    FOR _note IN SELECT * FROM outbox_first_notes(_names, _versions, _times, _ids, _through) LOOP
         _first_times[_note.n] := _note.at;
         _first_ids[_note.n] := _note.id;
     END LOOP;

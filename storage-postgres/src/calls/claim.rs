@@ -4,7 +4,7 @@ use diesel::QueryableByName;
 use diesel::deserialize;
 use diesel::pg::Pg;
 use diesel::row::NamedRow;
-use diesel::sql_types::{Array, BigInt, Nullable, SmallInt};
+use diesel::sql_types::{Array, BigInt, Bool, Nullable, SmallInt};
 use storage_core::backend::RowReader;
 use storage_core::{Claim, Kind, LeasedJob, Result, Timestamp, Token, Verdict};
 
@@ -83,8 +83,10 @@ impl Session<'_> {
                 ));
             };
             let sql = "SELECT * FROM outbox_claim_from(
-                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
             let query = places.bind_starts(self.settings.query(sql), &kinds, check);
+            let place_ahead = places.may_place_ahead();
+            let query = query.bind::<Bool, _>(place_ahead);
             let query = bind_claim(self.settings.bind_clock(query), claim, &kinds, token);
 
             let mut rows = self.rows(query)?;
@@ -93,6 +95,12 @@ impl Session<'_> {
                 check = Check::No;
                 continue;
             };
+            if place_ahead
+                && rows.is_empty()
+                && let Some(places) = &self.places
+            {
+                places.placed_ahead();
+            }
             if !is_cheap(pages, kinds.len(), rows.len()) {
                 self.advance_places(&kinds)?;
             }

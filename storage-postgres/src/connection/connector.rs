@@ -1,5 +1,6 @@
 //! Making the store's connections.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -101,13 +102,18 @@ impl Connector {
         target: Target,
         question: impl FnOnce(&mut PgConnection) -> QueryResult<T> + Send + 'static,
     ) -> Result<(PgConnection, T)> {
-        let timeout = self.call_timeout.min(FIRST_ANSWER);
-        match thread
-            .start(self.url.connect(target)?, question)
-            .wait(timeout)
-        {
-            Some((connection, Ok(answer))) => Ok((connection, answer.map_err(classify)?)),
-            Some((_, Err(panic))) => std::panic::resume_unwind(panic),
+        let timeout = (self.url.connect_time()).saturating_add(self.call_timeout.min(FIRST_ANSWER));
+        // Diesel runs statements of its own as it connects, which libpq's timeout does not cover.
+        let url = Arc::clone(&self.url);
+        let pending = thread.start(move || {
+            catch_unwind(AssertUnwindSafe(|| {
+                let mut connection = url.connect(target)?;
+                let answer = question(&mut connection).map_err(classify)?;
+                Ok((connection, answer))
+            }))
+        });
+        match pending.wait(timeout) {
+            Some(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
             None => {
                 let cause = format!("a new connection gave no answer for {timeout:?}");
                 Err(Error::classified(ErrorKind::Unavailable, cause))

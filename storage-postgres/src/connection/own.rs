@@ -1,6 +1,6 @@
 //! One of the store's own connections, on which every statement of the store has a deadline.
 
-use std::panic::resume_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::{Duration, Instant};
 
 use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
@@ -13,7 +13,7 @@ use super::connector::{Connector, Greeting};
 use super::limits::{Limits, Patience};
 use super::recorder;
 use super::sessions::{self, Activity, Commented, Tag};
-use super::thread::{Pending, Reply, StatementThread};
+use super::thread::{Pending, StatementThread};
 use super::url::{Target, is_refusal};
 use crate::calls::Query;
 
@@ -32,6 +32,9 @@ pub(crate) struct OwnConnection {
     limits: Limits,
     after_next: Option<FollowUp>,
 }
+
+/// The connection, and what its statement returned or panicked with.
+type Reply<T> = (PgConnection, std::thread::Result<T>);
 
 type FollowUp = Box<dyn FnOnce(&mut PgConnection) + Send>;
 
@@ -189,16 +192,19 @@ impl OwnConnection {
         work: impl FnOnce(&mut PgConnection) -> QueryResult<T> + Send + 'static,
     ) -> QueryResult<T> {
         let is_usable = self.abandoned.is_none();
-        let Some(connection) = self.connection.take_if(|_| is_usable) else {
+        let Some(mut connection) = self.connection.take_if(|_| is_usable) else {
             return Err(self.closed());
         };
         let follow_up = self.after_next.take();
-        let pending = self.thread.start(connection, move |connection| {
-            let value = work(connection)?;
-            if let Some(follow_up) = follow_up {
-                follow_up(connection);
-            }
-            Ok(value)
+        let pending = self.thread.start(move || {
+            let result = catch_unwind(AssertUnwindSafe(|| {
+                let value = work(&mut connection)?;
+                if let Some(follow_up) = follow_up {
+                    follow_up(&mut connection);
+                }
+                Ok(value)
+            }));
+            (connection, result)
         });
         match self.wait_for(&pending, patience.max(self.limits.patience)) {
             Ok((connection, result)) => {
@@ -213,7 +219,7 @@ impl OwnConnection {
     }
 
     /// The reply, or why it is not waited for any longer.
-    fn wait_for<T>(&self, pending: &Pending<T>, patience: Patience) -> Result<Reply<T>, String> {
+    fn wait_for<T>(&self, pending: &Pending<T>, patience: Patience) -> Result<T, String> {
         let (began, timeout) = (Instant::now(), self.connector.call_timeout);
         loop {
             if let Some(reply) = pending.wait(timeout) {
@@ -251,7 +257,7 @@ impl OwnConnection {
     }
 
     /// Ends the transaction too, or the caller's next try would wait for its locks.
-    fn abandon<T: Send + 'static>(&mut self, pending: Pending<T>, reason: String) {
+    fn abandon<T: Send + 'static>(&mut self, pending: Pending<Reply<T>>, reason: String) {
         tracing::warn!(reason, "gave a connection up");
         let wait = Box::new(move |timeout| Some(pending.wait(timeout)?.0));
         self.abandoned = Some(Abandoned { reason, wait });

@@ -286,7 +286,14 @@ impl Drop for Checkout {
         let Some(mut connection) = self.connection.take() else {
             return;
         };
-        let is_clean = connection.depth() == Ok(0) || connection.execute("ROLLBACK").is_ok();
+        let mut is_clean = connection.depth() == Ok(0);
+        if !is_clean && !self.suspect {
+            let rolled_back = connection.execute("ROLLBACK");
+            if let Err(error) = &rolled_back {
+                tracing::warn!(%error, "cannot roll back; the connection is closed instead");
+            }
+            is_clean = rolled_back.is_ok();
+        }
         let mut state = lock(&self.slot.shared.state);
         if connection.is_abandoned() {
             // What silenced it may have silenced these, and each would cost a call timeout.

@@ -3,12 +3,10 @@
 //! libpq blocks until the server answers, and Diesel gives no way to interrupt it. A caller that
 //! waits for another thread instead can stop waiting.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use diesel::PgConnection;
 use storage_core::{Error, ErrorKind, Result};
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -16,11 +14,8 @@ type Task = Box<dyn FnOnce() + Send>;
 /// The thread ends when this is dropped, once its statement has returned.
 pub(super) struct StatementThread(Sender<Task>);
 
-/// The connection, and what its work returned or panicked with.
-pub(super) type Reply<T> = (PgConnection, thread::Result<T>);
-
-/// Work that has the connection. If this is dropped, the connection closes when the work returns.
-pub(super) struct Pending<T>(Receiver<Reply<T>>);
+/// Work under way. If this is dropped, so is the work's result once it returns.
+pub(super) struct Pending<T>(Receiver<T>);
 
 impl StatementThread {
     pub(super) fn spawn() -> Result<Self> {
@@ -35,23 +30,20 @@ impl StatementThread {
         }
     }
 
+    /// `work` must catch its own panics.
     pub(super) fn start<T: Send + 'static>(
         &self,
-        mut connection: PgConnection,
-        work: impl FnOnce(&mut PgConnection) -> T + Send + 'static,
+        work: impl FnOnce() -> T + Send + 'static,
     ) -> Pending<T> {
         let (reply, pending) = mpsc::sync_channel(1);
-        let task = move || {
-            let result = catch_unwind(AssertUnwindSafe(|| work(&mut connection)));
-            drop(reply.send((connection, result)));
-        };
+        let task = move || drop(reply.send(work()));
         (self.0.send(Box::new(task))).expect("the thread lives as long as its sender");
         Pending(pending)
     }
 }
 
 impl<T> Pending<T> {
-    pub(super) fn wait(&self, timeout: Duration) -> Option<Reply<T>> {
+    pub(super) fn wait(&self, timeout: Duration) -> Option<T> {
         self.0.recv_timeout(timeout).ok()
     }
 }

@@ -1,6 +1,7 @@
 //! A connection URL that never shows its password.
 
 use std::fmt;
+use std::time::Duration;
 
 use diesel::{Connection, ConnectionError, PgConnection};
 use storage_core::{Error, ErrorKind, Result};
@@ -36,6 +37,19 @@ impl Url {
             ConnectionError::InvalidCString(_) => invalid("it has a NUL character"),
             other => Error::classified(ErrorKind::Unavailable, other),
         })
+    }
+
+    /// The most that libpq takes to try each host once.
+    pub(super) fn connect_time(&self) -> Duration {
+        let url = self.with_defaults(Target::Any).unwrap_or_default();
+        let mut parameters = url.rsplit(['?', '&']);
+        let seconds = parameters.find_map(|it| it.strip_prefix("connect_timeout=")?.parse().ok());
+        // Hosts are separated by commas. One elsewhere only lengthens the time.
+        let hosts = url.split(',').count() as u64;
+        match seconds {
+            Some(seconds @ 1..) => Duration::from_secs(hosts.saturating_mul(seconds)),
+            Some(0) | None => Duration::MAX,
+        }
     }
 
     fn with_defaults(&self, target: Target) -> Result<String> {
@@ -120,6 +134,19 @@ mod tests {
         let (credentials, rest) = credentials.unwrap_or(("", rest));
         let (target, query) = rest.split_once('?').unwrap_or((rest, ""));
         (credentials, target, query.split_terminator('&').collect())
+    }
+
+    #[test]
+    fn the_time_to_connect_follows_the_hosts_and_the_timeout() {
+        for (rest, seconds) in [
+            ("a/db", 10),
+            ("a,b:5433,c/db", 30),
+            ("a,b/db?connect_timeout=3&sslmode=require", 6),
+            ("a/db?connect_timeout=0", u64::MAX),
+        ] {
+            let url = Url::new(&format!("postgres://ada@{rest}"));
+            assert_eq!(url.connect_time().as_secs(), seconds, "{rest}");
+        }
     }
 
     #[test]

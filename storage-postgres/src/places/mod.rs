@@ -6,6 +6,7 @@ mod memory;
 mod report;
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use storage_core::Kind;
 
@@ -15,23 +16,33 @@ pub(crate) use self::report::{PlacesSql, Report};
 use crate::calls::Query;
 use crate::connection::lock;
 
+/// Notes that were worked off early stay in their index until it is vacuumed, and no place can pass
+/// them. So an empty claim looks for more of those no more often than this.
+const PLACE_AHEAD_PAUSE: Duration = Duration::from_secs(1);
+
 /// What all the transactions of a store may start from. Each version is true on its own, so of two
 /// that race either may win.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct SharedPlaces(Arc<Mutex<Arc<Memory>>>);
+pub(crate) struct SharedPlaces(Arc<Mutex<Shared>>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    memory: Arc<Memory>,
+    placed_ahead_at: Option<Instant>,
+}
 
 impl SharedPlaces {
     /// Call it before the transaction begins: places must not be newer than its snapshot.
     pub(crate) fn for_transaction(&self) -> Places {
         Places {
             shared: self.clone(),
-            sure: Arc::clone(&lock(&self.0)),
+            sure: Arc::clone(&lock(&self.0).memory),
             if_committed: None,
         }
     }
 
     fn publish(&self, memory: Arc<Memory>) {
-        *lock(&self.0) = memory;
+        lock(&self.0).memory = memory;
     }
 }
 
@@ -57,6 +68,16 @@ impl Places {
     /// Binds the first seven parameters of `outbox_claim_from`.
     pub(crate) fn bind_starts(&self, query: Query, kinds: &[&Kind], check: Check) -> Query {
         self.latest().bind_starts(query, kinds, check)
+    }
+
+    /// Whether a claim that takes nothing should give heads to keys whose jobs are due later.
+    pub(crate) fn may_place_ahead(&self) -> bool {
+        let last = lock(&self.shared.0).placed_ahead_at;
+        last.is_none_or(|last| last.elapsed() >= PLACE_AHEAD_PAUSE)
+    }
+
+    pub(crate) fn placed_ahead(&self) {
+        lock(&self.shared.0).placed_ahead_at = Some(Instant::now());
     }
 
     /// Makes the next call start from the front.

@@ -129,3 +129,52 @@ fn a_swallowed_failure_fails_the_commit() -> Result<()> {
     assert_eq!(drain(&store)?, ["next"]);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_swallowed_failure_keeps_nothing_and_a_last_statement_reports_it() -> Result<()> {
+    let (schema, store) = outbox()?;
+    schema.execute(CREATE)?;
+    for last_statement in [None, Some("SELECT")] {
+        let result = schema.connect()?.transaction(|connection| {
+            connection.batch_execute(ORDER)?;
+            store.on(connection).put(job("receipt"))?;
+            assert!(connection.batch_execute(ORDER).is_err());
+            last_statement
+                .map(|sql| connection.batch_execute(sql))
+                .transpose()?;
+            anyhow::Ok(())
+        });
+        // The guarantees warn of this `Ok`, which is Diesel's.
+        assert_eq!(result.is_ok(), last_statement.is_none());
+        assert_eq!(
+            (schema.number(ORDERS)?, store.stats()?.counts.total()),
+            (0, 0)
+        );
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn failed_savepoints_leave_nothing_on_the_server() -> Result<()> {
+    let (_schema, store) = outbox()?;
+    let held_ids = "SELECT count(*) FROM pg_locks
+                    WHERE pid = pg_backend_pid() AND locktype = 'transactionid'";
+    store.write(|tx| {
+        for _ in 0..100 {
+            let undone = tx.savepoint(|tx| -> Result<()> {
+                tx.put(job("undone"))?;
+                bail!("declined")
+            });
+            let swallowed =
+                tx.savepoint(|tx| anyhow::Ok(tx.connection().batch_execute("?").is_ok()));
+            assert!(undone.is_err() && swallowed.is_err());
+        }
+        tx.put(job("kept"))?;
+        assert_eq!(number(tx.connection(), held_ids)?, 1);
+        anyhow::Ok(())
+    })?;
+    assert_eq!(drain(&store)?, ["kept"]);
+    Ok(())
+}

@@ -7,10 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use storage_core::ErrorKind;
 use storage_core::prelude::*;
+use storage_core::worker::{Until, Worker};
 use storage_postgres::PostgresStore;
 
-use crate::steps::{drain, failure, job, joined, outbox};
-use crate::support::{Schema, with_query};
+use crate::steps::{await_session, drain, failure, job, joined, outbox};
+use crate::support::proxy::{Proxy, host_of};
+use crate::support::{Role, Schema, number, with_query};
 
 /// The address of a listener that hangs up on everybody, for as long as the tests run.
 fn rude_server() -> Result<String> {
@@ -57,6 +59,10 @@ fn a_bad_setting_is_named() -> Result<()> {
         (
             PostgresStore::builder(&url).pool_timeout(Duration::ZERO),
             "pool timeout",
+        ),
+        (
+            PostgresStore::builder(&url).call_timeout(Duration::ZERO),
+            "call timeout",
         ),
         (
             PostgresStore::builder(with_query(&url, "colour=red")),
@@ -114,5 +120,77 @@ fn a_pool_of_one_refuses_what_it_cannot_serve_and_outlives_a_panic() -> Result<(
     assert_eq!(failures, [ErrorKind::Misuse, ErrorKind::TimedOut].map(Some));
     store.put(job("kept"))?;
     assert_eq!(drain(&store)?, ["kept"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_worker_makes_do_with_the_connections_that_it_can_get() -> Result<()> {
+    for limit in [1, 2] {
+        let (schema, store) = outbox()?;
+        let role = limited_role(&schema, limit)?;
+        store.put_all((0..50).flat_map(|_| [job("a"), NewJob::new("transactional", "")]))?;
+        let worker = Worker::builder(PostgresStore::open(&role.url)?)
+            .concurrency(4)
+            .until(Until::Empty)
+            .handle("work", |_, _| Ok(()))
+            .handle_in_transaction("transactional", |_, _, _| Ok(()));
+        let report = worker.build()?.run()?;
+        assert_eq!((report.done, report.deferred), (100, 0), "with {limit}");
+    }
+    Ok(())
+}
+
+fn limited_role(schema: &Schema, connections: u32) -> Result<Role<'_>> {
+    let role = Role::new(schema, &format!("CONNECTION LIMIT {connections}"))?;
+    let (schema_name, name) = (&schema.name, &role.name);
+    schema.execute(&format!(
+        "GRANT ALL ON ALL TABLES IN SCHEMA {schema_name} TO {name};
+         GRANT ALL ON ALL SEQUENCES IN SCHEMA {schema_name} TO {name}"
+    ))?;
+    Ok(role)
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn the_listener_gives_its_connection_to_a_transaction() -> Result<()> {
+    let (schema, _store) = outbox()?;
+    let role = limited_role(&schema, 2)?;
+    let store = PostgresStore::open(&role.url)?;
+    let _watch = store.watch();
+    await_session(&schema, "query LIKE 'LISTEN%'")?;
+    let beside_a_write = store.write(|tx| tx.put(job("a")).and_then(|_| store.stats()))?;
+    assert_eq!(beside_a_write.counts.total(), 0);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn of_several_hosts_the_one_that_takes_writes_is_used() -> Result<()> {
+    let (schema, _store) = outbox()?;
+    let standby = Proxy::read_only(&schema.url)?;
+    let first = standby.address.to_string();
+    let both = format!("{first},{}", host_of(&schema.url)?);
+    let store = PostgresStore::open(standby.url.replacen(&first, &both, 1))?;
+    store.put(job("a"))?;
+
+    let reader = PostgresStore::open(&standby.url)?;
+    assert_eq!(reader.stats()?.counts.total(), 1);
+    assert_eq!(failure(reader.put(job("b"))), Some(ErrorKind::Unavailable));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn connections_have_a_name_unless_the_url_gives_one() -> Result<()> {
+    let (schema, _store) = outbox()?;
+    let unnamed = schema
+        .url
+        .replace(&format!("application_name={}&", schema.name), "");
+    for (url, name) in [(&unnamed, "outbox"), (&schema.url, &schema.name)] {
+        let is_named = format!("SELECT (current_setting('application_name') = '{name}')::int");
+        let store = PostgresStore::open(url)?;
+        assert_eq!(store.read(|tx| number(tx.connection(), &is_named))?, 1);
+    }
     Ok(())
 }

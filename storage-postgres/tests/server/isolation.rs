@@ -10,24 +10,20 @@ use anyhow::{Result, ensure};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
-use storage_core::{Cancelled, ErrorKind, Event, Fenced, JobId, LeaseTtl, RanNow, Receipt, Target};
+use storage_core::{
+    Cancelled, Claim, ErrorKind, Event, Fenced, JobId, Kind, LeaseTtl, RanNow, Receipt, Target,
+};
 use storage_postgres::{PostgresStore, classify};
 
 use crate::steps::{
-    LEASE, WAITS_FOR_LOCK, await_session, claim, done, drain, failure, job, joined, labels, outbox,
-    work,
+    LEASE, WAITS_FOR_LOCK, await_session, begun, claim, done, drain, failure, job, joined, labels,
+    outbox, work,
 };
-use crate::support::{PATIENCE, Schema, with_query};
+use crate::support::{PATIENCE, Schema};
 
 const READ_COMMITTED: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 const REPEATABLE_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT";
 const LEVELS: [&str; 2] = [READ_COMMITTED, REPEATABLE_READ];
-
-fn begun(schema: &Schema, begin: &str) -> Result<PgConnection> {
-    let mut connection = schema.connect()?;
-    connection.batch_execute(begin)?;
-    Ok(connection)
-}
 
 /// Puts `jobs` as an application should: in a transaction that it repeats after a retryable error.
 fn put_with_retries(
@@ -126,11 +122,7 @@ fn an_open_put_stalls_no_worker_and_strands_no_job() -> Result<()> {
     for begin in LEVELS {
         let (schema, store) = outbox()?;
         // Any wait for a lock is an error on this handle.
-        let options = format!(
-            "options=-csearch_path%3D{}%20-clock_timeout%3D2s",
-            schema.name
-        );
-        let worker = PostgresStore::open(with_query(&schema.url, &options))?;
+        let worker = PostgresStore::open(schema.url_with_setting("lock_timeout", "2s"))?;
         let keyed = |label| job(label).ordering_key("k").unique_key(label);
         store.put_all([keyed("head"), keyed("next")])?;
 
@@ -288,4 +280,83 @@ fn leases_are_locked_in_id_order_whatever_order_they_come_in() -> Result<()> {
         assert!(high_is_unlocked?);
         Ok(())
     })
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_claim_locks_no_job_that_it_does_not_take() -> Result<()> {
+    let ttl = LeaseTtl::new(LEASE)?;
+    let mut of_three_kinds = Claim::new(1, ttl)?;
+    for name in ["a", "b", "c"] {
+        of_three_kinds = of_three_kinds.with_kind(Kind::new(name, 1)?, 1);
+    }
+    for (names, wanted) in [
+        (["a", "b", "c"], of_three_kinds),
+        (["work"; 3], work(3)?.with_byte_budget(1)),
+    ] {
+        let (schema, store) = outbox()?;
+        store.put_all(
+            (1..)
+                .zip(names)
+                .map(|(n, name)| NewJob::new(name, format!("job {n}"))),
+        )?;
+        let mut first = begun(&schema, READ_COMMITTED)?;
+        assert_eq!(labels(&store.on(&mut first).claim(&wanted)?), ["job 1"]);
+        let second = store.write(|tx| {
+            let second = labels(&tx.claim(&wanted)?);
+            let third = labels(&store.on(&mut schema.connect()?).claim(&wanted)?);
+            anyhow::Ok([second, third].concat())
+        })?;
+        assert_eq!(second, ["job 2", "job 3"]);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn two_claims_that_see_different_first_jobs_make_one_head() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let (mut slow, mut open_claim) = (
+        begun(&schema, READ_COMMITTED)?,
+        begun(&schema, READ_COMMITTED)?,
+    );
+    store.on(&mut slow).put(job("slow").ordering_key("k"))?;
+    store.put(job("quick").ordering_key("k"))?;
+    let head = store.on(&mut open_claim).claim(&work(1)?)?;
+    slow.batch_execute("COMMIT")?;
+
+    store.put(job("unrelated").ordering_key("other"))?;
+    assert_eq!(drain(&store)?, ["unrelated"]);
+    store.on(&mut open_claim).settle(&done(&head))?;
+    open_claim.batch_execute("COMMIT")?;
+    assert_eq!(drain(&store)?, ["slow"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_put_behind_a_head_that_is_being_removed_is_not_stranded() -> Result<()> {
+    let (schema, store) = outbox()?;
+    store.put(job("head").ordering_key("k"))?;
+    let head = claim(&store, 1)?;
+    let mut round = begun(&schema, READ_COMMITTED)?;
+    store.on(&mut round).settle(&done(&head))?;
+    assert_eq!(store.on(&mut round).claim(&work(1)?)?.len(), 0);
+
+    store.put(job("next").ordering_key("k"))?;
+    assert_eq!(claim(&store, 1)?.len(), 0);
+    round.batch_execute("COMMIT")?;
+    assert_eq!(drain(&store)?, ["next"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_statement_timeout_makes_a_claim_place_fewer_keys() -> Result<()> {
+    let (schema, store) = outbox()?;
+    store.put_all((0..10_000).map(|n| job("a").ordering_key(n.to_string())))?;
+    let strict = PostgresStore::open(schema.url_with_setting("statement_timeout", "2s"))?;
+    assert_eq!(claim(&strict, 1)?.len(), 1);
+    assert_eq!(schema.number("SELECT count(*) FROM outbox_unplaced")?, 2000);
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod asynchronous;
 mod borrowed;
 mod connections;
 mod damage;
+mod deadlines;
 mod errors;
 mod example;
 mod format;
@@ -16,9 +17,12 @@ mod handlers;
 mod isolation;
 mod kit;
 mod migrations;
+mod places;
 mod plans;
 mod server_clock;
 mod steps;
+#[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../support/mod.rs"]
 mod support;
+mod upgrade;
 mod wakeups;

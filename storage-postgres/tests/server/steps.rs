@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
 use storage_core::{Claim, ErrorKind, Kind, LeaseTtl, LeasedJob, Prefix, Settlement, Verdict};
 use storage_postgres::{PostgresBuilder, PostgresStore, migration_sql, migration_sql_after};
@@ -32,6 +34,13 @@ pub(crate) fn format_1_sql(prefix: &Prefix) -> Result<String> {
 /// A store that cannot count pages takes every full pass for slow, so even small tests use places.
 pub(crate) fn always_remembering(schema: &Schema) -> PostgresBuilder {
     PostgresStore::builder(schema.url_with_setting("track_counts", "off"))
+}
+
+/// A connection that has run `begin`.
+pub(crate) fn begun(schema: &Schema, begin: &str) -> Result<PgConnection> {
+    let mut connection = schema.connect()?;
+    connection.batch_execute(begin)?;
+    Ok(connection)
 }
 
 pub(crate) fn job(label: &str) -> NewJob {

@@ -13,7 +13,7 @@ pub(crate) struct Site {
     folder: TempDir,
     pub(crate) target: String,
     #[cfg(feature = "postgres")]
-    _schema: Option<super::postgres::Schema>,
+    schema: Option<super::postgres::Schema>,
 }
 
 impl Site {
@@ -22,7 +22,7 @@ impl Site {
             folder: tempfile::tempdir().unwrap(),
             target: "outbox.db".into(),
             #[cfg(feature = "postgres")]
-            _schema: None,
+            schema: None,
         }
     }
 
@@ -31,9 +31,14 @@ impl Site {
         let schema = super::postgres::Schema::new();
         Self {
             target: schema.url(),
-            _schema: Some(schema),
+            schema: Some(schema),
             ..Self::sqlite()
         }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn role_with_grants(&self) -> super::postgres::Role<'_> {
+        self.schema.as_ref().unwrap().role_with_grants()
     }
 
     pub(crate) fn migrated(self) -> Self {
