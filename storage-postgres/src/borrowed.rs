@@ -14,6 +14,9 @@ use crate::calls::{Session, Settings};
 ///
 /// Each call joins the open transaction, at any isolation level, and never commits, rolls back,
 /// retries or reconfigures it. With no transaction open, each call commits on its own.
+///
+/// Pass every error on. After a failed statement PostgreSQL rolls the transaction back at its
+/// commit, and Diesel reports that as a success.
 #[derive(Debug)]
 pub struct Borrowed<'a>(Session<'a>);
 

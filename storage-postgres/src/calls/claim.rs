@@ -22,27 +22,20 @@ struct Claimed {
     lease_end: i64,
 }
 
-/// A row of `outbox_claim_from`.
-enum Row {
-    Job(Claimed),
-    Pages(i64),
-}
-
-impl Row {
-    fn into_job(self) -> Option<Claimed> {
-        match self {
-            Self::Job(job) => Some(job),
-            Self::Pages(_) => None,
-        }
-    }
+/// A row of `outbox_claim_from`: a job, or last the pages that it took to find them.
+struct Row {
+    job: Option<Claimed>,
+    pages: Option<i64>,
 }
 
 impl QueryableByName<Pg> for Row {
     fn build<'a>(row: &impl NamedRow<'a, Pg>) -> deserialize::Result<Self> {
-        match NamedRow::get::<Nullable<BigInt>, _>(row, "pages")? {
-            Some(pages) => Ok(Self::Pages(pages)),
-            None => Claimed::build(row).map(Self::Job),
-        }
+        let pages = NamedRow::get::<Nullable<BigInt>, Option<i64>>(row, "pages")?;
+        let job = match pages {
+            Some(_) => None,
+            None => Some(Claimed::build(row)?),
+        };
+        Ok(Self { job, pages })
     }
 }
 
@@ -89,8 +82,9 @@ impl Session<'_> {
             let query = query.bind::<Bool, _>(place_ahead);
             let query = bind_claim(self.settings.bind_clock(query), claim, &kinds, token);
 
-            let mut rows = self.rows(query)?;
-            let Some(Row::Pages(pages)) = rows.pop() else {
+            let mut rows: Vec<Row> = self.rows(query)?;
+            let Some(pages) = rows.pop().and_then(|last| last.pages) else {
+                // The places no longer held, and nothing was claimed.
                 self.advance_places(&kinds)?;
                 check = Check::No;
                 continue;
@@ -104,7 +98,7 @@ impl Session<'_> {
             if !is_cheap(pages, kinds.len(), rows.len()) {
                 self.advance_places(&kinds)?;
             }
-            return Ok(rows.into_iter().filter_map(Row::into_job).collect());
+            return Ok(rows.into_iter().filter_map(|row| row.job).collect());
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A loopback proxy that reads PostgreSQL's protocol, and breaks a connection at a chosen statement.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
