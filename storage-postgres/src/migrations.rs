@@ -37,6 +37,8 @@ const MIGRATIONS: &[Migration] = &[
             include_str!("../migrations/2/start.sql"),
             include_str!("../migrations/2/tables.sql"),
             include_str!("../migrations/2/places.sql"),
+            include_str!("../migrations/2/arrivals.sql"),
+            include_str!("../migrations/2/advance.sql"),
             include_str!("../migrations/2/ordering.sql"),
             include_str!("../migrations/2/put.sql"),
             include_str!("../migrations/2/claim.sql"),

@@ -47,8 +47,6 @@ pub struct PostgresTx(pub(crate) PostgresReadTx);
 impl PostgresReadTx {
     /// The connection, for the application's own queries.
     pub fn connection(&mut self) -> &mut PgConnection {
-        // The application can roll back to a savepoint of its own.
-        self.may_roll_back();
         self.checkout.connection().lend()
     }
 
@@ -62,12 +60,6 @@ impl PostgresReadTx {
             has_claimed: false,
             wakes: false,
         })
-    }
-
-    fn may_roll_back(&mut self) {
-        if let Some(places) = &mut self.places {
-            places.may_roll_back();
-        }
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut Session<'_>) -> Result<T>) -> Result<T> {
@@ -145,20 +137,24 @@ impl PostgresReadTx {
             })
             .inspect_err(|error| self.checkout.note(error))?;
 
-        if let Some(places) = &mut self.places {
-            places.committed();
-        }
         if self.has_claimed {
-            let Shared {
-                upkeep,
-                settings,
-                ledger,
-                ..
-            } = &*self.shared;
-            let format = lock(ledger).format;
-            upkeep.run_if_due(self.checkout.connection(), &settings.prefix, format);
+            self.after_claims();
         }
         Ok(())
+    }
+
+    /// What makes later claims cheaper. The commit has been made, whatever comes of this.
+    fn after_claims(&mut self) {
+        let to_advance = self.places.as_mut().map(Places::take_to_advance);
+        for kinds in to_advance.unwrap_or_default() {
+            if let Err(error) = self.call(|session| session.advance_places(&Vec::from_iter(&kinds)))
+            {
+                return tracing::warn!(%error, "cannot find where the next claim may start");
+            }
+        }
+        let (shared, connection) = (&self.shared, self.checkout.connection());
+        let format = lock(&shared.ledger).format;
+        (shared.upkeep).run_if_due(connection, &shared.settings.prefix, format);
     }
 
     pub(crate) fn announce_next(&mut self) {
@@ -189,11 +185,10 @@ impl PostgresTx {
             self.0.execute(RELEASE)?;
             Ok(value)
         });
-        if result.is_err() {
-            self.0.may_roll_back();
-            if let Err(error) = self.0.execute(UNDO) {
-                tracing::warn!(%error, "cannot roll back a savepoint; the transaction will not commit");
-            }
+        if result.is_err()
+            && let Err(error) = self.0.execute(UNDO)
+        {
+            tracing::warn!(%error, "cannot roll back a savepoint; the transaction will not commit");
         }
         self.0.open_savepoints -= 1;
         result

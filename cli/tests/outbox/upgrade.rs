@@ -43,8 +43,8 @@ fn check_upgrade(site: &Site, target: &str) {
     old("put backlog --lines -").input(numbers(backlog)).ok();
     site.write("ran", "");
     let ran = || Vec::from_iter(site.read("ran").lines().map(str::to_owned));
-    let worker = old("work mail --poll 50ms -- sh -c").arg("echo $(cat) >> ran");
-    let worker = worker.start();
+    let worker = old("work mail -- sh -c").arg("echo $(cat) >> ran");
+    let mut worker = worker.start();
 
     let stop = AtomicBool::new(false);
     let (puts, longest_put, migration) = thread::scope(|scope| {
@@ -63,11 +63,15 @@ fn check_upgrade(site: &Site, target: &str) {
             (puts, longest)
         });
         let migration = scope.spawn(|| {
-            eventually("release 1 works", || ran().len() >= 20);
+            let mut has_run = |jobs| {
+                assert!(worker.is_alive(), "{}", worker.stderr());
+                ran().len() >= jobs
+            };
+            eventually("release 1 works", || has_run(20));
             let began = Instant::now();
             site.outbox("migrate").ok();
             let (took, before) = (began.elapsed(), ran().len());
-            eventually("release 1 still works", || ran().len() >= before + 20);
+            eventually("release 1 still works", || has_run(before + 20));
             took
         });
         let migration = migration.join();

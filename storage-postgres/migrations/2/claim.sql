@@ -1,21 +1,28 @@
--- The first jobs of each kind that a claim could take, each with its lane. It locks nothing.
+-- The first jobs of each kind that a claim could take. It locks nothing. Only a straggler has its
+-- `row_id`. It leaves out the stragglers in `_passed`, and all but the stragglers of `_spent_lanes`.
 CREATE FUNCTION outbox_candidates(
     _now bigint, _names text[], _versions bigint[], _maxima bigint[], _lowest_priority smallint,
-    _dues bigint[], _seqs bigint[]
-) RETURNS TABLE (n int, priority smallint, due bigint, seq bigint, bytes int)
+    _dues bigint[], _seqs bigint[], _stragglers bigint[], _passed tid[], _spent_lanes int[]
+) RETURNS TABLE (n int, priority int, row_id tid, due bigint, seq bigint, bytes int)
 LANGUAGE sql STABLE AS $$
-    SELECT (kind.n * 3 - 3 + priority)::int, job.*
-    FROM unnest(_names, _versions, _maxima) WITH ORDINALITY kind (name, version, maximum, n)
+    SELECT job.*
+    FROM unnest(_names, _versions, _maxima) WITH ORDINALITY kind (name, version, maximum, number)
     CROSS JOIN LATERAL (
-        SELECT job.*
+        SELECT n, rank, job.*
         FROM generate_series(1, _lowest_priority) rank
+        CROSS JOIN LATERAL (SELECT outbox_lane(kind.number, rank)) lane (n)
         CROSS JOIN LATERAL (
-            SELECT priority, due, seq, octet_length(payload)
-            FROM outbox_jobs
-            WHERE NOT waits AND name = kind.name AND version = kind.version AND priority = rank
-                AND (due, seq) >= (_dues[kind.n * 3 - 3 + rank], _seqs[kind.n * 3 - 3 + rank])
-                AND due <= _now AND (token IS NULL OR lease_end <= _now)
-            ORDER BY due, seq LIMIT kind.maximum
+            SELECT row_id, due, seq, bytes
+            FROM outbox_stragglers(_stragglers, n, kind.name, kind.version, _dues[n], _seqs[n])
+            WHERE due <= _now AND ready_at <= _now AND row_id <> ALL (_passed)
+            UNION ALL (
+                SELECT NULL, due, seq, octet_length(payload)
+                FROM outbox_jobs
+                WHERE NOT waits AND name = kind.name AND version = kind.version AND priority = rank
+                    AND n <> ALL (_spent_lanes) AND (due, seq) >= (_dues[n], _seqs[n])
+                    AND due <= _now AND (token IS NULL OR lease_end <= _now)
+                ORDER BY due, seq LIMIT kind.maximum)
+            OFFSET 0
         ) job
         WHERE NOT EXISTS (SELECT FROM outbox_paused_names WHERE name = kind.name)
         LIMIT kind.maximum
@@ -23,17 +30,18 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Gives the jobs that it has leased, and then a row with nothing but `pages`: what it cost to find
--- them. It gives no row at all if the caller must first bring its places up to date.
+-- them.
 --
--- It starts each lane at `_dues` and `_seqs`, and the notes at `_note_times` and `_note_ids`. These
--- allow for every transaction from `_since` on, but for those in `_old_xids` and for leases that end
--- at `_lease_end` or later. A null `_since` means that they are all at the front.
+-- It starts each lane at `_dues` and `_seqs`, and the notes at `_note_times` and `_note_ids`. The
+-- caller has moved these back to the time `_since`; if that is null, they are all at the front.
+-- They no longer hold once a transaction in `_old_xids` has ended, or `_lease_end` has come. Then
+-- it gives no row at all. A null `_lease_end` turns that check off.
 --
 -- It should lock no job that it does not take, so it first finds each lane's share without locks.
 -- Rows are changed by ctid in a later statement, whose snapshot is sure to see the locked versions.
 CREATE FUNCTION outbox_claim_from(
     _since bigint, _old_xids bigint[], _lease_end bigint, _dues bigint[], _seqs bigint[],
-    _note_times bigint[], _note_ids bigint[], _place_ahead boolean,
+    _note_times bigint[], _note_ids bigint[], _stragglers bigint[], _place_ahead boolean,
     _clock bigint, _names text[], _versions bigint[], _maxima bigint[],
     _lowest_priority smallint, _total bigint, _byte_budget bigint, _token bigint, _ttl bigint
 ) RETURNS TABLE (
@@ -47,9 +55,16 @@ DECLARE
     _now bigint := coalesce(_clock, _server_now);
     _pages bigint := -outbox_pages_read();
     _through bigint := greatest(_now, _server_now);
-    _lane record;
+    _is_one_line boolean;
     _lanes int[];
     _quotas bigint[];
+    _share bigint;
+    _lane int;
+    _short_lanes int[];
+    _spent_lanes int[] := '{}';
+    _picked tid[];
+    _picked_lanes int[];
+    _passed tid[] := '{}';
     _rows tid[];
     _row_lanes int[];
     _sizes int[];
@@ -71,39 +86,47 @@ BEGIN
         _pages := _pages - outbox_pages_read();
     END IF;
     IF _since IS NOT NULL THEN
-        FOR _lane IN SELECT * FROM outbox_arrivals_since(_since, _names, _versions) LOOP
-            IF (_lane.due, _lane.seq) < (_dues[_lane.n], _seqs[_lane.n]) THEN
-                _dues[_lane.n] := _lane.due;
-                _seqs[_lane.n] := _lane.seq;
-            END IF;
-        END LOOP;
+        PERFORM FROM outbox_arrivals WHERE at >= _since LIMIT 1;
+        IF FOUND THEN
+            SELECT * INTO _dues, _seqs, _stragglers
+            FROM outbox_add_arrivals(_since, _names, _versions, _dues, _seqs, _stragglers);
+        END IF;
     END IF;
 
-    IF cardinality(_names) = 1 AND _total > 1 THEN
-        SELECT sum(bytes), _pages + outbox_pages_read() INTO _bytes, pages
-        FROM outbox_candidates(_now, _names, _versions, _maxima, _lowest_priority, _dues, _seqs);
+    -- One kind's lanes are in line already. If its jobs fit the budget, any that can be locked will do.
+    _is_one_line := cardinality(_names) = 1 AND _stragglers = '{}';
+    IF _is_one_line AND _total > 1 THEN
+        SELECT coalesce(sum(bytes), 0) <= _byte_budget, _pages + outbox_pages_read()
+        INTO _is_one_line, pages
+        FROM outbox_candidates(
+            _now, _names, _versions, _maxima, _lowest_priority, _dues, _seqs, '{}', '{}', '{}');
     END IF;
 
     LOOP
-        IF cardinality(_names) = 1 AND coalesce(_bytes, 0) <= _byte_budget AND _quotas IS NULL THEN
-            -- One kind's lanes are in line already, so the first jobs that can be locked will do.
+        IF _is_one_line THEN
             _lanes := ('{1,2,3}'::int[])[:_lowest_priority];
             _total := least(_total, _maxima[1]);
         ELSE
-            SELECT array_agg(n), array_agg(jobs), coalesce(pages, _pages + outbox_pages_read())
-            INTO _lanes, _quotas, pages
+            SELECT array_agg(n) FILTER (WHERE row_id IS NULL),
+                   array_agg(jobs) FILTER (WHERE row_id IS NULL),
+                   sum(jobs) FILTER (WHERE row_id IS NULL),
+                   array_agg(row_id) FILTER (WHERE row_id IS NOT NULL),
+                   array_agg(n) FILTER (WHERE row_id IS NOT NULL),
+                   coalesce(pages, _pages + outbox_pages_read())
+            INTO _lanes, _quotas, _share, _picked, _picked_lanes, pages
             FROM (
-                SELECT n, count(*) AS jobs
+                SELECT n, row_id, count(*) AS jobs
                 FROM (
-                    SELECT n, priority, row_number() OVER line AS place, sum(bytes) OVER line AS bytes
-                    FROM outbox_candidates(
-                        _now, _names, _versions, _maxima, _lowest_priority, _dues, _seqs)
+                    SELECT n, priority, row_id, row_number() OVER line AS place,
+                           sum(bytes) OVER line AS bytes
+                    FROM outbox_candidates(_now, _names, _versions, _maxima, _lowest_priority,
+                        _dues, _seqs, _stragglers, _passed, _spent_lanes)
                     WINDOW line AS (ORDER BY priority, due, seq ROWS UNBOUNDED PRECEDING)
                 ) job
                 WHERE _taken + place <= _total AND (_taken + place = 1 OR bytes <= _byte_budget)
-                GROUP BY priority, n
+                GROUP BY priority, n, row_id
                 ORDER BY priority, n
-            ) lane;
+            ) share;
         END IF;
 
         SELECT array_agg(ctid), array_agg(n), array_agg(bytes), sum(bytes),
@@ -115,15 +138,35 @@ BEGIN
             CROSS JOIN LATERAL (
                 SELECT ctid, octet_length(payload) AS bytes
                 FROM outbox_jobs
-                WHERE NOT waits AND name = _names[(n + 2) / 3] AND version = _versions[(n + 2) / 3]
-                    AND priority = (n - 1) % 3 + 1 AND (due, seq) >= (_dues[n], _seqs[n])
+                WHERE NOT waits AND name = _names[outbox_kind_of(n)]
+                    AND version = _versions[outbox_kind_of(n)] AND priority = outbox_priority_of(n)
+                    AND (due, seq) >= (_dues[n], _seqs[n])
                     AND due <= _now AND (token IS NULL OR lease_end <= _now)
-                    AND NOT EXISTS (SELECT FROM outbox_paused_names WHERE name = _names[(n + 2) / 3])
+                    AND NOT EXISTS (
+                        SELECT FROM outbox_paused_names WHERE name = _names[outbox_kind_of(n)])
                 ORDER BY due, seq LIMIT quota
                 FOR UPDATE SKIP LOCKED
             ) job
             LIMIT _total - _taken
         ) job;
+
+        _short_lanes := NULL;
+        IF NOT _is_one_line AND coalesce(cardinality(_rows), 0) < _share THEN
+            _short_lanes := ARRAY(
+                SELECT n FROM unnest(_lanes, _quotas) lane (n, quota)
+                WHERE coalesce(cardinality(array_positions(_row_lanes, n)), 0) < quota);
+        END IF;
+        IF _picked IS NOT NULL THEN
+            SELECT array_agg(ctid) || _rows, array_agg(n) || _row_lanes, array_agg(bytes) || _sizes,
+                   coalesce(sum(bytes), 0) + coalesce(_bytes, 0)
+            INTO _rows, _row_lanes, _sizes, _bytes
+            FROM unnest(_picked, _picked_lanes) straggler (row_id, n)
+            CROSS JOIN LATERAL (
+                SELECT ctid, octet_length(payload) AS bytes FROM outbox_jobs
+                WHERE ctid = row_id AND due <= _now AND (token IS NULL OR lease_end <= _now)
+                FOR UPDATE SKIP LOCKED
+            ) job;
+        END IF;
 
         -- A job that another transaction has locked may have given way to a larger one.
         IF _bytes > _byte_budget THEN
@@ -150,27 +193,19 @@ BEGIN
                 name, ordering_key, group_name, last_error, headers, payload, NULL::bigint;
             _taken := _taken + cardinality(_rows);
         END IF;
-        EXIT WHEN _taken = _total OR _quotas IS NULL;
+        EXIT WHEN _taken = _total OR _is_one_line;
 
-        -- If other transactions have locked all that was left of a lane, the others get its share.
-        DECLARE
-            _jobs int;
-            _came_short boolean := false;
-        BEGIN
-            FOR i IN 1 .. cardinality(_lanes) LOOP
-                _jobs := coalesce(cardinality(array_positions(_row_lanes, _lanes[i])), 0);
-                _maxima[(_lanes[i] + 2) / 3] := _maxima[(_lanes[i] + 2) / 3] - _jobs;
-                IF _jobs < _quotas[i] THEN
-                    _dues[_lanes[i]] := 9223372036854775807;
-                    _came_short := true;
-                END IF;
-            END LOOP;
-            EXIT WHEN NOT _came_short;
-            _byte_budget := _byte_budget - coalesce(_bytes, 0);
-        END;
+        -- The share of the jobs that other transactions have locked goes to those next in line.
+        EXIT WHEN _short_lanes IS NULL AND coalesce(_picked, '{}') <@ coalesce(_rows, '{}');
+        _passed := _passed || _picked;
+        _byte_budget := _byte_budget - coalesce(_bytes, 0);
+        FOREACH _lane IN ARRAY coalesce(_row_lanes, '{}') LOOP
+            _maxima[outbox_kind_of(_lane)] := _maxima[outbox_kind_of(_lane)] - 1;
+        END LOOP;
+        _spent_lanes := _spent_lanes || _short_lanes;
     END LOOP;
 
-    -- With nothing else to do, it places jobs that are due later. Stats read every note.
+    -- With nothing else to do, it places jobs that are due later. Until then each slows the stats.
     IF _taken = 0 AND _place_ahead THEN
         PERFORM outbox_place_notes(
             _names, _versions, _note_times, _note_ids, 9223372036854775807, 2500);
@@ -188,14 +223,14 @@ DECLARE
     _front bigint[] := array_fill(-9223372036854775808, ARRAY[3 * cardinality(_names) + 1]);
 BEGIN
     PERFORM outbox_check_format();
-    -- Such a caller has no timer for this. Above this level it could fail the transaction.
+    -- Such a caller has no timer for this. Above READ COMMITTED, a race would fail the transaction.
     IF random() < 0.01 AND current_setting('transaction_isolation') = 'read committed' THEN
         PERFORM outbox_prune_arrivals(0);
     END IF;
     RETURN QUERY
     SELECT id, seq, version, due, attempts, lapses, token, lease_end, priority, waits, name,
         ordering_key, group_name, last_error, headers, payload
-    FROM outbox_claim_from(NULL, NULL, NULL, _front, _front, _front, _front, true, _clock,
+    FROM outbox_claim_from(NULL, NULL, NULL, _front, _front, _front, _front, '{}', true, _clock,
         _names, _versions, _maxima, _lowest_priority, _total, _byte_budget, _token, _ttl)
     WHERE id IS NOT NULL;
 END

@@ -26,21 +26,24 @@ BEGIN
         FROM pg_class, unnest(ARRAY['outbox_arrivals']) new_table
         WHERE oid = 'outbox_jobs'::regclass
         UNION ALL
-        SELECT 'TYPE', 'outbox_places', typowner, coalesce(typacl, acldefault('T', typowner))
-        FROM pg_type WHERE oid = 'outbox_jobs'::regtype
+        SELECT 'TYPE', new_type, typowner, coalesce(typacl, acldefault('T', typowner))
+        FROM pg_type, unnest(ARRAY['outbox_entry', 'outbox_places']) new_type
+        WHERE oid = 'outbox_jobs'::regtype
         UNION ALL
         SELECT 'FUNCTION', new_function, proowner, coalesce(proacl, acldefault('f', proowner))
         FROM pg_proc, unnest(ARRAY[
-            'outbox_check_format', 'outbox_announce_jobs', 'outbox_recall_places',
-            'outbox_advance_places', 'outbox_advance_notes', 'outbox_prune_arrivals',
-            'outbox_make_heads', 'outbox_place_notes', 'outbox_claim_from', 'outbox_check_leased',
-            'outbox_next_due_from', 'outbox_pages_read', 'outbox_has_any_ended',
-            'outbox_arrivals_since', 'outbox_first_notes', 'outbox_candidates',
-            'outbox_after_removal'
+            'outbox_add_arrivals', 'outbox_advance_notes', 'outbox_advance_places',
+            'outbox_after_removal', 'outbox_announce_jobs', 'outbox_candidates',
+            'outbox_check_format', 'outbox_check_leased', 'outbox_claim_from', 'outbox_first_notes',
+            'outbox_has_any_ended', 'outbox_kind_of', 'outbox_lane', 'outbox_make_heads',
+            'outbox_next_due_from', 'outbox_pages_read', 'outbox_place_notes', 'outbox_priority_of',
+            'outbox_prune_arrivals', 'outbox_recall_places', 'outbox_rewind_places',
+            'outbox_stragglers'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
     LOOP
-        EXECUTE format('ALTER %s %s OWNER TO %s', _object.sort, _object.name, _object.owner::regrole);
+        EXECUTE format(
+            'ALTER %s %s OWNER TO %s', _object.sort, _object.name, _object.owner::regrole);
         EXECUTE format('REVOKE ALL ON %s %s FROM PUBLIC', _object.sort, _object.name);
         FOR _grant IN SELECT * FROM aclexplode(_object.acl) LOOP
             EXECUTE format(
@@ -48,6 +51,21 @@ BEGIN
                 CASE _grant.grantee WHEN 0 THEN 'PUBLIC' ELSE _grant.grantee::regrole::text END,
                 CASE WHEN _grant.is_grantable THEN 'WITH GRANT OPTION' END);
         END LOOP;
+    END LOOP;
+
+    -- A role may have no more than its calls needed in format 1. The same calls now need these.
+    FOR _grant IN
+        SELECT grantee, needs
+        FROM (VALUES
+            ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_arrivals'),
+            ('outbox_jobs', 'UPDATE', 'INSERT ON outbox_unplaced'),
+            ('outbox_unplaced', 'DELETE', 'UPDATE ON outbox_unplaced')
+        ) rule (old_table, has, needs)
+        JOIN pg_class ON oid = old_table::regclass
+        JOIN aclexplode(relacl) ON privilege_type = has
+    LOOP
+        EXECUTE format('GRANT %s TO %s', _grant.needs,
+            CASE _grant.grantee WHEN 0 THEN 'PUBLIC' ELSE _grant.grantee::regrole::text END);
     END LOOP;
 
     PERFORM set_config('search_path', current_setting('outbox.search_path'), true);

@@ -1,39 +1,10 @@
--- Checks what is remembered of the leased jobs before each place, as they may have ended since.
--- If `_exact`, a place goes back to them unless the first proves the remembered time right.
-CREATE FUNCTION outbox_check_leased(
-    _places outbox_places, _exact boolean, _names text[], _versions bigint[]
-) RETURNS outbox_places LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _job record;
-BEGIN
-    FOR n IN 1 .. 3 * cardinality(_names) LOOP
-        CONTINUE WHEN (_places.lease_ends[n] < 9223372036854775807) IS NOT TRUE;
-        SELECT due, seq, lease_end INTO _job FROM outbox_jobs
-        WHERE NOT waits AND name = _names[(n + 2) / 3] AND version = _versions[(n + 2) / 3]
-            AND priority = (n - 1) % 3 + 1
-            AND (due, seq) >= (_places.leased_dues[n], _places.leased_seqs[n])
-        ORDER BY due, seq LIMIT 1;
-
-        _places.leased_dues[n] := _job.due;
-        _places.leased_seqs[n] := _job.seq;
-        IF _exact AND _job.lease_end IS DISTINCT FROM _places.lease_ends[n]
-            AND (_job.due, _job.seq) < (_places.dues[n], _places.seqs[n])
-        THEN
-            _places.dues[n] := _job.due;
-            _places.seqs[n] := _job.seq;
-        END IF;
-    END LOOP;
-    RETURN _places;
-END
-$$;
-
 -- The earliest time at which a claim for these kinds can take a job, and the new places.
 --
 -- Unless `_exact`, it stops at the first job that is due, and may give the end of a lease that has
 -- been extended or settled since.
 CREATE FUNCTION outbox_next_due_from(
-    INOUT places outbox_places, _clock bigint, _exact boolean, _names text[], _versions bigint[],
-    OUT earliest bigint
+    INOUT places outbox_places, _clock bigint, _exact boolean, _look_ahead boolean,
+    _names text[], _versions bigint[], OUT earliest bigint
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _none constant bigint := 9223372036854775807;
@@ -41,25 +12,41 @@ DECLARE
     _now bigint := coalesce(_clock, _server_now);
     _note_names text[] := _names || ''::text;
     _note_versions bigint[] := _versions || 0::bigint;
-    _paused text[];
-    _note record;
-    _head record;
-    _notes_left int;
+    -- Of several lapsed leases the earliest must be found, so an exact search passes over them all.
+    _lapsed_by bigint := CASE WHEN _exact THEN -1 ELSE _now END;
     _pages bigint := outbox_pages_read();
+    _paused text[] := ARRAY(SELECT name FROM outbox_paused_names WHERE name = ANY (_names));
+    _stragglers bigint[] := '{}';
+    _job record;
+    _note record;
+    _notes_left int;
 BEGIN
     IF places.since IS NOT NULL THEN
         places := outbox_check_leased(places, _exact, _names, _versions);
     END IF;
-    -- Of several lapsed leases the earliest must be found, so an exact search passes over them all.
-    places := outbox_advance_places(places, CASE WHEN _exact THEN -1 ELSE _now END, _names, _versions);
+    places := outbox_rewind_places(places, _lapsed_by, _names, _versions);
+    places := outbox_advance_places(places, _lapsed_by, _look_ahead, _names, _versions);
 
-    _paused := ARRAY(SELECT name FROM outbox_paused_names WHERE name = ANY (_names));
     earliest := _none;
     FOR n IN 1 .. 3 * cardinality(_names) LOOP
-        IF _names[(n + 2) / 3] <> ALL (_paused) THEN
+        IF _names[outbox_kind_of(n)] <> ALL (_paused) THEN
             earliest := least(earliest, places.dues[n], places.lease_ends[n]);
         END IF;
     END LOOP;
+    IF places.stragglers <> '{}' THEN
+        FOR _job IN
+            SELECT n, due, seq, ready_at
+            FROM generate_series(1, 3 * cardinality(_names)) n, outbox_stragglers(
+                places.stragglers, n, _names[outbox_kind_of(n)], _versions[outbox_kind_of(n)],
+                places.dues[n], places.seqs[n])
+        LOOP
+            _stragglers := _stragglers || ARRAY[_job.n, _job.due, _job.seq];
+            IF _names[outbox_kind_of(_job.n)] <> ALL (_paused) THEN
+                earliest := least(earliest, _job.ready_at);
+            END IF;
+        END LOOP;
+        places.stragglers := _stragglers;
+    END IF;
 
     -- A note whose time is ahead has its job's due time, so those from `earliest` on cannot matter.
     places := outbox_advance_notes(places, _names, _versions, greatest(earliest - 1, _server_now));
@@ -78,19 +65,26 @@ BEGIN
         LOOP
             EXIT WHEN _note.at > _server_now AND _note.at >= earliest;
             EXIT WHEN earliest <= _now AND NOT _exact;
-            IF _notes_left = 0 THEN
+            _notes_left := _notes_left - 1;
+            IF _notes_left < 0 AND _note.at <= _server_now THEN
                 earliest := least(earliest, _now);
                 EXIT;
+            ELSIF _notes_left < 0 AND NOT _exact THEN
+                -- No job of the notes that are left is due before this one's, if that is still there.
+                PERFORM FROM outbox_jobs
+                WHERE ordering_key = _note.ordering_key AND waits AND name = _note_names[n]
+                    AND version = _note_versions[n] LIMIT 1;
+                earliest := least(earliest, CASE WHEN FOUND THEN _note.at ELSE _now END);
+                EXIT;
             END IF;
-            _notes_left := _notes_left - 1;
 
-            SELECT name, version, due INTO _head FROM outbox_first_of_key(_note.ordering_key) job
+            SELECT name, version, due INTO _job FROM outbox_first_of_key(_note.ordering_key)
             WHERE waits;
-            IF _head.name <> ALL (_paused) AND _head.due < earliest THEN
+            IF _job.name <> ALL (_paused) AND _job.due < earliest THEN
                 PERFORM FROM unnest(_names, _versions) kind (name, version)
-                WHERE name = _head.name AND version = _head.version;
+                WHERE name = _job.name AND version = _job.version;
                 IF FOUND THEN
-                    earliest := _head.due;
+                    earliest := _job.due;
                 END IF;
             END IF;
         END LOOP;
@@ -103,6 +97,6 @@ $$;
 CREATE OR REPLACE FUNCTION outbox_next_due(_clock bigint, _names text[], _versions bigint[])
 RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (outbox_next_due_from(NULL, _clock, true, _names, _versions)).earliest;
+    RETURN (outbox_next_due_from(NULL, _clock, true, false, _names, _versions)).earliest;
 END
 $$;

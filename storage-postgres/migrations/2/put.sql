@@ -13,8 +13,6 @@ DECLARE
     _now bigint := coalesce(_clock, _server_now);
     _seqs bigint[];
     _conflicts boolean;
-    _stored bigint;
-    _to_announce tid[];
 BEGIN
     PERFORM outbox_check_format();
     SELECT array_agg(seq), array_agg(outbox_make_id(_now, seq)), '{}' INTO _seqs, ids, known
@@ -28,28 +26,31 @@ BEGIN
         END IF;
     END IF;
 
-    WITH stored AS (
-        INSERT INTO outbox_jobs (id, seq, name, version, priority, due, waits, ordering_key,
-            group_name, headers, payload)
-        SELECT id, seq, name, version, priority,
-               coalesce(instant, outbox_time_after(_now, coalesce(delay, 0))),
-               ordering_key IS NOT NULL, ordering_key, group_name, coalesce(headers, ''), payload
-        FROM (
-            SELECT unnest(ids), unnest(known), unnest(_seqs), unnest(_names), unnest(_versions),
-                   unnest(_priorities), unnest(_instants), unnest(_delays), unnest(_ordering_keys),
-                   unnest(_groups), unnest(_headers), unnest(_payloads)
-        ) put (id, repeats, seq, name, version, priority, instant, delay, ordering_key, group_name,
-               headers, payload)
-        WHERE repeats IS NULL
-        RETURNING ctid, waits, due)
-    SELECT count(*), array_agg(ctid) FILTER (WHERE waits OR due < _server_now)
-    INTO _stored, _to_announce FROM stored;
-    IF _stored = 0 THEN
+    INSERT INTO outbox_jobs
+        (id, seq, name, version, priority, due, waits, ordering_key, group_name, headers, payload)
+    SELECT id, seq, name, version, priority,
+           coalesce(instant, outbox_time_after(_now, coalesce(delay, 0))),
+           ordering_key IS NOT NULL, ordering_key, group_name, coalesce(headers, ''), payload
+    FROM (
+        SELECT unnest(ids), unnest(known), unnest(_seqs), unnest(_names), unnest(_versions),
+               unnest(_priorities), unnest(_instants), unnest(_delays), unnest(_ordering_keys),
+               unnest(_groups), unnest(_headers), unnest(_payloads)
+    ) put (id, repeats, seq, name, version, priority, instant, delay, ordering_key, group_name,
+           headers, payload)
+    WHERE repeats IS NULL;
+    IF NOT FOUND THEN
         RETURN;
     END IF;
 
-    IF _to_announce IS NOT NULL THEN
-        PERFORM outbox_announce_jobs(_to_announce);
+    IF cardinality(_ordering_keys) > 0 OR _now < _server_now OR _server_now > ANY (_instants) THEN
+        PERFORM outbox_announce_jobs(array_agg((
+            name, version, priority, coalesce(instant, outbox_time_after(_now, coalesce(delay, 0))),
+            seq, ordering_key)::outbox_entry))
+        FROM (
+            SELECT unnest(known), unnest(_seqs), unnest(_names), unnest(_versions),
+                   unnest(_priorities), unnest(_instants), unnest(_delays), unnest(_ordering_keys)
+        ) put (repeats, seq, name, version, priority, instant, delay, ordering_key)
+        WHERE repeats IS NULL;
     END IF;
     IF cardinality(_pages) > 0 THEN
         INSERT INTO outbox_event_pages (job, number, page)

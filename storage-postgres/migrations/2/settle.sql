@@ -38,7 +38,7 @@ DECLARE
     _now bigint;
     _done tid[];
     _dead tid[];
-    _freed tid[];
+    _freed outbox_entry[];
     _keys text[];
     _events uuid[];
 BEGIN
@@ -87,8 +87,8 @@ BEGIN
             FROM unnest(_rows, _verdicts, _instants, _delays, _errors)
                 item (held, verdict, instant, delay, error)
             WHERE job.ctid = held AND verdict IN ('retry', 'defer', 'release')
-            RETURNING job.ctid)
-        SELECT array_agg(ctid) INTO _freed FROM freed;
+            RETURNING (name, version, priority, due, seq, NULL)::outbox_entry AS entry)
+        SELECT array_agg(entry) INTO _freed FROM freed;
         PERFORM outbox_announce_jobs(_freed);
     END IF;
 

@@ -8,10 +8,11 @@ END
 $$;
 
 -- Whoever waits for this lock holds up every worker. So the wait is short, and is repeated until
--- the transaction that is in the way has ended.
+-- the transaction that is in the way has ended, or the session's own lock_timeout has passed.
 DO $$
 DECLARE
     _lock_timeout text := current_setting('lock_timeout');
+    _gives_up_at timestamptz := clock_timestamp() + nullif(_lock_timeout::interval, '0');
 BEGIN
     LOOP
         BEGIN
@@ -19,6 +20,11 @@ BEGIN
             LOCK TABLE outbox_unplaced IN ACCESS EXCLUSIVE MODE;
             EXIT;
         EXCEPTION WHEN lock_not_available THEN
+            IF clock_timestamp() + interval '2 s' > _gives_up_at THEN
+                RAISE lock_not_available USING MESSAGE =
+                    'a transaction that uses outbox_unplaced is still open, past lock_timeout';
+            END IF;
+            RAISE NOTICE 'waiting for a transaction that uses outbox_unplaced to end';
             PERFORM pg_sleep(2);
         END;
     END LOOP;

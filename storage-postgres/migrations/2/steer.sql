@@ -1,8 +1,9 @@
 -- Null if there is no such job, and false if it is running and was left alone.
-CREATE OR REPLACE FUNCTION outbox_hurry_job(_clock bigint, _id uuid) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION outbox_hurry_job(_clock bigint, _id uuid) RETURNS boolean
+LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint;
-    _row tid;
+    _moved outbox_entry;
 BEGIN
     PERFORM FROM outbox_jobs
     WHERE id = _id AND (token IS NULL OR lease_end <= outbox_read_clock(_clock))
@@ -11,9 +12,10 @@ BEGIN
         RETURN (SELECT false FROM outbox_jobs WHERE id = _id);
     END IF;
     _now := outbox_read_clock(_clock);
-    UPDATE outbox_jobs SET due = _now WHERE id = _id AND due > _now RETURNING ctid INTO _row;
+    UPDATE outbox_jobs SET due = _now WHERE id = _id AND due > _now
+    RETURNING name, version, priority, due, seq, CASE WHEN waits THEN ordering_key END INTO _moved;
     IF FOUND THEN
-        PERFORM outbox_announce_jobs(ARRAY[_row]);
+        PERFORM outbox_announce_jobs(ARRAY[_moved]);
     END IF;
     RETURN true;
 END
@@ -35,7 +37,7 @@ DECLARE
         ORDER BY id LIMIT _limit
         FOR UPDATE);
     _now bigint := outbox_read_clock(_clock);
-    _rows tid[];
+    _replayed outbox_entry[];
 BEGIN
     IF _replay THEN
         WITH replayed AS (
@@ -44,9 +46,9 @@ BEGIN
             SELECT job, nextval('outbox_put_order'), name, version, priority, _now,
                 ordering_key IS NOT NULL, ordering_key, group_name, headers, payload
             FROM outbox_dead_letters WHERE id = ANY (_ids) ORDER BY id
-            RETURNING ctid)
-        SELECT array_agg(ctid) INTO _rows FROM replayed;
-        PERFORM outbox_announce_jobs(_rows);
+            RETURNING (name, version, priority, due, seq, ordering_key)::outbox_entry AS entry)
+        SELECT array_agg(entry) INTO _replayed FROM replayed;
+        PERFORM outbox_announce_jobs(_replayed);
     ELSE
         DELETE FROM outbox_event_pages WHERE job = ANY (ARRAY(
             SELECT job FROM outbox_dead_letters WHERE id = ANY (_ids) AND name = 'outbox.fanout'));

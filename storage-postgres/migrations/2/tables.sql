@@ -8,15 +8,16 @@ ALTER TABLE outbox_unplaced
 ALTER TABLE outbox_unplaced ALTER COLUMN at SET DEFAULT outbox_read_clock(NULL);
 CREATE INDEX outbox_unplaced_by_kind ON outbox_unplaced (name, version, at, id);
 
--- Where a job has entered its lane with a due time in the past; see places.sql. `at` is the
--- server's time. Claims delete the rows after a minute.
+-- Jobs that one statement has added to a lane with a due time in the past; see places.sql. They are
+-- in line, and a 101st stands for all the rest. `at` is the server's time. Workers delete the rows
+-- after a minute.
 CREATE TABLE outbox_arrivals (
     at bigint NOT NULL,
     version bigint NOT NULL,
-    due bigint NOT NULL,
-    seq bigint NOT NULL,
     priority smallint NOT NULL,
-    name text COLLATE "C" NOT NULL
+    name text COLLATE "C" NOT NULL,
+    dues bigint[] NOT NULL,
+    seqs bigint[] NOT NULL
 ) WITH (
     autovacuum_vacuum_scale_factor = 0,
     autovacuum_vacuum_threshold = 1000,

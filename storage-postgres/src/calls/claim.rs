@@ -64,42 +64,39 @@ impl Session<'_> {
 
     fn lease_rows(&mut self, claim: &Claim, token: Token) -> Result<Vec<Claimed>> {
         let kinds = Vec::from_iter(claim.kinds().iter().map(|(kind, _)| kind));
-        let mut check = Check::Yes;
-        loop {
-            let Some(places) = &self.places else {
-                let sql = "SELECT * FROM outbox_claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-                return self.rows(bind_claim(
-                    self.settings.timed_query(sql),
-                    claim,
-                    &kinds,
-                    token,
-                ));
-            };
+        let Some(places) = &self.places else {
+            let sql = "SELECT * FROM outbox_claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+            return self.rows(bind_claim(
+                self.settings.timed_query(sql),
+                claim,
+                &kinds,
+                token,
+            ));
+        };
+        let (mut memory, mut check) = (places.memory(), Check::Yes);
+        let place_ahead = places.may_place_ahead();
+        let (rows, pages) = loop {
             let sql = "SELECT * FROM outbox_claim_from(
-                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
-            let query = places.bind_starts(self.settings.query(sql), &kinds, check);
-            let place_ahead = places.may_place_ahead();
-            let query = query.bind::<Bool, _>(place_ahead);
-            let query = bind_claim(self.settings.bind_clock(query), claim, &kinds, token);
-
-            let mut rows: Vec<Row> = self.rows(query)?;
-            let Some(pages) = rows.pop().and_then(|last| last.pages) else {
+                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
+            let query = memory.bind_starts(self.settings.query(sql), &kinds, check);
+            let query = self.settings.bind_clock(query.bind::<Bool, _>(place_ahead));
+            let mut rows: Vec<Row> = self.rows(bind_claim(query, claim, &kinds, token))?;
+            match rows.pop().and_then(|last| last.pages) {
+                Some(pages) => break (rows, pages),
                 // The places no longer held, and nothing was claimed.
-                self.advance_places(&kinds)?;
-                check = Check::No;
-                continue;
-            };
-            if place_ahead
-                && rows.is_empty()
-                && let Some(places) = &self.places
-            {
+                None => (memory, check) = (self.advance_places(&kinds)?, Check::No),
+            }
+        };
+
+        if let Some(places) = &mut self.places {
+            if place_ahead && rows.is_empty() {
                 places.placed_ahead();
             }
-            if !is_cheap(pages, kinds.len(), rows.len()) {
-                self.advance_places(&kinds)?;
+            if check == Check::No || !is_cheap(pages, kinds.len(), rows.len()) {
+                places.advance_later(&kinds);
             }
-            return Ok(rows.into_iter().filter_map(|row| row.job).collect());
         }
+        Ok(rows.into_iter().filter_map(|row| row.job).collect())
     }
 }
 

@@ -1,12 +1,14 @@
 //! When a claim can next take a job.
 
+use std::sync::Arc;
+
 use diesel::QueryableByName;
 use diesel::sql_types::{BigInt, Bool, Nullable};
 use storage_core::backend::Search;
 use storage_core::{Kind, Result, Timestamp};
 
 use super::{Session, bind_kinds, only};
-use crate::places::{PlacesSql, RECALL, Report};
+use crate::places::{Memory, PlacesSql, RECALL, Report};
 
 #[derive(QueryableByName)]
 struct Found {
@@ -17,15 +19,17 @@ struct Found {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Precision {
-    Exact,
+enum Aim {
+    ExactTime,
     /// As [`Search::Quick`] allows.
-    Rough,
+    RoughTime,
+    /// The places from which claims are cheapest.
+    Places,
 }
 
 impl Session<'_> {
     pub(crate) fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
-        self.find_due(&Vec::from_iter(kinds), Precision::Exact)
+        Ok(self.search(&Vec::from_iter(kinds), Aim::ExactTime)?.0)
     }
 
     pub(crate) fn search_due(
@@ -33,36 +37,36 @@ impl Session<'_> {
         kinds: &[Kind],
         search: Search,
     ) -> Result<Option<Timestamp>> {
-        let kinds = Vec::from_iter(kinds);
         if search == Search::Quick {
-            return self.find_due(&kinds, Precision::Rough);
+            return Ok(self.search(&Vec::from_iter(kinds), Aim::RoughTime)?.0);
         }
         if let Some(places) = &mut self.places {
-            places.forget(&kinds);
+            places.forget(&Vec::from_iter(kinds));
         }
-        self.find_due(&kinds, Precision::Exact)
+        self.next_due(kinds)
     }
 
-    /// Every search does this, so the cheapest serves.
-    pub(super) fn advance_places(&mut self, kinds: &[&Kind]) -> Result<()> {
-        self.find_due(kinds, Precision::Rough).map(drop)
+    pub(crate) fn advance_places(&mut self, kinds: &[&Kind]) -> Result<Arc<Memory>> {
+        Ok(self.search(kinds, Aim::Places)?.1)
     }
 
-    fn find_due(&mut self, kinds: &[&Kind], precision: Precision) -> Result<Option<Timestamp>> {
+    fn search(&mut self, kinds: &[&Kind], aim: Aim) -> Result<(Option<Timestamp>, Arc<Memory>)> {
         let Some(places) = &self.places else {
             let sql = "SELECT outbox_next_due($1, $2, $3) AS value";
             let query = bind_kinds(self.settings.timed_query(sql), kinds);
             let due: Option<i64> = only(self.values::<Nullable<BigInt>, _>(query)?)?;
-            return Ok(due.map(Timestamp::clamped));
+            return Ok((due.map(Timestamp::clamped), Arc::default()));
         };
-        let sql = format!("SELECT * FROM outbox_next_due_from({RECALL}, $11, $12, $13, $14)");
-        let query = places.bind(self.settings.query(&sql), kinds);
-        let query =
-            (self.settings.bind_clock(query)).bind::<Bool, _>(precision == Precision::Exact);
+        let sql = format!("SELECT * FROM outbox_next_due_from({RECALL}, $12, $13, $14, $15, $16)");
+        let query = places.memory().bind(self.settings.query(&sql), kinds);
+        let query = (self.settings.bind_clock(query))
+            .bind::<Bool, _>(aim == Aim::ExactTime)
+            .bind::<Bool, _>(aim == Aim::Places);
         let found: Found = only(self.rows(bind_kinds(query, kinds))?)?;
-        if let Some(places) = &mut self.places {
-            places.learn(kinds, &found.places);
-        }
-        Ok(found.earliest.map(Timestamp::clamped))
+        let memory = (self.places.as_mut()).map(|places| places.learn(kinds, &found.places));
+        Ok((
+            found.earliest.map(Timestamp::clamped),
+            memory.unwrap_or_default(),
+        ))
     }
 }

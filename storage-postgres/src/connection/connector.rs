@@ -1,16 +1,18 @@
 //! Making the store's connections.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use diesel::sql_types::{BigInt, Bool};
+use diesel::sql_types::{BigInt, Bool, Integer};
 use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl, sql_query};
 use storage_core::{Error, ErrorKind, Result};
 
 use super::limits::SessionLimits;
+use super::lock;
 use super::own::OwnConnection;
 use super::recorder::record_failures;
+use super::sessions::{self, Orphan};
 use super::thread::StatementThread;
 use super::url::{Target, Url};
 use crate::classify;
@@ -19,10 +21,19 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 /// How long a new connection has to answer a simple question, if the call timeout is no shorter.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 
+const MOST_ORPHANS: usize = 100;
+
+/// libpq has logged in, and the first statements got no answer: a pooler may be queueing them.
+#[derive(Debug, thiserror::Error)]
+#[error("a new connection gave no answer for {0:?}")]
+pub(super) struct NoFirstAnswer(Duration);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Connector {
     url: Arc<Url>,
     pub(super) call_timeout: Duration,
+    /// Those that the next new connection is to end.
+    orphans: Arc<Mutex<Vec<Orphan>>>,
 }
 
 /// What a session is like when it starts.
@@ -32,6 +43,10 @@ pub(super) struct Greeting {
     pub(super) is_standby: bool,
     #[diesel(sql_type = Bool)]
     is_read_only: bool,
+    #[diesel(sql_type = Integer)]
+    pub(super) pid: i32,
+    #[diesel(sql_type = BigInt)]
+    pub(super) started: i64,
     #[diesel(sql_type = BigInt)]
     idle_millis: i64,
     #[diesel(sql_type = BigInt)]
@@ -41,9 +56,13 @@ pub(super) struct Greeting {
 impl Greeting {
     const QUERY: &str = "SELECT pg_is_in_recovery() AS is_standby,
         current_setting('transaction_read_only')::boolean AS is_read_only,
-        (1000 * extract(epoch FROM
-            current_setting('idle_in_transaction_session_timeout')::interval))::bigint AS idle_millis,
-        (1000 * extract(epoch FROM current_setting('lock_timeout')::interval))::bigint AS lock_millis";
+        pg_backend_pid() AS pid,
+        coalesce((SELECT 1000000 * extract(epoch FROM backend_start)
+                  FROM pg_stat_get_activity(pg_backend_pid())), 0)::bigint AS started,
+        (1000 * extract(epoch FROM idle::interval))::bigint AS idle_millis,
+        (1000 * extract(epoch FROM lock::interval))::bigint AS lock_millis
+        FROM current_setting('idle_in_transaction_session_timeout') idle,
+            current_setting('lock_timeout') lock";
 
     pub(super) fn limits(self) -> SessionLimits {
         let limit =
@@ -64,6 +83,7 @@ impl Connector {
         Ok(Self {
             url: Arc::new(url),
             call_timeout: call_timeout.min(YEAR),
+            orphans: Arc::default(),
         })
     }
 
@@ -79,12 +99,29 @@ impl Connector {
     }
 
     fn connect_to(&self, target: Target) -> Result<OwnConnection> {
-        let thread = StatementThread::spawn()?;
-        let (mut connection, greeting) = self.ask_on(&thread, target, |connection| {
-            sql_query(Greeting::QUERY).get_result(connection)
+        let (thread, orphans) = (StatementThread::spawn()?, Arc::clone(&self.orphans));
+        let (mut connection, greeting) = self.ask_on(&thread, target, move |connection| {
+            let greeting: Greeting = sql_query(Greeting::QUERY).get_result(connection)?;
+            // Orphans on a standby hold no locks, and most likely these are the primary's.
+            if !greeting.is_read_only {
+                let orphans = std::mem::take(&mut *lock(&orphans));
+                for orphan in orphans {
+                    if let Err(error) = sessions::end_orphan(connection, orphan) {
+                        tracing::warn!(%error, "cannot end a session that was left behind");
+                    }
+                }
+            }
+            Ok(greeting)
         })?;
         record_failures(&mut connection);
         OwnConnection::new(connection, thread, self.clone(), target, greeting)
+    }
+
+    pub(super) fn end_later(&self, orphan: Orphan) {
+        let mut orphans = lock(&self.orphans);
+        if orphans.len() < MOST_ORPHANS {
+            orphans.push(orphan);
+        }
     }
 
     /// Runs a quick `question` on a connection of its own.
@@ -114,10 +151,10 @@ impl Connector {
         });
         match pending.wait(timeout) {
             Some(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
-            None => {
-                let cause = format!("a new connection gave no answer for {timeout:?}");
-                Err(Error::classified(ErrorKind::Unavailable, cause))
-            }
+            None => Err(Error::classified(
+                ErrorKind::Unavailable,
+                NoFirstAnswer(timeout),
+            )),
         }
     }
 }

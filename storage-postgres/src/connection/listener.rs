@@ -76,7 +76,7 @@ impl Listener {
         watch
     }
 
-    /// Has the listening connection closed, for a server that allows no more. False if there is none.
+    /// Has its connection closed, for a server that allows no more. False if it has none.
     pub(super) fn give_way(&self) -> bool {
         let mut state = lock(&self.shared.state);
         if !state.is_connected {

@@ -9,10 +9,10 @@ use diesel::result::{DatabaseErrorKind, Error as DieselError};
 use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl};
 use storage_core::{Error, ErrorKind, LeaseTtl, Owner, Result};
 
-use super::connector::{Connector, Greeting};
+use super::connector::{Connector, Greeting, NoFirstAnswer};
 use super::limits::{Limits, Patience};
 use super::recorder;
-use super::sessions::{self, Activity, Commented, Tag};
+use super::sessions::{self, Activity, Commented, Orphan, Tag};
 use super::thread::{Pending, StatementThread};
 use super::url::{Target, is_refusal};
 use crate::calls::Query;
@@ -31,6 +31,7 @@ pub(crate) struct OwnConnection {
     tag: Tag,
     limits: Limits,
     after_next: Option<FollowUp>,
+    last_statement_at: Instant,
 }
 
 /// The connection, and what its statement returned or panicked with.
@@ -62,6 +63,7 @@ impl OwnConnection {
             tag: Tag::random()?,
             limits: Limits::APPLICATION,
             after_next: None,
+            last_statement_at: Instant::now(),
         })
     }
 
@@ -104,7 +106,7 @@ impl OwnConnection {
         Ok(status.transaction_depth()?.map_or(0, u32::from))
     }
 
-    /// Reads what the server has sent, with no round trip: first its farewell, then the stream's end.
+    /// Reads, with no round trip, what the server has sent: its farewell, then the stream's end.
     pub(super) fn is_open(&mut self) -> bool {
         self.usable().is_some_and(|connection| {
             (0..2).all(|_| connection.notifications_iter().all(|read| read.is_ok()))
@@ -165,8 +167,8 @@ impl OwnConnection {
         self.run(patience, move |connection| query.load(connection))
     }
 
-    /// Runs `work` straight after the next statement, if that succeeds, and under its deadline. That
-    /// saves two switches of thread.
+    /// Runs `work` straight after the next statement, if that succeeds, and under its deadline.
+    /// That saves two switches of thread.
     pub(crate) fn after_next(&mut self, work: impl FnOnce(&mut PgConnection) + Send + 'static) {
         self.after_next = Some(Box::new(work));
     }
@@ -195,6 +197,7 @@ impl OwnConnection {
         let Some(mut connection) = self.connection.take_if(|_| is_usable) else {
             return Err(self.closed());
         };
+        self.last_statement_at = Instant::now();
         let follow_up = self.after_next.take();
         let pending = self.thread.start(move || {
             let result = catch_unwind(AssertUnwindSafe(|| {
@@ -252,6 +255,7 @@ impl OwnConnection {
             Err(error) if is_refusal(&error) || error.kind() == ErrorKind::ReadOnly => {
                 Activity::Hidden
             }
+            Err(error) if error.find_source::<NoFirstAnswer>().is_some() => Activity::Hidden,
             Err(_) => Activity::Nothing,
         }
     }
@@ -262,10 +266,26 @@ impl OwnConnection {
         let wait = Box::new(move |timeout| Some(pending.wait(timeout)?.0));
         self.abandoned = Some(Abandoned { reason, wait });
 
-        let tag = self.tag;
-        let end = move |connection: &mut _| sessions::end_transaction(connection, tag);
-        if let Err(error) = self.connector.ask(self.target, end) {
-            tracing::debug!(%error, "cannot end the connection's transaction");
+        let orphan = self.orphan();
+        let end = move |connection: &mut _| sessions::end_orphan(connection, orphan);
+        if self.connector.ask(self.target, end).is_err() {
+            self.connector.end_later(orphan);
+        }
+    }
+
+    /// Closes a connection that has failed. Its session may not have noticed.
+    pub(super) fn discard(self) {
+        if !self.is_abandoned() {
+            self.connector.end_later(self.orphan());
+        }
+    }
+
+    fn orphan(&self) -> Orphan {
+        Orphan {
+            tag: self.tag,
+            pid: self.greeting.pid,
+            started: self.greeting.started,
+            silent_since: self.last_statement_at,
         }
     }
 }

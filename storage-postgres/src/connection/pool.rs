@@ -1,6 +1,6 @@
 //! Lending the store's connections, first come first served.
 //!
-//! The server may allow fewer than the pool's size. A caller who cannot connect then waits for one
+//! The server may allow fewer than the pool's size. A caller who is refused then waits for one
 //! of those that are open.
 
 use std::collections::VecDeque;
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use storage_core::{Error, ErrorKind, Owner, Result};
 
+use super::url::is_at_limit;
 use super::{Connector, Listener, OwnConnection, lock};
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -135,7 +136,7 @@ impl Pool {
             }
             let others_hold_one = state.holders.iter().any(|(thread, _)| *thread != me);
             let connects_at = match &state.failure {
-                Some((at, _)) if others_hold_one => *at + CONNECT_PAUSE,
+                Some((at, error)) if others_hold_one && is_at_limit(error) => *at + CONNECT_PAUSE,
                 Some((at, error)) if *at >= began && state.idle.is_empty() => {
                     break Err(error.clone());
                 }
@@ -180,7 +181,7 @@ impl Pool {
     /// A failure is left in the state, for every caller who was waiting.
     fn connect(&self) -> Option<OwnConnection> {
         let mut result = self.connector.connect();
-        if result.as_ref().is_err_and(super::url::is_refusal) && self.listener.give_way() {
+        if result.as_ref().is_err_and(is_at_limit) && self.listener.give_way() {
             for pause in HANDOVER_PAUSES {
                 result = result.or_else(|_| {
                     thread::sleep(pause);
@@ -196,7 +197,8 @@ impl Pool {
             }
             Err(error) => error,
         };
-        let is_news = state.failure.is_none() && state.holders.len() + state.idle.len() > 1;
+        let has_others = state.holders.len() + state.idle.len() > 1;
+        let is_news = state.failure.is_none() && has_others && is_at_limit(&error);
         state.failure = Some((Instant::now(), error.clone()));
         drop(state);
         if is_news {
@@ -300,6 +302,8 @@ impl Drop for Checkout {
             state.idle.clear();
         } else if is_clean && !self.suspect {
             state.idle.push(connection);
+        } else {
+            connection.discard();
         }
     }
 }

@@ -3,11 +3,11 @@
 //! Behind a pooler a connection has no process id of its own. So each statement starts with a
 //! comment that names its connection, and `pg_stat_activity` shows that.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use diesel::pg::Pg;
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
-use diesel::sql_types::{BigInt, Nullable, Text, Untyped};
+use diesel::sql_types::{BigInt, Integer, Nullable, Text, Untyped};
 use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl, sql_query};
 
 /// What tells the statements of one connection from all others.
@@ -62,7 +62,7 @@ pub(super) enum Activity {
     Nothing,
     Running,
     WaitingForTransaction,
-    /// The server is there, but allows no further connection or does not show its sessions.
+    /// The server or its pooler is there, but has no session to spare or does not show them.
     Hidden,
 }
 
@@ -91,13 +91,31 @@ pub(super) fn activity(connection: &mut PgConnection, tag: Tag) -> QueryResult<A
     })
 }
 
-/// Ends the transaction of the connection `tag`, if it has one. Outside a transaction a pooler may
-/// have given the session to another client.
-pub(super) fn end_transaction(connection: &mut PgConnection, tag: Tag) -> QueryResult<()> {
+/// The session behind a connection that the store has closed or given up, without the server
+/// having heard of that.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Orphan {
+    pub(super) tag: Tag,
+    /// With its start, in microseconds, this tells the session that greeted the connection.
+    pub(super) pid: i32,
+    pub(super) started: i64,
+    pub(super) silent_since: Instant,
+}
+
+/// Ends it, to free its locks and its place among the server's connections. Behind a pooler the
+/// first session may serve others by now, so that one is ended only if it has been idle all along.
+pub(super) fn end_orphan(connection: &mut PgConnection, orphan: Orphan) -> QueryResult<()> {
     let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE xact_start IS NOT NULL AND starts_with(query, $1)";
-    let query = sql_query(sql).bind::<Text, _>(tag.opening());
-    query.execute(connection).map(drop)
+        WHERE xact_start IS NOT NULL AND starts_with(query, $1)
+            OR pid = $2 AND (1000000 * extract(epoch FROM backend_start))::bigint = $3
+                AND state = 'idle' AND clock_timestamp() - state_change >= $4 * interval '0.9 ms'";
+    sql_query(sql)
+        .bind::<Text, _>(orphan.tag.opening())
+        .bind::<Integer, _>(orphan.pid)
+        .bind::<BigInt, _>(orphan.started)
+        .bind::<BigInt, _>(orphan.silent_since.elapsed().as_millis() as i64)
+        .execute(connection)
+        .map(drop)
 }
 
 #[derive(QueryableByName)]

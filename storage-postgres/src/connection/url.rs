@@ -17,11 +17,18 @@ pub(super) enum Target {
     Writable,
 }
 
-/// Whether a server or a pooler was reached and turned the connection away, as when it has too many.
-/// libpq passes on no SQLSTATE for that.
+/// Whether a server or a pooler was reached, and turned the connection away. libpq passes on no
+/// SQLSTATE for that.
 pub(super) fn is_refusal(error: &Error) -> bool {
     let message = error.to_string();
     message.contains("FATAL:") || message.contains("ERROR:")
+}
+
+/// Whether it did so because it has too many.
+pub(super) fn is_at_limit(error: &Error) -> bool {
+    let message = error.to_string();
+    let phrases = ["too many c", "connection slots", "no more connections"];
+    phrases.iter().any(|phrase| message.contains(phrase))
 }
 
 pub(crate) struct Url(String);

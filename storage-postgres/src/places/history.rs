@@ -15,8 +15,6 @@ pub(super) struct History {
     xids: Vec<i64>,
     /// Ascending in both fields.
     marks: Vec<Mark>,
-    /// How many of `xids` are those of other transactions that were open.
-    others: usize,
 }
 
 /// A transaction that had been open for this many milliseconds is likely to stay open.
@@ -33,12 +31,12 @@ impl History {
         self.xids.iter().map(floor).collect()
     }
 
-    /// A floor for all the transactions that were yet to end, but for some old ones, which follow.
+    /// The ids of the transactions that have been open for long, and one floor for all the others.
     pub(super) fn floor_and_old_xids(&self) -> (i64, Vec<i64>) {
         let latest = self.marks.last().map_or(0, |mark| mark.time);
         let (mut floor_of_rest, mut old_xids) = (latest, Vec::new());
         for (index, (&xid, floor)) in self.xids.iter().zip(self.floors()).enumerate() {
-            if index < self.others && floor < latest - OLD {
+            if index + 1 < self.xids.len() && floor < latest - OLD {
                 old_xids.push(xid);
             } else {
                 floor_of_rest = floor_of_rest.min(floor);
@@ -59,12 +57,10 @@ impl History {
         };
         let is_earlier = |mark: &Mark| mark.next_xid < latest.next_xid && mark.time <= latest.time;
         let earlier = self.marks.iter().copied().filter(is_earlier);
-        // A snapshot never lists the transaction that takes it.
-        let open = report.open_xids.iter().copied().chain(report.own_xid);
+        let open = report.open_xids.iter().copied();
         let mut history = Self {
             xids: open.chain([report.xmax]).collect(),
             marks: earlier.chain([latest]).collect(),
-            others: report.open_xids.len(),
         };
 
         let mut is_needed =

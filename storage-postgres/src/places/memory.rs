@@ -11,7 +11,8 @@ use super::report::{LANE_COLUMNS, NOTE_COLUMNS, Report};
 use crate::calls::Query;
 
 /// The places that [`Memory::bind`] has bound, as an `outbox_places`.
-pub(crate) const RECALL: &str = "outbox_recall_places($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+pub(crate) const RECALL: &str =
+    "outbox_recall_places($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
 
 /// This often, a kind is read from the front anyway. That finds a row that was edited by hand, or
 /// was put just as the server's clock was set back.
@@ -43,16 +44,18 @@ pub(crate) fn is_cheap(pages: i64, kinds: usize, jobs_taken: usize) -> bool {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     history: History,
     kinds: HashMap<Kind, KindPlaces>,
     /// In the notes that have no kind, which every call reads.
     notes: Option<NotePlace>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct KindPlaces {
     lanes: [[i64; LANES]; LANE_COLUMNS],
+    /// Each is its lane among those of this kind, from 0, its due time and its seq.
+    stragglers: Vec<[i64; 3]>,
     notes: NotePlace,
     /// Transactions that calls for other kinds saw to end may have put jobs from this time on.
     since: i64,
@@ -65,7 +68,8 @@ struct NotePlace {
 }
 
 impl Memory {
-    pub(super) fn bind(&self, mut query: Query, kinds: &[&Kind]) -> Query {
+    /// Binds the parameters of [`RECALL`], which must come first.
+    pub(crate) fn bind(&self, mut query: Query, kinds: &[&Kind]) -> Query {
         let known = Vec::from_iter(kinds.iter().map(|kind| self.kinds.get(kind)));
         let since = self.since(&known);
         query = query
@@ -82,11 +86,11 @@ impl Memory {
             let values = notes.iter().map(|place| place[column]);
             query = query.bind::<Array<BigInt>, _>(Vec::from_iter(values));
         }
-        query
+        query.bind::<Array<BigInt>, _>(stragglers(&known))
     }
 
-    /// Binds the first seven parameters of `outbox_claim_from`.
-    pub(super) fn bind_starts(&self, query: Query, kinds: &[&Kind], check: Check) -> Query {
+    /// Binds the first eight parameters of `outbox_claim_from`.
+    pub(crate) fn bind_starts(&self, query: Query, kinds: &[&Kind], check: Check) -> Query {
         let known = Vec::from_iter(kinds.iter().map(|kind| self.kinds.get(kind)));
         let (floor, old_xids) = self.history.floor_and_old_xids();
         let since = self.since(&known).map(|since| since.min(floor));
@@ -112,6 +116,7 @@ impl Memory {
             .bind::<Array<BigInt>, _>(seqs)
             .bind::<Array<BigInt>, _>(note_times)
             .bind::<Array<BigInt>, _>(note_ids)
+            .bind::<Array<BigInt>, _>(stragglers(&known))
     }
 
     /// From when on jobs may have been put unseen, beyond what the history says; `None` if no place
@@ -172,7 +177,13 @@ impl Memory {
                 continue;
             };
             let lanes = |column| std::array::from_fn(|lane| item(column, index * LANES + lane));
+            let own_lanes = first_lane(index)..first_lane(index + 1);
+            let stragglers = report.stragglers.as_chunks().0.iter().copied();
+            let stragglers = stragglers.filter(|[lane, _, _]| own_lanes.contains(lane));
             let places = KindPlaces {
+                stragglers: Vec::from_iter(
+                    stragglers.map(|[lane, due, seq]| [lane - own_lanes.start, due, seq]),
+                ),
                 lanes: report.lanes.each_ref().map(lanes),
                 notes,
                 since: i64::MAX,
@@ -184,4 +195,19 @@ impl Memory {
         (memory.kinds).retain(|_, places| places.since >= oldest);
         memory
     }
+}
+
+/// The number that SQL gives the first lane of a call's kind at `index`.
+fn first_lane(index: usize) -> i64 {
+    (index * LANES + 1) as i64
+}
+
+fn stragglers(known: &[Option<&KindPlaces>]) -> Vec<i64> {
+    let mut numbers = Vec::new();
+    for (index, kind) in known.iter().enumerate() {
+        for &[lane, due, seq] in kind.iter().flat_map(|kind| &kind.stragglers) {
+            numbers.extend([first_lane(index) + lane, due, seq]);
+        }
+    }
+    numbers
 }

@@ -10,10 +10,8 @@ use std::time::{Duration, Instant};
 
 use storage_core::Kind;
 
-use self::memory::Memory;
-pub(crate) use self::memory::{Check, RECALL, is_cheap};
+pub(crate) use self::memory::{Check, Memory, RECALL, is_cheap};
 pub(crate) use self::report::{PlacesSql, Report};
-use crate::calls::Query;
 use crate::connection::lock;
 
 /// Notes that were worked off early stay in their index until it is vacuumed, and no place can pass
@@ -36,8 +34,8 @@ impl SharedPlaces {
     pub(crate) fn for_transaction(&self) -> Places {
         Places {
             shared: self.clone(),
-            sure: Arc::clone(&lock(&self.0).memory),
-            if_committed: None,
+            memory: Arc::clone(&lock(&self.0).memory),
+            to_advance: Vec::new(),
         }
     }
 
@@ -50,24 +48,13 @@ impl SharedPlaces {
 #[derive(Debug)]
 pub(crate) struct Places {
     shared: SharedPlaces,
-    sure: Arc<Memory>,
-    /// Learned after the transaction's own writes, which hide jobs that a rollback would bring back.
-    if_committed: Option<Arc<Memory>>,
+    memory: Arc<Memory>,
+    to_advance: Vec<Vec<Kind>>,
 }
 
 impl Places {
-    fn latest(&self) -> &Memory {
-        self.if_committed.as_ref().unwrap_or(&self.sure)
-    }
-
-    /// Binds the parameters of [`RECALL`], which must come first.
-    pub(crate) fn bind(&self, query: Query, kinds: &[&Kind]) -> Query {
-        self.latest().bind(query, kinds)
-    }
-
-    /// Binds the first seven parameters of `outbox_claim_from`.
-    pub(crate) fn bind_starts(&self, query: Query, kinds: &[&Kind], check: Check) -> Query {
-        self.latest().bind_starts(query, kinds, check)
+    pub(crate) fn memory(&self) -> Arc<Memory> {
+        Arc::clone(&self.memory)
     }
 
     /// Whether a claim that takes nothing should give heads to keys whose jobs are due later.
@@ -82,28 +69,29 @@ impl Places {
 
     /// Makes the next call start from the front.
     pub(crate) fn forget(&mut self, kinds: &[&Kind]) {
-        self.sure = Arc::new(self.sure.without(kinds));
-        self.if_committed = None;
+        self.memory = Arc::new(self.memory.without(kinds));
     }
 
-    pub(crate) fn learn(&mut self, kinds: &[&Kind], report: &Report) {
-        let memory = Arc::new(self.latest().after(kinds, report));
-        if report.own_xid.is_some() {
-            self.if_committed = Some(memory);
-        } else {
+    /// Returns what is known at this moment. That is not kept if the transaction has written: its
+    /// own writes hide jobs that a rollback would bring back.
+    pub(crate) fn learn(&mut self, kinds: &[&Kind], report: &Report) -> Arc<Memory> {
+        let memory = Arc::new(self.memory.after(kinds, report));
+        if !report.has_written {
             self.shared.publish(Arc::clone(&memory));
-            (self.sure, self.if_committed) = (memory, None);
+            self.memory = Arc::clone(&memory);
+        }
+        memory
+    }
+
+    /// Asks for the places of `kinds` to be brought up to date once the transaction has committed.
+    pub(crate) fn advance_later(&mut self, kinds: &[&Kind]) {
+        let kinds = Vec::from_iter(kinds.iter().copied().cloned());
+        if !self.to_advance.contains(&kinds) {
+            self.to_advance.push(kinds);
         }
     }
 
-    /// Some of the transaction's writes may be undone.
-    pub(crate) fn may_roll_back(&mut self) {
-        self.if_committed = None;
-    }
-
-    pub(crate) fn committed(&mut self) {
-        if let Some(memory) = self.if_committed.take() {
-            self.shared.publish(memory);
-        }
+    pub(crate) fn take_to_advance(&mut self) -> Vec<Vec<Kind>> {
+        std::mem::take(&mut self.to_advance)
     }
 }

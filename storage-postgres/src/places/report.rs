@@ -3,18 +3,19 @@
 use diesel::deserialize::{self, FromSql};
 use diesel::pg::sql_types::Record;
 use diesel::pg::{Pg, PgValue};
-use diesel::sql_types::{Array, BigInt, Nullable, Text};
+use diesel::sql_types::{Array, BigInt, Bool, Nullable, Text};
 
 type Numbers = Array<BigInt>;
 
 pub(crate) type PlacesSql = Record<(
     BigInt,
     Text,
+    BigInt,
+    Bool,
+    BigInt,
     Nullable<BigInt>,
     BigInt,
-    BigInt,
-    Nullable<BigInt>,
-    BigInt,
+    Numbers,
     Numbers,
     Numbers,
     Numbers,
@@ -37,8 +38,8 @@ pub(crate) struct Report {
     pub(super) xmax: i64,
     /// The earlier ones that had not.
     pub(super) open_xids: Vec<i64>,
-    /// Present if the transaction had written before the call.
-    pub(super) own_xid: Option<i64>,
+    /// The transaction had written before the call.
+    pub(super) has_written: bool,
     /// This id and the later ones were given out after `began`.
     pub(super) next_xid: i64,
     pub(super) ended_since: i64,
@@ -48,6 +49,8 @@ pub(crate) struct Report {
     pub(super) pages: i64,
     pub(super) lanes: [Vec<i64>; LANE_COLUMNS],
     pub(super) notes: [Vec<i64>; NOTE_COLUMNS],
+    /// Three numbers for each: its lane among those of the call, from 1, its due time and its seq.
+    pub(super) stragglers: Vec<i64>,
 }
 
 impl FromSql<PlacesSql, Pg> for Report {
@@ -55,8 +58,8 @@ impl FromSql<PlacesSql, Pg> for Report {
         let (
             began,
             snapshot,
-            own_xid,
             next_xid,
+            has_written,
             ended_since,
             since,
             pages,
@@ -67,7 +70,8 @@ impl FromSql<PlacesSql, Pg> for Report {
             lease_ends,
             note_times,
             note_ids,
-        ): (_, String, _, _, _, Option<i64>, _, _, _, _, _, _, _, _) =
+            stragglers,
+        ): (_, String, _, _, _, Option<i64>, _, _, _, _, _, _, _, _, _) =
             FromSql::<PlacesSql, Pg>::from_sql(value)?;
         let [_xmin, xmax, open] = snapshot.split(':').collect::<Vec<_>>()[..] else {
             return Err(format!("{snapshot:?} is not a snapshot").into());
@@ -77,13 +81,14 @@ impl FromSql<PlacesSql, Pg> for Report {
             began,
             xmax: xmax.parse()?,
             open_xids: open_xids.collect::<Result<_, _>>()?,
-            own_xid,
             next_xid,
+            has_written,
             ended_since,
             was_full_pass: since.is_none(),
             pages,
             lanes: [dues, seqs, leased_dues, leased_seqs, lease_ends],
             notes: [note_times, note_ids],
+            stragglers,
         })
     }
 }

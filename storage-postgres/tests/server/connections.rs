@@ -11,8 +11,8 @@ use storage_core::worker::{Until, Worker};
 use storage_postgres::PostgresStore;
 
 use crate::steps::{await_session, drain, failure, job, joined, outbox};
-use crate::support::proxy::{Proxy, host_of};
-use crate::support::{Role, Schema, number, with_query};
+use crate::support::proxy::{Fault, Proxy, host_of};
+use crate::support::{Role, Schema, eventually, number, with_query};
 
 /// The address of a listener that hangs up on everybody, for as long as the tests run.
 fn rude_server() -> Result<String> {
@@ -191,6 +191,29 @@ fn connections_have_a_name_unless_the_url_gives_one() -> Result<()> {
         let is_named = format!("SELECT (current_setting('application_name') = '{name}')::int");
         let store = PostgresStore::open(url)?;
         assert_eq!(store.read(|tx| number(tx.connection(), &is_named))?, 1);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_session_that_was_left_behind_is_ended() -> Result<()> {
+    for fault in [Fault::SilenceBefore, Fault::CutBefore] {
+        for statement in ["BEGIN READ", "ROLLBACK"] {
+            let (schema, store) = outbox()?;
+            drop(store);
+            let proxy = Proxy::start(&schema.url, move |trail| {
+                (trail.last()? == statement).then_some(fault)
+            })?;
+            let builder = PostgresStore::builder(&proxy.url);
+            let store = builder.call_timeout(Duration::from_secs(1)).open()?;
+            let stats = store.read(|tx| tx.stats());
+            assert_eq!(stats.is_err(), statement != "ROLLBACK");
+
+            store.stats()?;
+            let sessions = format!("SELECT count(*) FROM ({}) s", schema.sessions("true"));
+            eventually("one session is left", || Ok(schema.number(&sessions)? == 1))?;
+        }
     }
     Ok(())
 }

@@ -360,3 +360,23 @@ fn a_statement_timeout_makes_a_claim_place_fewer_keys() -> Result<()> {
     assert_eq!(schema.number("SELECT count(*) FROM outbox_unplaced")?, 2000);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_claim_deletes_the_notes_of_blocked_jobs_at_any_level_and_beside_any_lock() -> Result<()> {
+    for begin in LEVELS {
+        let (schema, store) = outbox()?;
+        store.put(job("head").ordering_key("busy"))?;
+        assert_eq!(claim(&store, 1)?.len(), 1);
+        let every_lock = "BEGIN; SELECT pg_advisory_xact_lock('outbox_unplaced'::regclass::int, n)
+                          FROM generate_series(0, 255) n";
+        let _silent = begun(&schema, every_lock)?;
+        store.put(job("blocked").ordering_key("busy"))?;
+
+        let mut connection = begun(&schema, begin)?;
+        assert_eq!(store.on(&mut connection).claim(&work(1)?)?.len(), 0);
+        connection.batch_execute("COMMIT")?;
+        assert_eq!(schema.number("SELECT count(*) FROM outbox_unplaced")?, 0);
+    }
+    Ok(())
+}

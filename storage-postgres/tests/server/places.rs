@@ -192,10 +192,12 @@ fn costs(store: &PostgresStore, new_job: impl Fn(usize) -> NewJob) -> Result<[i6
         samples[2].push(pages);
         store.write(|tx| tx.settle(&done(&jobs)))?;
     }
-    Ok(samples.map(|mut pages| {
-        pages.sort_unstable();
-        pages[SAMPLES / 2]
-    }))
+    Ok(samples.map(|mut pages| median(&mut pages)))
+}
+
+fn median(pages: &mut [i64]) -> i64 {
+    pages.sort_unstable();
+    pages[pages.len() / 2]
 }
 
 /// Compares the costs beside what `add` makes with those beside jobs of another kind, which no call
@@ -291,6 +293,70 @@ fn jobs_that_passed_behind_a_snapshot_at_most_double_the_pages() -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// What keeps turning up, or stays, at the front of a lane.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum AtTheFront {
+    Nothing,
+    OldJobsOfOneKey,
+    OverduePuts,
+    LockedJob,
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn behind_a_snapshot_claims_alone_keep_their_cost_whatever_is_at_the_front() -> Result<()> {
+    use AtTheFront::*;
+    const ROUNDS: usize = 150;
+    for front in [Nothing, OldJobsOfOneKey, OverduePuts, LockedJob] {
+        let (schema, store) = outbox()?;
+        let mut holder = begun(&schema, "BEGIN; SELECT pg_current_xact_id()")?;
+        let first = store.put(job("first"))?.id;
+        if front == LockedJob {
+            holder.batch_execute(&format!("DELETE FROM outbox_jobs WHERE id = '{first}'"))?;
+        }
+        if front == OldJobsOfOneKey {
+            store.put_all((0..ROUNDS).map(|_| job("keyed").ordering_key("k")))?;
+        }
+        store.put_all((0..ROUNDS * 100).map(|_| job("plain")))?;
+
+        let mut pages = Vec::new();
+        for _ in 0..ROUNDS {
+            if front == OverduePuts {
+                store.put(job("overdue").due(Timestamp::MIN))?;
+            }
+            let (jobs, read) = counting(&store, |tx| tx.claim(&work(100)?))?;
+            let expected = match front {
+                OldJobsOfOneKey => "keyed",
+                OverduePuts => "overdue",
+                Nothing | LockedJob => "plain",
+            };
+            assert!(jobs.len() == 100 && labels(&jobs[..2]).contains(&expected.to_owned()));
+            store.write(|tx| tx.settle(&done(&jobs)))?;
+            pages.push(read);
+        }
+        let (early, late) = (median(&mut pages[..30]), median(&mut pages[ROUNDS - 30..]));
+        eprintln!("pages of a claim of 100, with {front:?} at the front: {early}, later {late}");
+        assert!(late <= 2 * early, "{front:?}: {early} pages, later {late}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn many_blocked_jobs_that_are_due_later_call_no_worker_to_claim() -> Result<()> {
+    let (_schema, store) = outbox()?;
+    let keyed = |name, due| {
+        (0..300).map(move |n| NewJob::new(name, "").due(due).ordering_key(n.to_string()))
+    };
+    store.put_all(keyed("other", DAY))?;
+    store.put_all(keyed("work", 2 * DAY))?;
+    store.read(|tx| {
+        assert!(tx.search_due(&kinds()?, Search::Quick)? > Some(tx.now()?));
+        assert_eq!(tx.next_due(&kinds()?)?, None);
+        Ok(())
+    })
 }
 
 #[test]

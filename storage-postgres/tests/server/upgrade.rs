@@ -106,7 +106,8 @@ fn the_owner_and_roles_with_grants_go_on_working() -> Result<()> {
             SELECT proowner, has_function_privilege('{user_name}', oid, 'EXECUTE')
                 AND NOT has_function_privilege('public', oid, 'EXECUTE')
             FROM pg_proc WHERE pronamespace = '{name}'::regnamespace
-        ) object (owner, is_granted) WHERE owner <> '{owner_name}'::regrole OR is_granted IS NOT TRUE"
+        ) object (owner, is_granted)
+        WHERE owner <> '{owner_name}'::regrole OR is_granted IS NOT TRUE"
     );
     assert_eq!(schema.number(&unlike_the_rest)?, 0);
     Ok(())
@@ -130,4 +131,42 @@ fn an_open_put_holds_up_the_upgrade_and_nothing_else() -> Result<()> {
         assert_eq!(drain(&joined(migration)?)?, ["open"]);
         Ok(())
     })
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn roles_with_the_least_grants_go_on_working() -> Result<()> {
+    let schema = format_1()?;
+    let (producer, worker) = (Role::new(&schema, "")?, Role::new(&schema, "")?);
+    let (name, producer_name, worker_name) = (&schema.name, &producer.name, &worker.name);
+    schema.execute(&format!(
+        "GRANT SELECT ON outbox_migrations, outbox_identity TO {producer_name}, {worker_name};
+         GRANT USAGE ON ALL SEQUENCES IN SCHEMA {name} TO {producer_name}, {worker_name};
+         GRANT INSERT ON outbox_jobs, outbox_unplaced TO {producer_name};
+         GRANT SELECT, UPDATE, DELETE ON outbox_jobs TO {worker_name};
+         GRANT SELECT, INSERT, DELETE ON outbox_unplaced TO {worker_name};
+         GRANT SELECT ON outbox_paused_names TO {worker_name};"
+    ))?;
+    for _ in ["before", "after"] {
+        let keyed = |label| job(label).ordering_key("k");
+        let jobs = [keyed("a"), keyed("b"), job("overdue").due(Timestamp::MIN)];
+        PostgresStore::open(&producer.url)?.put_all(jobs)?;
+        assert_eq!(
+            drain(&PostgresStore::open(&worker.url)?)?,
+            ["overdue", "a", "b"]
+        );
+        schema.builder().migrate()?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn the_upgrade_gives_up_at_the_sessions_lock_timeout() -> Result<()> {
+    let schema = format_1()?;
+    let _reader = begun(&schema, "BEGIN; SELECT FROM outbox_unplaced")?;
+    let builder = PostgresStore::builder(schema.url_with_setting("lock_timeout", "1s"));
+    assert_eq!(failure(builder.migrate()), Some(ErrorKind::TimedOut));
+    assert_eq!(schema.number(FORMAT)?, 1);
+    Ok(())
 }
