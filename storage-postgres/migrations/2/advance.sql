@@ -82,8 +82,8 @@ $$;
 -- Moves each place on to the first job that is free, or whose lease had ended by `_now`.
 --
 -- That job may stay for long, with very many leased or finished ones behind it: it may be locked,
--- or one of a line of old jobs with an ordering key. So with `_look_ahead` up to 100 due jobs become
--- stragglers, if it takes many pages to get past them.
+-- or one of a line of old jobs with an ordering key. So with `_look_ahead` up to 100 due jobs
+-- become stragglers, if it takes many pages to get past them.
 CREATE FUNCTION outbox_advance_places(
     _places outbox_places, _now bigint, _look_ahead boolean, _names text[], _versions bigint[]
 ) RETURNS outbox_places LANGUAGE plpgsql STABLE AS $$
@@ -96,6 +96,7 @@ DECLARE
     _lease_end bigint;
     _pages bigint;
     _passed bigint[];
+    _may_pass boolean;
 BEGIN
     FOR _first IN
         SELECT n, job.*
@@ -119,6 +120,8 @@ BEGIN
         _lease_end := _places.lease_ends[_first.n];
         _pages := outbox_pages_read();
         _passed := '{}';
+        -- Behind a leased job, the pages would be those of reaching the place.
+        _may_pass := _first.is_leased IS NOT TRUE;
         FOR _job IN
             SELECT due, seq, token IS NOT NULL AND lease_end > _now AS is_leased, lease_end
             FROM outbox_jobs
@@ -132,7 +135,7 @@ BEGIN
                     _places.leased_seqs[_first.n] := _job.seq;
                 END IF;
                 _lease_end := least(_lease_end, _job.lease_end);
-            ELSIF _look_ahead AND _job.due <= _now AND cardinality(_passed) < 3 * 100 THEN
+            ELSIF _may_pass AND _job.due <= _now AND cardinality(_passed) < 3 * 100 THEN
                 _passed := _passed || ARRAY[_first.n, _job.due, _job.seq];
             ELSE
                 _dues[_first.n] := _job.due;
@@ -142,7 +145,7 @@ BEGIN
         END LOOP;
         _places.lease_ends[_first.n] := _lease_end;
 
-        -- Each job may have a page of its own. No pages at all means that the server keeps no count.
+        -- Each job may have a page of its own. With no pages at all, the server keeps no count.
         IF _passed <> '{}' AND outbox_pages_read() - _pages BETWEEN 1 AND 32 + 100 THEN
             _dues[_first.n] := _passed[2];
             _seqs[_first.n] := _passed[3];
@@ -154,6 +157,42 @@ BEGIN
     _places.dues := _dues;
     _places.seqs := _seqs;
     RETURN _places;
+END
+$$;
+
+-- Forgets the stragglers that are gone, and gives the earliest time at which one that is not paused
+-- can be claimed. Every call looks each of them up, so all but two of those that are leased past
+-- `_now` join the other leased jobs before the place.
+CREATE FUNCTION outbox_check_stragglers(
+    INOUT places outbox_places, _now bigint, _paused text[], _names text[], _versions bigint[],
+    OUT earliest bigint
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _kept bigint[] := '{}';
+    _leased int := 0;
+    _job record;
+BEGIN
+    FOR _job IN
+        SELECT n, due, seq, ready_at, ready_at > greatest(due, _now) AS is_leased
+        FROM generate_series(1, 3 * cardinality(_names)) n, outbox_stragglers(
+            places.stragglers, n, _names[outbox_kind_of(n)], _versions[outbox_kind_of(n)],
+            places.dues[n], places.seqs[n])
+    LOOP
+        IF _names[outbox_kind_of(_job.n)] <> ALL (_paused) THEN
+            earliest := least(earliest, _job.ready_at);
+        END IF;
+        _leased := _leased + _job.is_leased::int;
+        IF _leased <= 2 OR NOT _job.is_leased THEN
+            _kept := _kept || ARRAY[_job.n, _job.due, _job.seq];
+            CONTINUE;
+        END IF;
+        IF (_job.due, _job.seq) < (places.leased_dues[_job.n], places.leased_seqs[_job.n]) THEN
+            places.leased_dues[_job.n] := _job.due;
+            places.leased_seqs[_job.n] := _job.seq;
+        END IF;
+        places.lease_ends[_job.n] := least(places.lease_ends[_job.n], _job.ready_at);
+    END LOOP;
+    places.stragglers := _kept;
 END
 $$;
 

@@ -1,6 +1,6 @@
 -- Telling readers of jobs that they might not find from their places; see places.sql.
 
--- A job that has just been added or made due. `waiting_key` is its ordering key, unless it is a head.
+-- A job that was just added or made due. `waiting_key` is its ordering key; null for a head.
 CREATE TYPE outbox_entry AS (
     name text, version bigint, priority smallint, due bigint, seq bigint, waiting_key text
 );

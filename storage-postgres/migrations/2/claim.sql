@@ -1,5 +1,5 @@
 -- The first jobs of each kind that a claim could take. It locks nothing. Only a straggler has its
--- `row_id`. It leaves out the stragglers in `_passed`, and all but the stragglers of `_spent_lanes`.
+-- `row_id`. It leaves out the stragglers in `_passed`, and the other jobs of `_spent_lanes`.
 CREATE FUNCTION outbox_candidates(
     _now bigint, _names text[], _versions bigint[], _maxima bigint[], _lowest_priority smallint,
     _dues bigint[], _seqs bigint[], _stragglers bigint[], _passed tid[], _spent_lanes int[]
@@ -93,7 +93,7 @@ BEGIN
         END IF;
     END IF;
 
-    -- One kind's lanes are in line already. If its jobs fit the budget, any that can be locked will do.
+    -- One kind's lanes are in line already. If its jobs fit the budget, it needs no shares.
     _is_one_line := cardinality(_names) = 1 AND _stragglers = '{}';
     IF _is_one_line AND _total > 1 THEN
         SELECT coalesce(sum(bytes), 0) <= _byte_budget, _pages + outbox_pages_read()
@@ -150,12 +150,14 @@ BEGIN
             LIMIT _total - _taken
         ) job;
 
+        -- A lane gives less than its share when other transactions have locked the rest of it.
         _short_lanes := NULL;
         IF NOT _is_one_line AND coalesce(cardinality(_rows), 0) < _share THEN
             _short_lanes := ARRAY(
                 SELECT n FROM unnest(_lanes, _quotas) lane (n, quota)
                 WHERE coalesce(cardinality(array_positions(_row_lanes, n)), 0) < quota);
         END IF;
+        -- The stragglers among the first in line.
         IF _picked IS NOT NULL THEN
             SELECT array_agg(ctid) || _rows, array_agg(n) || _row_lanes, array_agg(bytes) || _sizes,
                    coalesce(sum(bytes), 0) + coalesce(_bytes, 0)

@@ -38,7 +38,7 @@ BEGIN
             'outbox_has_any_ended', 'outbox_kind_of', 'outbox_lane', 'outbox_make_heads',
             'outbox_next_due_from', 'outbox_pages_read', 'outbox_place_notes', 'outbox_priority_of',
             'outbox_prune_arrivals', 'outbox_recall_places', 'outbox_rewind_places',
-            'outbox_stragglers'
+            'outbox_stragglers', 'outbox_check_stragglers'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
     LOOP

@@ -1,7 +1,7 @@
 -- The earliest time at which a claim for these kinds can take a job, and the new places.
 --
 -- Unless `_exact`, it stops at the first job that is due, and may give the end of a lease that has
--- been extended or settled since.
+-- been extended or settled since. `_look_ahead` is for a caller that wants the places alone.
 CREATE FUNCTION outbox_next_due_from(
     INOUT places outbox_places, _clock bigint, _exact boolean, _look_ahead boolean,
     _names text[], _versions bigint[], OUT earliest bigint
@@ -16,12 +16,12 @@ DECLARE
     _lapsed_by bigint := CASE WHEN _exact THEN -1 ELSE _now END;
     _pages bigint := outbox_pages_read();
     _paused text[] := ARRAY(SELECT name FROM outbox_paused_names WHERE name = ANY (_names));
-    _stragglers bigint[] := '{}';
+    _checked record;
     _job record;
     _note record;
     _notes_left int;
 BEGIN
-    IF places.since IS NOT NULL THEN
+    IF places.since IS NOT NULL AND NOT _look_ahead THEN
         places := outbox_check_leased(places, _exact, _names, _versions);
     END IF;
     places := outbox_rewind_places(places, _lapsed_by, _names, _versions);
@@ -34,18 +34,9 @@ BEGIN
         END IF;
     END LOOP;
     IF places.stragglers <> '{}' THEN
-        FOR _job IN
-            SELECT n, due, seq, ready_at
-            FROM generate_series(1, 3 * cardinality(_names)) n, outbox_stragglers(
-                places.stragglers, n, _names[outbox_kind_of(n)], _versions[outbox_kind_of(n)],
-                places.dues[n], places.seqs[n])
-        LOOP
-            _stragglers := _stragglers || ARRAY[_job.n, _job.due, _job.seq];
-            IF _names[outbox_kind_of(_job.n)] <> ALL (_paused) THEN
-                earliest := least(earliest, _job.ready_at);
-            END IF;
-        END LOOP;
-        places.stragglers := _stragglers;
+        _checked := outbox_check_stragglers(places, _now, _paused, _names, _versions);
+        places := _checked.places;
+        earliest := least(earliest, _checked.earliest);
     END IF;
 
     -- A note whose time is ahead has its job's due time, so those from `earliest` on cannot matter.
@@ -70,7 +61,7 @@ BEGIN
                 earliest := least(earliest, _now);
                 EXIT;
             ELSIF _notes_left < 0 AND NOT _exact THEN
-                -- No job of the notes that are left is due before this one's, if that is still there.
+                -- The other notes' jobs are due no earlier than this one's, if it is still there.
                 PERFORM FROM outbox_jobs
                 WHERE ordering_key = _note.ordering_key AND waits AND name = _note_names[n]
                     AND version = _note_versions[n] LIMIT 1;

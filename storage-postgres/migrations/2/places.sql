@@ -28,7 +28,7 @@ CREATE TYPE outbox_places AS (
     next_xid bigint,
     -- The transaction had written before the call, so a rollback would make its places wrong.
     has_written boolean,
-    -- The transactions that have ended since the caller's last call got their ids from this time on.
+    -- The transactions that have ended since the last call got their ids from this time on.
     ended_since bigint,
     -- The same, since the last call for any of these kinds. Null to start from the front.
     since bigint,

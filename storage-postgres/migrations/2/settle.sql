@@ -81,7 +81,8 @@ BEGIN
                 lease_end = NULL,
                 due = CASE verdict WHEN 'release' THEN due
                     ELSE coalesce(instant, outbox_time_after(_now, delay)) END,
-                attempts = CASE verdict WHEN 'retry' THEN attempts ELSE greatest(attempts - 1, 0) END,
+                attempts = CASE verdict WHEN 'retry' THEN attempts
+                    ELSE greatest(attempts - 1, 0) END,
                 lapses = CASE verdict WHEN 'release' THEN lapses ELSE 0 END,
                 last_error = coalesce(error, last_error)
             FROM unnest(_rows, _verdicts, _instants, _delays, _errors)

@@ -15,7 +15,7 @@ use crate::support::proxy::{Fault, Proxy, Trail};
 use crate::support::{Schema, eventually};
 
 /// The work is done so many leases after a fault: the server's limit on an idle transaction, a
-/// lease that was committed unseen, a handler's limit, the work itself, and room for a busy machine.
+/// lease that was committed unseen, a handler's limit, the work itself, and some to spare.
 const FEW_LEASES: u32 = 8;
 /// Both workers together. Polling and backing off take about half of this, and spinning thousands.
 const STATEMENTS_A_SECOND: f64 = 100.0;

@@ -239,13 +239,19 @@ fn scheduled_with_keys(name: &str) -> impl Iterator<Item = NewJob> {
 #[test]
 #[ignore = "needs a server"]
 fn leased_jobs_at_most_double_the_pages() -> Result<()> {
-    check_costs(10_000, plain, |_, store| {
-        store.put_all((0..10_000).map(|_| job("leased")))?;
-        for _ in 0..10 {
-            assert_eq!(claim(store, 1000)?.len(), 1000);
-        }
-        Ok(())
-    })
+    // Overdue jobs are stragglers if they come a few at a time.
+    let overdue = job("leased").due(Timestamp::MIN);
+    for (at_a_time, leased) in [(10_000, NewJob::new("work", [0; 100])), (100, overdue)] {
+        check_costs(10_000, plain, |_, store| {
+            for _ in 0..10_000 / at_a_time {
+                store.put_all(vec![leased.clone(); at_a_time])?;
+                while !claim(store, 1000)?.is_empty() {}
+            }
+            assert_eq!(store.stats()?.counts.processing, 10_000);
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 #[test]

@@ -66,7 +66,7 @@ impl Schema {
         };
         schema.execute(&format!("CREATE SCHEMA {name}"))?;
         if let Some(pooler) = pooler() {
-            // PgBouncer passes no `options` on, but a role's path starts with the schema of its name.
+            // PgBouncer passes no `options` on, but a role finds the schema of its own name.
             let password = format!("{:032x}", fastrand::u128(..));
             schema.execute(&format!(
                 "CREATE ROLE {name} SUPERUSER LOGIN PASSWORD '{password}'"

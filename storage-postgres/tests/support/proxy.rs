@@ -1,4 +1,4 @@
-//! A loopback proxy that reads PostgreSQL's protocol, and breaks a connection at a chosen statement.
+//! A loopback proxy that reads PostgreSQL's protocol, and fails at a chosen statement.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 

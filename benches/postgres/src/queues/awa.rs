@@ -52,7 +52,8 @@ impl Queue for Awa {
         let pool = PgPoolOptions::new().max_connections(20);
         let pool = runtime.block_on(pool.test_before_acquire(false).connect(&database.url))?;
         runtime.block_on(awa::migrations::run(&pool))?;
-        let switched = database.holds("awa.storage_auto_finalize_if_fresh('awa')")?;
+        database.holds("awa.storage_auto_finalize_if_fresh('awa')")?;
+        let switched = database.holds("awa.active_queue_storage_schema() IS NOT NULL")?;
         ensure!(switched, "awa did not switch to queue storage");
         let config = QueueConfig {
             max_workers: tuning.handlers.try_into()?,
