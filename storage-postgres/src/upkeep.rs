@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use diesel::sql_types::BigInt;
 use diesel::{QueryResult, QueryableByName, sql_query};
-use storage_core::Prefix;
+use storage_core::{ErrorKind, Prefix};
 
 use crate::connection::{OwnConnection, Patience, lock};
 
@@ -42,14 +42,24 @@ impl Upkeep {
         match connection.end_stalled_sessions() {
             Ok(0) => {}
             Ok(sessions) => tracing::warn!(sessions, "ended transactions whose clients are silent"),
-            Err(error) => tracing::warn!(%error, "cannot look for stalled sessions"),
+            Err(error) => log_failure("look for stalled sessions", error),
         }
         if format >= 2 {
             match prune_arrivals(connection, prefix, from) {
                 Ok(through) => lock(&self.0).pruned_through = through,
-                Err(error) => tracing::warn!(%error, "cannot prune the record of arrivals"),
+                Err(error) => log_failure("prune the record of arrivals", error),
             }
         }
+    }
+}
+
+/// A role that lacks a privilege would be warned every few seconds.
+fn log_failure(task: &str, error: diesel::result::Error) {
+    let error = crate::classify(error);
+    if error.kind() == ErrorKind::ReadOnly {
+        tracing::debug!(%error, "cannot {task}");
+    } else {
+        tracing::warn!(%error, "cannot {task}");
     }
 }
 

@@ -100,13 +100,14 @@ impl Connector {
 
     fn connect_to(&self, target: Target) -> Result<OwnConnection> {
         let (thread, orphans) = (StatementThread::spawn()?, Arc::clone(&self.orphans));
+        let call_timeout = self.call_timeout;
         let (mut connection, greeting) = self.ask_on(&thread, target, move |connection| {
             let greeting: Greeting = sql_query(Greeting::QUERY).get_result(connection)?;
             // Orphans on a standby hold no locks, and most likely these are the primary's.
             if !greeting.is_read_only {
                 let orphans = std::mem::take(&mut *lock(&orphans));
                 for orphan in orphans {
-                    if let Err(error) = sessions::end_orphan(connection, orphan) {
+                    if let Err(error) = sessions::end_orphan(connection, orphan, call_timeout) {
                         tracing::warn!(%error, "cannot end a session that was left behind");
                     }
                 }

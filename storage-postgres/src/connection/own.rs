@@ -266,8 +266,8 @@ impl OwnConnection {
         let wait = Box::new(move |timeout| Some(pending.wait(timeout)?.0));
         self.abandoned = Some(Abandoned { reason, wait });
 
-        let orphan = self.orphan();
-        let end = move |connection: &mut _| sessions::end_orphan(connection, orphan);
+        let (orphan, call_timeout) = (self.orphan(), self.connector.call_timeout);
+        let end = move |connection: &mut _| sessions::end_orphan(connection, orphan, call_timeout);
         if self.connector.ask(self.target, end).is_err() {
             self.connector.end_later(orphan);
         }

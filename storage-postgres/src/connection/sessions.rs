@@ -103,8 +103,13 @@ pub(super) struct Orphan {
 }
 
 /// Ends it, to free its locks and its place among the server's connections. Behind a pooler the
-/// first session may serve others by now, so that one is ended only if it has been idle all along.
-pub(super) fn end_orphan(connection: &mut PgConnection, orphan: Orphan) -> QueryResult<()> {
+/// first session may serve others by now. So outside our transaction it is ended only if it has
+/// been idle all along, and for about `least_idle`.
+pub(super) fn end_orphan(
+    connection: &mut PgConnection,
+    orphan: Orphan,
+    least_idle: Duration,
+) -> QueryResult<()> {
     let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         WHERE xact_start IS NOT NULL AND starts_with(query, $1)
             OR pid = $2 AND (1000000 * extract(epoch FROM backend_start))::bigint = $3
@@ -113,7 +118,7 @@ pub(super) fn end_orphan(connection: &mut PgConnection, orphan: Orphan) -> Query
         .bind::<Text, _>(orphan.tag.opening())
         .bind::<Integer, _>(orphan.pid)
         .bind::<BigInt, _>(orphan.started)
-        .bind::<BigInt, _>(orphan.silent_since.elapsed().as_millis() as i64)
+        .bind::<BigInt, _>(orphan.silent_since.elapsed().max(least_idle).as_millis() as i64)
         .execute(connection)
         .map(drop)
 }

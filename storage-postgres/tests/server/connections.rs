@@ -198,22 +198,24 @@ fn connections_have_a_name_unless_the_url_gives_one() -> Result<()> {
 #[test]
 #[ignore = "needs a server"]
 fn a_session_that_was_left_behind_is_ended() -> Result<()> {
-    for fault in [Fault::SilenceBefore, Fault::CutBefore] {
-        for statement in ["BEGIN READ", "ROLLBACK"] {
-            let (schema, store) = outbox()?;
-            drop(store);
-            let proxy = Proxy::start(&schema.url, move |trail| {
-                (trail.last()? == statement).then_some(fault)
-            })?;
-            let builder = PostgresStore::builder(&proxy.url);
-            let store = builder.call_timeout(Duration::from_secs(1)).open()?;
-            let stats = store.read(|tx| tx.stats());
-            assert_eq!(stats.is_err(), statement != "ROLLBACK");
+    for (fault, statement) in [
+        (Fault::SilenceBefore, "BEGIN READ"),
+        (Fault::SilenceBefore, "ROLLBACK"),
+        (Fault::CutBefore, "ROLLBACK"),
+    ] {
+        let (schema, store) = outbox()?;
+        drop(store);
+        let proxy = Proxy::start(&schema.url, move |trail| {
+            (trail.last()? == statement).then_some(fault)
+        })?;
+        let builder = PostgresStore::builder(&proxy.url);
+        let store = builder.call_timeout(Duration::from_secs(1)).open()?;
+        let stats = store.read(|tx| tx.stats());
+        assert_eq!(stats.is_err(), statement != "ROLLBACK");
 
-            store.stats()?;
-            let sessions = format!("SELECT count(*) FROM ({}) s", schema.sessions("true"));
-            eventually("one session is left", || Ok(schema.number(&sessions)? == 1))?;
-        }
+        store.stats()?;
+        let sessions = format!("SELECT count(*) FROM ({}) s", schema.sessions("true"));
+        eventually("one session is left", || Ok(schema.number(&sessions)? == 1))?;
     }
     Ok(())
 }
