@@ -47,7 +47,7 @@ const MUST_STRIKE: [(Role, &str); 8] = [
     (Role::Worker, "SET settle_leases COMMIT"),
     (Role::Worker, "next_due_from"),
     (Role::Dispatcher, "take_page put_jobs settle_leases COMMIT"),
-    (Role::Scheduler, "settle_leases put_jobs put_jobs COMMIT"),
+    (Role::Scheduler, "put_jobs put_jobs read_clock COMMIT"),
 ];
 
 type Case = (Role, Trail, Fault);

@@ -231,7 +231,10 @@ impl Shared {
 
 /// The first function or table of the outbox that `sql` names, or else its first word.
 fn label(sql: &str) -> String {
-    let sql = sql.split_once("*/").map_or(sql, |(_, rest)| rest);
+    let after_comment = sql
+        .strip_prefix("/*")
+        .and_then(|rest| rest.split_once("*/"));
+    let sql = after_comment.map_or(sql, |(_, rest)| rest);
     let mut words = sql
         .split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|it| !it.is_empty());
