@@ -13,8 +13,9 @@ use crate::steps::{LEASE, claim, done, job, outbox, work};
 use crate::support::{Schema, number};
 
 const BYSTANDERS: usize = 2000;
-/// A step on one job reads a few rows. One that strays into the bystanders reads thousands.
-const MOST_ROWS: i64 = 40;
+/// A step on one job reads a few rows, and the dead ones of earlier steps while another test holds a
+/// snapshot. One that strays into the bystanders reads thousands.
+const MOST_ROWS: i64 = 100;
 
 const ROWS_READ: &str = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
     WHERE relnamespace = current_schema()::regnamespace";
