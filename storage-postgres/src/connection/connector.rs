@@ -140,7 +140,8 @@ impl Connector {
         target: Target,
         question: impl FnOnce(&mut PgConnection) -> QueryResult<T> + Send + 'static,
     ) -> Result<(PgConnection, T)> {
-        let timeout = (self.url.connect_time()).saturating_add(self.call_timeout.min(FIRST_ANSWER));
+        let (answer_time, connect_time) =
+            (self.call_timeout.min(FIRST_ANSWER), self.url.connect_time());
         // Diesel runs statements of its own as it connects, which libpq's timeout does not cover.
         let url = Arc::clone(&self.url);
         let pending = thread.start(move || {
@@ -150,11 +151,15 @@ impl Connector {
                 Ok((connection, answer))
             }))
         });
-        match pending.wait(timeout) {
+        let answer = pending.wait(answer_time).or_else(|| {
+            tracing::warn!(waited = ?answer_time, "still waiting for a new connection");
+            pending.wait(connect_time)
+        });
+        match answer {
             Some(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
             None => Err(Error::classified(
                 ErrorKind::Unavailable,
-                NoFirstAnswer(timeout),
+                NoFirstAnswer(answer_time.saturating_add(connect_time)),
             )),
         }
     }

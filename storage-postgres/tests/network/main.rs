@@ -29,10 +29,11 @@ const AT_ONCE: usize = 8;
 /// Timing decides which statements share a transaction, so a run may not come to the one wanted.
 const TRIES: usize = 3;
 
+const DELAY: Fault = Fault::Delay(CALL_TIMEOUT.saturating_mul(3));
 const FAULTS: [Fault; 6] = [
     Fault::CutBefore,
     Fault::SilenceAfter,
-    Fault::Delay(CALL_TIMEOUT.saturating_mul(3)),
+    DELAY,
     Fault::CutAfter,
     Fault::SilenceBefore,
     Fault::Vanish,
@@ -70,6 +71,11 @@ fn cases() -> Result<Vec<Case>> {
                 cases.extend(chosen.map(|fault| (role, trail.clone(), fault)));
             }
         }
+    }
+    // A slow start fails no call, so nothing else would report it.
+    let slow_start = (Role::Producer, vec!["pg_is_in_recovery".to_owned()], DELAY);
+    if !cases.contains(&slow_start) {
+        cases.push(slow_start);
     }
     Ok(cases)
 }
