@@ -1,7 +1,7 @@
 //! Waking this process's watches when another process commits work.
 
-use std::sync::{Arc, Condvar, Mutex};
-use std::thread;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use storage_core::backend::Changes;
@@ -43,6 +43,7 @@ struct State {
     is_closed: bool,
     /// Counts also those that are still closing their connections.
     threads: usize,
+    handles: Vec<JoinHandle<()>>,
     is_connected: bool,
     gave_way_at: Option<Instant>,
 }
@@ -66,12 +67,16 @@ impl Listener {
         let mut state = lock(&self.shared.state);
         if !state.is_running {
             let shared = Arc::clone(&self.shared);
-            state.is_running = thread::Builder::new()
-                .name("outbox-listener".to_owned())
-                .spawn(move || shared.run())
-                .inspect_err(|error| tracing::warn!(%error, "cannot listen; polling takes over"))
-                .is_ok();
-            state.threads += usize::from(state.is_running);
+            let builder = thread::Builder::new().name("outbox-listener".to_owned());
+            match builder.spawn(move || shared.run()) {
+                Ok(thread) => {
+                    state.is_running = true;
+                    state.threads += 1;
+                    state.handles.retain(|thread| !thread.is_finished());
+                    state.handles.push(thread);
+                }
+                Err(error) => tracing::warn!(%error, "cannot listen; polling takes over"),
+            }
         }
         watch
     }
@@ -89,7 +94,7 @@ impl Listener {
     }
 }
 
-/// Waits for the thread: OpenSSL frees its state at exit, and a thread still in libpq then crashes.
+/// Waits for the thread: OpenSSL frees its state at exit, which crashes a thread that has used it.
 impl Drop for Listener {
     fn drop(&mut self) {
         // A forked child has no such thread.
@@ -100,7 +105,14 @@ impl Drop for Listener {
         let mut state = lock(state);
         state.is_closed = true;
         changed.notify_all();
-        drop(changed.wait_timeout_while(state, FAREWELL, |state| state.threads > 0));
+        let (mut state, wait) = changed
+            .wait_timeout_while(state, FAREWELL, |state| state.threads > 0)
+            .unwrap_or_else(PoisonError::into_inner);
+        if !wait.timed_out() {
+            for thread in state.handles.drain(..) {
+                drop(thread.join());
+            }
+        }
     }
 }
 

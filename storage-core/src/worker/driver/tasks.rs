@@ -101,7 +101,12 @@ impl Engine {
         // Not the blocking pool, whose threads a runtime waits for when it shuts down.
         let thread = std::thread::Builder::new().name("outbox-run".to_owned());
         thread
-            .spawn(move || sender.send(engine.run()).is_ok())
+            .spawn(move || {
+                let result = engine.run();
+                // Otherwise this thread could be closing the store while the process exits.
+                drop(engine);
+                sender.send(result).is_ok()
+            })
             .map_err(no_thread)?;
 
         let mut drain = Some(DrainGuard(&self));
