@@ -83,7 +83,7 @@ impl Session<'_> {
             let mut rows: Vec<Row> = self.rows(bind_claim(query, claim, &kinds, token))?;
             match rows.pop().and_then(|last| last.pages) {
                 Some(pages) => break (rows, pages),
-                // The places no longer held, and nothing was claimed.
+                // The remembered places are out of date, so the statement claimed nothing.
                 None => (memory, check) = (self.advance_places(&kinds)?, Check::No),
             }
         };

@@ -140,8 +140,8 @@ impl Connector {
         target: Target,
         question: impl FnOnce(&mut PgConnection) -> QueryResult<T> + Send + 'static,
     ) -> Result<(PgConnection, T)> {
-        let (answer_time, connect_time) =
-            (self.call_timeout.min(FIRST_ANSWER), self.url.connect_time());
+        let answer_time = self.call_timeout.min(FIRST_ANSWER);
+        let connect_time = self.url.connect_time();
         // Diesel runs statements of its own as it connects, which libpq's timeout does not cover.
         let url = Arc::clone(&self.url);
         let pending = thread.start(move || {
@@ -151,10 +151,11 @@ impl Connector {
                 Ok((connection, answer))
             }))
         });
-        let answer = pending.wait(answer_time).or_else(|| {
+        let mut answer = pending.wait(answer_time);
+        if answer.is_none() {
             tracing::warn!(waited = ?answer_time, "still waiting for a new connection");
-            pending.wait(connect_time)
-        });
+            answer = pending.wait(connect_time);
+        }
         match answer {
             Some(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
             None => Err(Error::classified(

@@ -39,8 +39,12 @@ const FAULTS: [Fault; 6] = [
     Fault::Vanish,
 ];
 
+/// The first statement that the store sends on a new connection.
+const GREETING: &str = "pg_is_in_recovery";
+
 /// If one of these was never struck, the test has missed its point.
-const MUST_STRIKE: [(Role, &str); 8] = [
+const MUST_STRIKE: [(Role, &str); 9] = [
+    (Role::Producer, GREETING),
     (Role::Producer, "put_jobs"),
     (Role::Producer, "BEGIN put_jobs COMMIT"),
     (Role::Worker, "claim_from COMMIT"),
@@ -73,7 +77,7 @@ fn cases() -> Result<Vec<Case>> {
         }
     }
     // A slow start fails no call, so nothing else would report it.
-    let slow_start = (Role::Producer, vec!["pg_is_in_recovery".to_owned()], DELAY);
+    let slow_start = (Role::Producer, vec![GREETING.to_owned()], DELAY);
     if !cases.contains(&slow_start) {
         cases.push(slow_start);
     }

@@ -18,7 +18,7 @@ const EMPTY_PACE: Duration = Duration::from_millis(1);
 /// This many claims in a row may miss a job because another worker was quicker. After that, the job
 /// is likely in a locked row, and will stay there for a while.
 const LOST_RACES: u32 = 3;
-/// Beside such a row, a new job waits for a poll no longer than this.
+/// While a due job's row is locked, a new job waits at most this long for a poll.
 const LOCKED_PACE: Duration = Duration::from_millis(64);
 /// So many misses in a row, with their pauses, take about two seconds.
 const MISSES_TO_REPORT: u32 = 12;
