@@ -118,7 +118,9 @@ impl Connector {
         let is_wal = self.set_journal_mode(connection, wait)?;
         let synchronous = match self.settings.synchronous() {
             Synchronous::Normal => "NORMAL",
-            Synchronous::Full => "FULL",
+            Synchronous::Full if is_wal => "FULL",
+            // Deleting the journal is the commit, and only this level syncs the folder after it.
+            Synchronous::Full => "EXTRA",
         };
         let ours = format!("PRAGMA foreign_keys = ON; PRAGMA synchronous = {synchronous};{TUNING}");
         connection.retry(wait, |conn| conn.batch_execute(&ours))?;
