@@ -4,6 +4,8 @@ use std::fmt::Debug;
 
 use storage_core::{BoxError, Error, ErrorKind, Result};
 
+use crate::difference::{Difference, READABLE};
+
 /// How a case ends. An error is one that no rule allows.
 pub(crate) type Outcome<T = ()> = Result<T, BoxError>;
 
@@ -14,6 +16,21 @@ pub(crate) fn report(rule: &str, expected: impl Debug, came: impl Debug) -> Stri
     };
     let (expected, came) = (brief(format!("{expected:?}")), brief(format!("{came:?}")));
     format!("broken rule: {rule}\n   expected: {expected}\n       came: {came}")
+}
+
+/// Like [`report`], for two values. Of long ones it shows only the first field that differs.
+pub(crate) fn mismatch(rule: &str, expected: impl Debug, came: impl Debug) -> String {
+    let is_short = format!("{expected:?}").len().max(format!("{came:?}").len()) <= READABLE;
+    match Difference::between(&expected, &came) {
+        // A job prints only the length of its payload.
+        None => report(&format!("{rule}\n differs in: a payload"), expected, came),
+        Some(found) if is_short || found.path.is_empty() => report(rule, expected, came),
+        Some(found) => report(
+            &format!("{rule}\n differs in: {}", found.path),
+            format_args!("{}", found.expected),
+            format_args!("{}", found.came),
+        ),
+    }
 }
 
 /// For an error that no rule allows.
@@ -28,7 +45,7 @@ pub(crate) fn unexpected(error: &Error) -> String {
 
 #[track_caller]
 pub(crate) fn same<C: PartialEq<E> + Debug, E: Debug>(came: C, expected: E, rule: &str) {
-    assert!(came == expected, "{}", report(rule, expected, came));
+    assert!(came == expected, "{}", mismatch(rule, expected, came));
 }
 
 #[track_caller]

@@ -31,6 +31,7 @@
 
 mod cases;
 mod check;
+mod difference;
 mod faults;
 mod fixture;
 mod model;

@@ -22,6 +22,20 @@ pub(crate) const ROUNDS: Setting = Setting {
     default: 60,
 };
 
+/// How many rows a large state has.
+pub(crate) const BACKLOG: Setting = Setting {
+    name: "CONFORMANCE_BACKLOG",
+    least: 10,
+    default: 1100,
+};
+
+/// How far attempts, lapses and pages are counted.
+pub(crate) const COUNT: Setting = Setting {
+    name: "CONFORMANCE_COUNT",
+    least: 2,
+    default: 260,
+};
+
 /// The seed of the first history, and of the choices in a race.
 pub(crate) const SEED: Setting = Setting {
     name: "CONFORMANCE_SEED",

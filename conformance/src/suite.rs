@@ -1,7 +1,9 @@
 //! From the list of cases to one `#[test]` for each.
 
+use std::time::Duration;
+
 use crate::check::{Outcome, unexpected};
-use crate::rig::{Factory, Rig};
+use crate::rig::{Factory, PATIENCE, Rig};
 use crate::{Fixture, cases};
 
 /// Defines a `#[test]` for every check of the kit, on the backend of a [`Fixture`].
@@ -32,6 +34,8 @@ use crate::{Fixture, cases};
 /// | Variable | Default | Sets |
 /// |---|---|---|
 /// | `CONFORMANCE_HISTORIES` | 200 | how many histories the model runs |
+/// | `CONFORMANCE_BACKLOG` | 1100 | how many rows a large state has |
+/// | `CONFORMANCE_COUNT` | 260 | how far attempts, lapses and pages are counted |
 /// | `CONFORMANCE_ROUNDS` | 60 | how many rounds each thread of a race runs |
 /// | `CONFORMANCE_SEED` | 0 | the seed of the first history, and of a race's choices |
 #[macro_export]
@@ -104,6 +108,7 @@ macro_rules! table {
 pub struct Parts {
     pub(crate) fanout: bool,
     pub(crate) durability: bool,
+    wakes_within: Option<Duration>,
 }
 
 impl Parts {
@@ -121,6 +126,18 @@ impl Parts {
             durability: true,
             ..self
         }
+    }
+
+    /// Gives up on a wake-up after `time`, so that a test of a missing one is quick.
+    pub fn wakes_within(self, time: Duration) -> Self {
+        Self {
+            wakes_within: Some(time),
+            ..self
+        }
+    }
+
+    pub(crate) fn wake_patience(self) -> Duration {
+        self.wakes_within.unwrap_or(PATIENCE)
     }
 
     fn cover(self, needs: &str) -> bool {

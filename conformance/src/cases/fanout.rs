@@ -11,6 +11,7 @@ pub(crate) use crate::race::racing_dispatchers_reach_each_target_once;
 use crate::rig::{
     LEASE, Rig, abort, aborted, dead, job, kind, labels, ms, numbered, retry_in, sorted, up_to,
 };
+use crate::settings;
 
 fn targets(count: usize) -> Vec<Target> {
     numbered(count)
@@ -208,6 +209,20 @@ pub(crate) fn pages_are_taken_once_in_order(t: Rig) -> Outcome {
         None,
         "an unknown job has no pages",
     );
+    Ok(())
+}
+
+pub(crate) fn many_pages_keep_their_order(t: Rig) -> Outcome {
+    let mut event = paged("e")?;
+    let numbers = (0..settings::COUNT.get()?).rev();
+    event.pages = numbers.map(|number| number.to_string().into()).collect();
+    let id = insert(&t, &event)?;
+    let taken = t.write(|tx| {
+        let store = fanout(tx)?;
+        let pages = (0..=event.pages.len()).filter_map(|_| store.take_page(id).transpose());
+        pages.collect::<Result<Vec<_>>>()
+    })?;
+    same(taken, event.pages, "any number of pages come in order");
     Ok(())
 }
 

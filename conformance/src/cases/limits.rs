@@ -4,12 +4,15 @@ use storage_core::limits::{
     CLAIM_JOBS, ERROR_BYTES, HEADER_BYTES, KEY_BYTES, NAME_BYTES, PAYLOAD_BYTES,
 };
 use storage_core::{
-    Claim, ErrorKind, ErrorText, Fenced, JobFilter, Key, Kind, LeaseTtl, LeasedJob, NewJob, Outbox,
-    Paging, Timestamp, Transactor, Verdict, When,
+    Claim, ErrorKind, ErrorText, Fenced, Job, JobFilter, Key, Kind, LeaseTtl, LeasedJob, NewJob,
+    Outbox, Paging, Result, Timestamp, Transactor, Verdict, When,
 };
 
 use crate::check::{Outcome, holds, none, refused, same};
-use crate::rig::{LEASE, Rig, WORK, job, jobs, kind, labels, ms, numbered, retry_in, up_to, work};
+use crate::rig::{
+    LEASE, Rig, WORK, dead, job, jobs, kind, labels, ms, numbered, retry_in, up_to, work,
+};
+use crate::settings;
 
 /// Text that does not compress, since some indexes limit an entry's compressed size.
 fn text(bytes: usize) -> String {
@@ -240,5 +243,36 @@ pub(crate) fn largest_claim_is_whole(t: Rig) -> Outcome {
     );
     t.settle_all(&held, &Verdict::Done)?;
     same(t.queued()?, ["1000"], rule);
+    Ok(())
+}
+
+pub(crate) fn attempts_and_lapses_count_on(t: Rig) -> Outcome {
+    let count = u32::try_from(settings::COUNT.get()?)?;
+    let rule = "attempts and lapses are counted past what a small integer holds";
+    let counts = |job: &Job| (job.attempts, job.lapses);
+    t.put_all([job("retried"), job("lapsed")])?;
+    let mut held = Vec::<LeasedJob>::new();
+    for round in 1..=count {
+        t.advance(LEASE);
+        held = t.write(|tx| -> Result<_> {
+            if let Some(retried) = held.first() {
+                let again = Verdict::Retry(Timestamp::MIN.into(), ErrorText::new("failed"));
+                tx.settle(&[retried.lease().settle(again)])?;
+            }
+            tx.claim(&work(2)?)
+        })?;
+        let came = Vec::from_iter(held.iter().map(|held| counts(&held.job)));
+        same(came, [(round, 0), (1, round - 1)], rule);
+    }
+    t.settle_all(&held, &Verdict::Release)?;
+    let released = [t.row(held[0].job.id)?, t.row(held[1].job.id)?];
+    same(
+        released.map(|row| counts(&row.job)),
+        [(count - 1, 0), (0, count - 1)],
+        rule,
+    );
+    t.settle_all(&t.claim_all()?, &dead())?;
+    let died = Vec::from_iter(t.letters()?.iter().map(|letter| counts(&letter.job)));
+    same(died, [(1, count - 1), (count, 0)], rule);
     Ok(())
 }

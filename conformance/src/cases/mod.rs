@@ -15,6 +15,7 @@ pub(crate) mod stats;
 pub(crate) mod steer;
 pub(crate) mod transaction;
 pub(crate) mod unique;
+mod wake_ups;
 pub(crate) mod watch;
 
 pub(crate) use crate::{model, race};
@@ -77,6 +78,7 @@ macro_rules! __cases {
                 lengths_are_cut_to_milliseconds
                 error_text_is_never_refused
                 largest_claim_is_whole
+                attempts_and_lapses_count_on
             }
             claim [] {
                 orders_by_priority_due_time_then_put
@@ -171,6 +173,7 @@ macro_rules! __cases {
                 wakes_for_a_put_on_any_handle
                 wakes_after_the_commit
                 wakes_for_whatever_frees_a_job
+                wakes_whatever_else_the_commit_does
                 commit_between_mark_and_wait_is_not_missed
                 can_be_interrupted
                 holds_no_connection
@@ -182,6 +185,7 @@ macro_rules! __cases {
                 refused_event_writes_nothing
                 event_ids_and_unique_keys_never_meet
                 pages_are_taken_once_in_order
+                many_pages_keep_their_order
                 pages_survive_death_and_replay
                 pages_go_with_their_job
                 each_target_gets_one_job_whatever_fails
@@ -197,6 +201,9 @@ macro_rules! __cases {
             }
             model [] {
                 agrees_over_random_histories
+                agrees_from_large_states
+                agrees_on_near_texts
+                agrees_on_near_numbers
             }
             race [] {
                 no_job_is_lost_or_under_two_leases

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use storage_core::{LeasedJob, Outbox, Result, StoreExt, Transactor, Verdict, Wake};
 
+pub(crate) use super::wake_ups::wakes_whatever_else_the_commit_does;
 use crate::check::{Outcome, holds, none, same};
 use crate::rig::{MOMENT, PATIENCE, Rig, WORK, dead, job, join, ms, retry_in, retrying};
 

@@ -1,42 +1,39 @@
 //! From a step's picks to requests about the jobs, leases and letters that exist.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySpace, KeySweep, Position, Scan, Sweep, dispatch_step,
+    CheckedEvent, CheckedJob, KeySpace, KeySweep, Position, Sweep, dispatch_step,
 };
 use storage_core::{
-    Claim, Cursor, DeadFilter, DeadLetterId, DeadLetterStore, ErrorKind, ErrorText, Event,
-    FanoutStore, Inspect, InspectExt, JobFilter, JobId, Key, Kind, Lease, LeaseTtl, Name, NewJob,
-    Paging, Result, Steer, Store, Target, Timestamp, Transaction, Verdict, When,
+    Claim, DeadFilter, DeadLetterId, DeadLetterStore, ErrorKind, ErrorText, Event, FanoutStore,
+    Inspect, InspectExt, JobFilter, JobId, Lease, LeaseTtl, NewJob, Result, Steer, Store, Target,
+    Timestamp, Verdict, When,
 };
 
 use super::history::{
-    Ask, Call, Due, Fate, Holder, KINDS, Keys, Letters, Look, Pick, Publish, Put, Sieve, Subject,
+    Ask, Call, Due, Fate, Holder, JobSieve, Keys, Letters, Look, Pick, Publish, Put, Sieve,
+    Subject, Unique,
 };
-use super::reach::Hard;
-use super::story::{list, part};
-use super::twin::{EVERY_ROW, Twin};
+use super::twin::{Twin, Writer};
+use super::vocabulary::{PAYLOADS, Vocabulary, Word};
 use crate::rig::ms;
 
-type Writer<'a> = Twin<'a, dyn Transaction>;
-
-const END: Position = Position {
+/// Above every position.
+pub(super) const END: Position = Position {
     time: Timestamp::MAX,
     id: u128::MAX,
 };
 
+/// A put whose delay ends after 9999 is refused before it reaches a backend.
+pub(super) const LONGEST_DELAY: Duration = Duration::from_millis(1 << 45);
+
 /// Makes the calls of one history.
 pub(super) struct Caller {
     start: Timestamp,
-    /// [`KINDS`], then events, then deliveries.
-    kinds: Vec<Kind>,
-    last_of_key: BTreeMap<u8, Put>,
-}
-
-/// Ordering keys, groups, unique keys and event ids share their texts, and must never be confused.
-fn key(number: u8) -> String {
-    format!("k{number}")
+    pub(super) words: Vocabulary,
+    last_of_key: BTreeMap<(KeySpace, Word), Put>,
 }
 
 /// A conflict leaves the transaction usable, so a history goes on after it.
@@ -47,17 +44,17 @@ pub(super) fn or_conflict<T>(result: Result<T>) -> Result<()> {
     }
 }
 
+pub(super) fn bytes(number: u64) -> usize {
+    usize::try_from(number).unwrap_or(usize::MAX)
+}
+
 impl Caller {
-    pub(super) fn new(start: Timestamp) -> Result<Self> {
-        let kinds = KINDS
-            .iter()
-            .map(|(name, version)| Kind::new(name, *version));
-        let fanout = [Ok(Kind::event()), Kind::new("fanout.to.e", 1)];
-        Ok(Self {
+    pub(super) fn new(start: Timestamp, words: Vocabulary) -> Self {
+        Self {
             start,
-            kinds: kinds.chain(fanout).collect::<Result<_>>()?,
+            words,
             last_of_key: BTreeMap::new(),
-        })
+        }
     }
 
     pub(super) fn call(&mut self, tx: &mut Writer<'_>, call: &Call) -> Result<()> {
@@ -65,10 +62,9 @@ impl Caller {
             Call::Put(puts) => or_conflict(tx.insert(&self.jobs(puts)?)),
             Call::Publish(publish) => or_conflict(tx.insert_event(&self.event(publish)?)),
             Call::Dispatch => dispatch_step(tx).map(drop),
-            Call::TakePage(pick) => match job(tx, Subject::Any(*pick)) {
-                Some(id) => tx.take_page(id).map(drop),
-                None => Ok(()),
-            },
+            Call::TakePage(subject) => {
+                job(tx, *subject).map_or(Ok(()), |id| tx.take_page(id).map(drop))
+            }
             Call::Claim(ask) => tx.claim(&self.claim(ask)?).map(drop),
             Call::Extend(holders, length) => {
                 let leases: Vec<_> = holders.iter().filter_map(|&it| lease(tx, it)).collect();
@@ -79,8 +75,8 @@ impl Caller {
                 let items: Vec<_> = items.iter().filter_map(item).collect();
                 tx.settle(&items).map(drop)
             }
-            Call::Replay(letters) => tx.replay_batch(&self.sweep(tx, letters)?).map(drop),
-            Call::Purge(letters) => tx.purge_batch(&self.sweep(tx, letters)?).map(drop),
+            Call::Replay(letters) => tx.replay_batch(&self.sweep(tx, letters)).map(drop),
+            Call::Purge(letters) => tx.purge_batch(&self.sweep(tx, letters)).map(drop),
             Call::Prune(keys) => tx.prune_batch(&key_sweep(tx, keys)).map(drop),
             Call::Cancel(subject, force) => {
                 job(tx, *subject).map_or(Ok(()), |id| tx.cancel(id, *force).map(drop))
@@ -89,7 +85,8 @@ impl Caller {
                 job(tx, *subject).map_or(Ok(()), |id| tx.run_now(id).map(drop))
             }
             Call::SetPaused(kind, paused) => {
-                tx.set_paused(self.kinds[*kind].name(), *paused).map(drop)
+                let name = self.words.kinds[*kind].name();
+                tx.set_paused(name, *paused).map(drop)
             }
             Call::Look(look) => self.look(tx, look),
         }
@@ -101,103 +98,49 @@ impl Caller {
         look: &Look,
     ) -> Result<()> {
         match look {
-            Look::Jobs(sieve, state, after, limit) => {
-                let (parts, mut filter) = (self.filter(sieve)?, JobFilter::all());
-                (filter.name, filter.version) = (parts.name, parts.version);
-                (filter.group, filter.ordering_key) = (parts.group, parts.ordering_key);
-                filter.state = *state;
-                let after = after.and_then(|pick| pick.among(&tx.record.jobs, |_| true));
-                let id = |at: Position| JobId::from_u128(at.id);
-                let from = part("after", after.map(id));
-                let line = format!("  page by {limit}{from} through {filter:?}");
-                tx.record.story.tell(line);
-                let mut cursor = after.map(|at| Cursor::after_job(at.time, id(at)));
-                let mut last_time = None;
-                loop {
-                    let page = tx.jobs(filter.clone(), Paging::limit(*limit).after(cursor))?;
-                    let mut times = page.rows.iter().map(|row| row.job.created_at);
-                    let is_tie = last_time.is_some() && last_time == times.clone().next();
-                    tx.record.reach(Hard::PageInTie, is_tie);
-                    (cursor, last_time) = (page.next, times.next_back());
-                    if cursor.is_none() {
-                        return Ok(());
-                    }
-                }
+            Look::Jobs(sieve, pages) => {
+                let filter = self.job_filter(tx, sieve);
+                tx.page_through_jobs(filter, *pages)
             }
-            Look::Letters(sieve, after, limit) => {
-                let filter = self.filter(sieve)?;
-                let after = after.and_then(|pick| pick.among(&tx.record.letters, |_| true));
-                let id = |at: Position| DeadLetterId::from_u128(at.id);
-                let from = part("after", after.map(id));
-                let line = format!("  page by {limit}{from} through {filter:?}");
-                tx.record.story.tell(line);
-                let mut cursor = after.map(|at| Cursor::after_dead_letter(at.time, id(at)));
-                loop {
-                    let paging = Paging::limit(*limit).after(cursor);
-                    cursor = tx.dead_letters(filter.clone(), paging)?.next;
-                    if cursor.is_none() {
-                        return Ok(());
-                    }
-                }
-            }
+            Look::Letters(sieve, pages) => tx.page_through_letters(self.filter(sieve), *pages),
             Look::Job(subject) => job(tx, *subject).map_or(Ok(()), |id| {
                 tx.record.story.tell(format!("  find {id}"));
                 tx.job(id).map(drop)
             }),
-            Look::JobByKey(number) => {
-                tx.record
-                    .story
-                    .tell(format!("  find unique {}", key(*number)));
-                tx.job_by_key(&key(*number)).map(drop)
+            Look::JobByKey(word) => {
+                let key = &self.words.keys[*word];
+                tx.record.story.tell(format!("  find unique {key:?}"));
+                tx.job_by_key(key.as_str()).map(drop)
             }
             Look::NextDue(kinds) => {
-                let kinds: Vec<_> = kinds.iter().map(|&kind| self.kinds[kind].clone()).collect();
-                let line = format!("  next due of {}", list(&kinds, Kind::clone));
-                tx.record.story.tell(line);
-                tx.next_due(&kinds).map(drop)
+                let kinds = kinds.iter().map(|&kind| self.words.kinds[kind].clone());
+                tx.look_for_due(&Vec::from_iter(kinds))
+            }
+            Look::Stats => {
+                tx.record.story.tell("  count");
+                tx.now()?;
+                tx.stats().map(drop)
             }
         }
-    }
-
-    /// Compares all that a reader can see.
-    pub(super) fn survey<Tx: Inspect + ?Sized>(&self, tx: &mut Twin<'_, Tx>) -> Result<()> {
-        tx.scan_jobs(&Scan::new(JobFilter::all(), None, EVERY_ROW))?;
-        tx.scan_dead(&Scan::new(DeadFilter::all(), None, EVERY_ROW))?;
-        tx.stats()?;
-        tx.next_due(&self.kinds).map(drop)
-    }
-
-    /// Empties the outbox, which brings out what no reader sees: put order, pages and keys. Every
-    /// job must be due.
-    pub(super) fn empty(&self, tx: &mut Writer<'_>) -> Result<()> {
-        for name in Vec::<Name>::from_iter(tx.model.paused.clone()) {
-            tx.set_paused(&name, false)?;
-        }
-        if !tx.model.dead.is_empty() {
-            tx.replay_batch(&Sweep::new(DeadFilter::all(), END, EVERY_ROW))?;
-        }
-        let claim = Claim::new(EVERY_ROW, LeaseTtl::new(ms(1))?)?;
-        let claim =
-            (self.kinds.iter()).fold(claim, |it, kind| it.with_kind(kind.clone(), EVERY_ROW));
-        while !tx.model.queue.is_empty() {
-            let mut done = Vec::new();
-            for held in tx.claim(&claim)? {
-                while held.job.kind == Kind::event() && tx.take_page(held.job.id)?.is_some() {}
-                done.push(held.lease().settle(Verdict::Done));
-            }
-            tx.settle(&done)?;
-        }
-        for space in [KeySpace::Job, KeySpace::Event] {
-            tx.prune_batch(&KeySweep::new(space, tx.model.now, EVERY_ROW))?;
-        }
-        Ok(())
     }
 
     fn when(&self, due: Due) -> When {
         match due {
             Due::After(millis) => When::After(ms(millis)),
             Due::At(millis) => When::At(Timestamp::clamped(self.start.as_millis() + millis)),
+            Due::Instant(millis) => When::At(Timestamp::MIN.saturating_add(ms(millis))),
         }
+    }
+
+    fn put_due(&self, due: Due) -> When {
+        match self.when(due) {
+            When::After(delay) => When::After(delay.min(LONGEST_DELAY)),
+            instant => instant,
+        }
+    }
+
+    fn text(&self, word: Option<Word>) -> &str {
+        word.map_or("", |word| self.words.keys[word].as_str())
     }
 
     pub(super) fn jobs(&mut self, puts: &[Put]) -> Result<Vec<CheckedJob>> {
@@ -206,37 +149,54 @@ impl Caller {
 
     fn job(&mut self, put: &Put) -> Result<CheckedJob> {
         let mut content = put.clone();
-        if let Some((number, repeats)) = put.unique {
-            match self.last_of_key.get(&number).filter(|_| repeats) {
+        if let Some(Unique {
+            space,
+            key,
+            repeats,
+        }) = put.unique
+        {
+            match self.last_of_key.get(&(space, key)).filter(|_| repeats) {
                 Some(last) => content = last.clone(),
-                None => drop(self.last_of_key.insert(number, put.clone())),
+                None => drop(self.last_of_key.insert((space, key), put.clone())),
             }
         }
-        let mut job = NewJob::new(&self.kinds[content.kind], vec![b'x'; content.bytes])
-            .due(self.when(content.due))
+        let Vocabulary { kinds, keys, .. } = &self.words;
+        let mut job = NewJob::new(&kinds[content.kind], PAYLOADS[content.payload])
+            .due(self.put_due(content.due))
             .priority(put.priority);
-        if let Some(number) = content.ordering_key {
-            job = job.ordering_key(key(number));
+        if let Some(word) = content.ordering_key {
+            job = job.ordering_key(&keys[word]);
         }
-        if let Some(number) = put.group {
-            job = job.group(key(number));
+        if let Some(word) = put.group {
+            job = job.group(&keys[word]);
         }
-        if let Some((number, _)) = put.unique {
-            job = job.unique_key(key(number));
+        if let Some(unique) = put.unique {
+            job = job.unique_key(&keys[unique.key]);
         }
-        if put.has_header {
-            job = job.header("h", "v");
+        for &(name, value) in &put.headers {
+            job = job.header(keys[name].as_str(), self.text(value));
         }
-        CheckedJob::new(job)
+        let mut checked = CheckedJob::new(job)?;
+        if let (Some(key), Some(unique)) = (&mut checked.unique, put.unique) {
+            key.space = unique.space;
+        }
+        Ok(checked)
     }
 
     /// An event with a page for each target, as if each were very large.
-    fn event(&self, publish: &Publish) -> Result<CheckedEvent> {
-        let mut event = Event::new(key(publish.id), "e", "").due(self.when(publish.due));
-        if let Some(number) = publish.ordering_key {
-            event = event.ordering_key(key(number));
+    pub(super) fn event(&self, publish: &Publish) -> Result<CheckedEvent> {
+        let Vocabulary { names, keys, .. } = &self.words;
+        let mut event = Event::new(keys[publish.id].as_str(), "e", "")
+            .due(self.put_due(publish.due))
+            .priority(publish.priority);
+        if let Some(word) = publish.ordering_key {
+            // The longest key would leave no room for what a delivery's key adds to it.
+            event = event.ordering_key(names[word].as_str());
         }
-        let targets = (0..publish.targets).map(|number| Target::new("to", key(number)));
+        if let Some(word) = publish.header {
+            event = event.header(keys[word].as_str(), "v");
+        }
+        let targets = (0..publish.targets).map(|number| Target::new("to", number.to_string()));
         let mut checked = CheckedEvent::new(event.clone().targets(targets.clone()))?;
         checked.pages.clear();
         for target in targets {
@@ -248,11 +208,11 @@ impl Caller {
 
     fn claim(&self, ask: &Ask) -> Result<Claim> {
         let mut claim = Claim::new(ask.total, LeaseTtl::new(ms(ask.lease))?)?;
-        for (kind, &max) in self.kinds.iter().zip(&ask.maxima) {
+        for (kind, &max) in self.words.kinds.iter().zip(&ask.maxima) {
             claim = claim.with_kind(kind.clone(), max);
         }
-        if let Some(bytes) = ask.byte_budget {
-            claim = claim.with_byte_budget(bytes);
+        if let Some(budget) = ask.byte_budget {
+            claim = claim.with_byte_budget(bytes(budget));
         }
         if let Some(priority) = ask.lowest_priority {
             claim = claim.with_lowest_priority(priority);
@@ -261,32 +221,42 @@ impl Caller {
     }
 
     fn verdict(&self, fate: Fate) -> Verdict {
+        let error = |word| ErrorText::new(self.text(word));
         match fate {
             Fate::Done => Verdict::Done,
-            Fate::Dead => Verdict::Dead(ErrorText::new("gave up")),
-            Fate::Retry(due) => Verdict::Retry(self.when(due), ErrorText::new(format!("{due:?}"))),
+            Fate::Dead(word) => Verdict::Dead(error(word)),
+            Fate::Retry(due, word) => Verdict::Retry(self.when(due), error(word)),
             Fate::Defer(due) => Verdict::Defer(self.when(due)),
             Fate::Release => Verdict::Release,
         }
     }
 
-    fn filter(&self, sieve: &Sieve) -> Result<DeadFilter> {
-        let mut filter = match sieve.kind {
-            Some((kind, true)) => DeadFilter::all().kind(&self.kinds[kind]),
-            Some((kind, false)) => DeadFilter::all().name(self.kinds[kind].name().clone()),
-            None => DeadFilter::all(),
-        };
-        filter.group = sieve.group.map(key).map(Key::new).transpose()?;
-        filter.ordering_key = sieve.ordering_key.map(key).map(Key::new).transpose()?;
-        Ok(filter)
+    pub(super) fn filter(&self, sieve: &Sieve) -> DeadFilter {
+        let (Vocabulary { kinds, keys, .. }, mut filter) = (&self.words, DeadFilter::all());
+        filter.name = sieve.name.map(|kind| kinds[kind].name().clone());
+        filter.version = sieve.version.map(|kind| kinds[kind].version());
+        filter.group = sieve.group.map(|word| keys[word].clone());
+        filter.ordering_key = sieve.ordering_key.map(|word| keys[word].clone());
+        filter
     }
 
-    fn sweep(&self, tx: &Writer<'_>, letters: &Letters) -> Result<Sweep> {
+    fn job_filter<Tx: ?Sized>(&self, tx: &mut Twin<'_, Tx>, sieve: &JobSieve) -> JobFilter {
+        let (parts, mut filter) = (self.filter(&sieve.parts), JobFilter::all());
+        (filter.name, filter.version) = (parts.name, parts.version);
+        (filter.group, filter.ordering_key) = (parts.group, parts.ordering_key);
+        filter.state = sieve.state;
+        filter.id = sieve.id.and_then(|subject| job(tx, subject));
+        filter.unique_key = sieve.unique_key.map(|word| self.words.keys[word].clone());
+        filter
+    }
+
+    fn sweep(&self, tx: &Writer<'_>, letters: &Letters) -> Sweep {
         let letter = |pick: Pick| pick.among(&tx.record.letters, |_| true);
-        Ok(match letters {
-            Letters::One(pick) => {
-                let at = letter(*pick).unwrap_or(END);
-                Sweep::new(DeadFilter::one(DeadLetterId::from_u128(at.id)), at, 1)
+        match letters {
+            Letters::One(pick, sieve) => {
+                let (at, mut filter) = (letter(*pick).unwrap_or(END), self.filter(sieve));
+                filter.id = Some(DeadLetterId::from_u128(at.id));
+                Sweep::new(filter, at, 1)
             }
             Letters::Batch {
                 sieve,
@@ -295,24 +265,28 @@ impl Caller {
                 limit,
             } => {
                 let through = through.and_then(letter).unwrap_or(END);
-                let mut sweep = Sweep::new(self.filter(sieve)?, through, *limit);
+                let mut sweep = Sweep::new(self.filter(sieve), through, *limit);
                 sweep.after = after.and_then(letter);
                 sweep
             }
-        })
+        }
     }
 }
 
-fn job<Tx: ?Sized>(tx: &Twin<'_, Tx>, subject: Subject) -> Option<JobId> {
+fn job<Tx: ?Sized>(tx: &mut Twin<'_, Tx>, subject: Subject) -> Option<JobId> {
     let id = |job: Position| JobId::from_u128(job.id);
-    let job = match subject {
-        Subject::Queued(pick) => pick.among(&tx.record.jobs, |it| tx.model.find(id(it)).is_some()),
-        Subject::Any(pick) => pick.among(&tx.record.jobs, |_| true),
-    };
-    job.map(id)
+    let is_queued = |job| tx.model.find(id(job)).is_some();
+    match subject {
+        Subject::Queued(pick) => pick.among(&tx.record.jobs, is_queued).map(id),
+        Subject::Any(pick) => pick.among(&tx.record.jobs, |_| true).map(id),
+        Subject::NearMiss(pick, bit) => {
+            let real = pick.among(&tx.record.jobs, is_queued)?;
+            Some(JobId::from_u128(tx.record.near_id(real.id, bit)))
+        }
+    }
 }
 
-fn lease(tx: &Writer<'_>, holder: Holder) -> Option<Lease> {
+fn lease(tx: &mut Writer<'_>, holder: Holder) -> Option<Lease> {
     let leases = &tx.record.leases;
     let is_held = |lease: Lease| tx.model.held(lease).is_some();
     let is_queued = |lease: Lease| tx.model.find(lease.job).is_some();
@@ -320,16 +294,17 @@ fn lease(tx: &Writer<'_>, holder: Holder) -> Option<Lease> {
         Holder::Current(pick) => pick.among(leases, is_held),
         Holder::Stale(pick) => pick.among(leases, |it| is_queued(it) && !is_held(it)),
         Holder::Any(pick) => pick.among(leases, |_| true),
+        Holder::NearMiss(pick, bit) => {
+            let real = pick.among(leases, is_held)?;
+            let token = tx.record.near_token(real.token, bit)?;
+            Some(Lease::new(real.job, token))
+        }
     }
 }
 
 fn key_sweep(tx: &Writer<'_>, keys: &Keys) -> KeySweep {
     let ago = |age| Timestamp::clamped(tx.model.now.as_millis() - age);
-    let space = match keys.of_events {
-        true => KeySpace::Event,
-        false => KeySpace::Job,
-    };
-    let mut sweep = KeySweep::new(space, ago(keys.through_age), keys.limit);
+    let mut sweep = KeySweep::new(keys.space, ago(keys.through_age), keys.limit);
     sweep.from = keys.from_age.map_or(Timestamp::MIN, ago);
     // Which keys of one millisecond go first is the backend's choice, so no batch ends among them.
     let prunable = tx.model.prunable(&sweep);

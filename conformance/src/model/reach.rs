@@ -34,8 +34,12 @@ hard_states! {
     Rollback "a transaction rolls back"
     PutBehindClock "a put comes after the clock stepped back"
     Delivery "a page of targets is taken"
+    WakeUp "a commit must wake a watch"
     Reopen "an outbox with jobs is reopened"
 }
+
+/// The hard states that one history reached.
+pub(super) type Reached = BTreeSet<Hard>;
 
 /// For each hard state, how many histories reached it.
 #[derive(Debug)]
@@ -54,7 +58,7 @@ impl Reach {
         }
     }
 
-    pub(super) fn add_history(&mut self, reached: BTreeSet<Hard>) {
+    pub(super) fn add_history(&mut self, reached: Reached) {
         self.histories += 1;
         for state in reached {
             *self.counts.entry(state).or_default() += 1;

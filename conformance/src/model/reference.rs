@@ -1,7 +1,7 @@
-//! The specification: what every call does, with no index, no cache and no thought for speed.
+//! The specification: what every call does, with no index and no cache.
 //!
-//! It is pure. A backend chooses ids and tokens, so they are arguments here, and a transaction is a
-//! clone that is kept or dropped. It takes only data types from `storage-core`, and none of the
+//! It is pure. A backend chooses ids and tokens, so they are arguments here, and a rollback is a
+//! return to a clone. It takes only data types from `storage-core`, and none of the
 //! helpers that backends share, so that a mistake in one of those shows too.
 
 use std::cmp::Reverse;
@@ -84,18 +84,35 @@ impl Model {
             .filter(|&index| self.queue[index].token == Some(lease.token))
     }
 
-    pub(super) fn state(&self, index: usize) -> JobState {
-        let (older, row) = (&self.queue[..index], &self.queue[index]);
-        let key = &row.job.ordering_key;
-        if row.lease_end.is_some_and(|end| end > self.now) {
-            JobState::Processing
-        } else if key.is_some() && older.iter().any(|older| older.job.ordering_key == *key) {
-            JobState::Blocked
-        } else if row.job.due > self.now {
-            JobState::Scheduled
-        } else {
-            JobState::Available
-        }
+    /// Every job with its state, in put order.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (&Queued, JobState)> {
+        let mut older_keys = BTreeSet::new();
+        self.queue.iter().map(move |row| {
+            let key = row.job.ordering_key.as_ref();
+            let is_head = key.is_none_or(|key| older_keys.insert(key));
+            let state = if self.is_running(row) {
+                JobState::Processing
+            } else if !is_head {
+                JobState::Blocked
+            } else if row.job.due > self.now {
+                JobState::Scheduled
+            } else {
+                JobState::Available
+            };
+            (row, state)
+        })
+    }
+
+    pub(super) fn is_running(&self, row: &Queued) -> bool {
+        row.lease_end.is_some_and(|end| end > self.now)
+    }
+
+    /// The jobs that only time keeps from a claim, each with the time from which it can be taken.
+    pub(super) fn unhindered(&self) -> impl Iterator<Item = (&Queued, Timestamp)> {
+        self.rows()
+            .filter(|(_, state)| *state != JobState::Blocked)
+            .filter(|(row, _)| !self.paused.contains(row.job.kind.name()))
+            .map(|(row, _)| (row, row.lease_end.unwrap_or(row.job.due)))
     }
 
     fn enqueue(&mut self, job: Job) {
@@ -112,13 +129,14 @@ impl Model {
         jobs: &[CheckedJob],
         ids: &[JobId],
     ) -> Result<Vec<Receipt>, ErrorKind> {
-        let mut next = self.clone();
+        let (length, keys) = (self.queue.len(), self.keys.clone());
         let receipts = jobs.iter().zip(ids);
-        let receipts = receipts
-            .map(|(job, &id)| next.put(job, None, id))
-            .collect::<Result<_, _>>()?;
-        *self = next;
-        Ok(receipts)
+        let receipts: Result<_, _> = receipts.map(|(job, &id)| self.put(job, None, id)).collect();
+        if receipts.is_err() {
+            self.queue.truncate(length);
+            self.keys = keys;
+        }
+        receipts
     }
 
     pub(super) fn insert_event(
@@ -170,20 +188,19 @@ impl Model {
     }
 
     pub(super) fn claim(&mut self, claim: &Claim, token: Token) -> Vec<LeasedJob> {
-        let mut line: Vec<usize> = (0..self.queue.len())
-            .filter(|&index| self.state(index) == JobState::Available)
-            .filter(|&index| !self.paused.contains(self.queue[index].job.kind.name()))
-            .filter(|&index| self.queue[index].job.priority <= claim.lowest_priority())
+        let mut line: Vec<_> = (self.rows().enumerate())
+            .filter(|(_, (_, state))| *state == JobState::Available)
+            .map(|(index, (row, _))| (index, &row.job))
+            .filter(|(_, job)| !self.paused.contains(job.kind.name()))
+            .filter(|(_, job)| job.priority <= claim.lowest_priority())
+            .map(|(index, job)| (job.priority, job.due, index))
             .collect();
-        line.sort_by_key(|&index| {
-            let job = &self.queue[index].job;
-            (job.priority, job.due, index)
-        });
+        line.sort();
 
         let lease_end = self.time(When::After(claim.ttl().get()));
         let mut room: BTreeMap<_, _> = claim.kinds().iter().cloned().collect();
         let (mut taken, mut bytes) = (Vec::new(), 0);
-        for index in line {
+        for (_, _, index) in line {
             let row = &mut self.queue[index];
             let Some(room) = room.get_mut(&row.job.kind).filter(|room| **room > 0) else {
                 continue;
@@ -231,8 +248,8 @@ impl Model {
             Verdict::Dead(reason) => {
                 self.queue.remove(index);
                 let letter = DeadLetter::new(letter, self.now, reason.clone(), job);
-                self.dead.push(letter);
-                self.dead.sort_by_key(|letter| letter.died_at);
+                let place = self.dead.partition_point(|old| old.died_at <= self.now);
+                self.dead.insert(place, letter);
                 return Ok(Fenced::Applied);
             }
             Verdict::Retry(when, error) => {
@@ -290,9 +307,7 @@ impl Model {
     pub(super) fn cancel(&mut self, id: JobId, force: bool) -> Cancelled {
         match self.find(id) {
             None => Cancelled::NotFound,
-            Some(index) if self.state(index) == JobState::Processing && !force => {
-                Cancelled::Running
-            }
+            Some(index) if self.is_running(&self.queue[index]) && !force => Cancelled::Running,
             Some(index) => {
                 self.delete(index);
                 Cancelled::Removed
@@ -303,7 +318,7 @@ impl Model {
     pub(super) fn run_now(&mut self, id: JobId) -> RanNow {
         match self.find(id) {
             None => RanNow::NotFound,
-            Some(index) if self.state(index) == JobState::Processing => RanNow::Running,
+            Some(index) if self.is_running(&self.queue[index]) => RanNow::Running,
             Some(index) => {
                 self.queue[index].job.due = self.queue[index].job.due.min(self.now);
                 RanNow::Due
@@ -320,11 +335,13 @@ impl Model {
 
     /// The keys that `sweep` would forget if it had no limit, oldest first.
     pub(super) fn prunable(&self, sweep: &KeySweep) -> Vec<(Timestamp, Key)> {
-        let is_dead = |id| self.dead.iter().any(|letter| letter.job.id == id);
+        let queued = self.queue.iter().map(|row| row.job.id);
+        let dead = self.dead.iter().map(|letter| letter.job.id);
+        let kept: BTreeSet<_> = queued.chain(dead).collect();
         let mut keys: Vec<_> = (self.keys.iter())
             .filter(|((space, _), _)| *space == sweep.space)
             .filter(|(_, first)| (sweep.from..=sweep.through).contains(&first.at))
-            .filter(|(_, first)| self.find(first.job).is_none() && !is_dead(first.job))
+            .filter(|(_, first)| !kept.contains(&first.job))
             .map(|((_, key), first)| (first.at, key.clone()))
             .collect();
         keys.sort();
@@ -340,18 +357,13 @@ impl Model {
         times
     }
 
-    fn rows(&self) -> impl Iterator<Item = QueuedJob> {
-        (self.queue.iter().enumerate())
-            .map(|(index, row)| QueuedJob::new(row.job.clone(), self.state(index), row.lease_end))
-    }
-
     pub(super) fn scan_jobs(&self, scan: &Scan<JobFilter>) -> Vec<QueuedJob> {
         let filter = &scan.filter;
         let has_key = |job: &Job, key: &Key| {
             let first = self.keys.get(&(KeySpace::Job, key.clone()));
             first.is_some_and(|first| first.job == job.id)
         };
-        let passes = |QueuedJob { job, state, .. }: &QueuedJob| {
+        let passes = |(Queued { job, .. }, state): &(&Queued, JobState)| {
             allows(&filter.id, Some(&job.id))
                 && allows(&filter.state, Some(state))
                 && allows(&filter.name, Some(job.kind.name()))
@@ -362,9 +374,10 @@ impl Model {
                 && scan.before.is_none_or(|end| Position::from(job) < end)
         };
         let mut rows: Vec<_> = self.rows().filter(passes).collect();
-        rows.sort_by_key(|row| Reverse((row.job.created_at, row.job.id)));
-        rows.truncate(scan.limit);
-        rows
+        rows.sort_by_key(|(row, _)| Reverse((row.job.created_at, row.job.id)));
+        (rows.into_iter().take(scan.limit))
+            .map(|(row, state)| QueuedJob::new(row.job.clone(), state, row.lease_end))
+            .collect()
     }
 
     pub(super) fn scan_dead(&self, scan: &Scan<DeadFilter>) -> Vec<DeadLetter> {
@@ -378,8 +391,8 @@ impl Model {
 
     pub(super) fn stats(&self) -> Stats {
         let mut stats = Stats::new(self.now, self.paused.iter().cloned().collect());
-        let queued = self.rows().map(|row| (row.job, Some(row.state)));
-        let dead = self.dead.iter().map(|letter| (letter.job.clone(), None));
+        let queued = self.rows().map(|(row, state)| (&row.job, Some(state)));
+        let dead = self.dead.iter().map(|letter| (&letter.job, None));
         for (job, state) in queued.chain(dead) {
             let kind = stats.kinds.entry(job.kind.clone()).or_default();
             kind.paused = self.paused.contains(job.kind.name());
@@ -393,10 +406,9 @@ impl Model {
     }
 
     pub(super) fn next_due(&self, kinds: &[Kind]) -> Option<Timestamp> {
-        self.rows()
-            .filter(|row| kinds.contains(&row.job.kind) && row.state != JobState::Blocked)
-            .filter(|row| !self.paused.contains(row.job.kind.name()))
-            .map(|row| row.lease_end.unwrap_or(row.job.due))
+        self.unhindered()
+            .filter(|(row, _)| kinds.contains(&row.job.kind))
+            .map(|(_, time)| time)
             .min()
     }
 }

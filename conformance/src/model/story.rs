@@ -1,28 +1,53 @@
 //! A history as a person reads it: the calls that were made, with short names for ids and times.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 
-use storage_core::backend::CheckedJob;
-use storage_core::{Claim, JobId, Lease, Priority, Timestamp, Verdict, When};
+use storage_core::backend::{CheckedJob, KeySpace};
+use storage_core::{
+    Claim, DeadFilter, JobFilter, JobId, Key, Kind, Lease, Priority, Timestamp, Token, Verdict,
+    When,
+};
+
+/// A longer word, or a list of more items, is told by its two ends.
+const LONGEST_WORD: usize = 40;
+const LONGEST_LIST: usize = 8;
 
 #[derive(Debug, Default)]
-pub(super) struct Story(Vec<String>);
+pub(super) struct Story {
+    lines: Vec<String>,
+    /// Every token in it, since one prints like any other number.
+    tokens: BTreeSet<i64>,
+}
 
 impl Story {
     pub(super) fn tell(&mut self, line: impl Into<String>) {
-        self.0.push(line.into());
+        self.lines.push(line.into());
+    }
+
+    pub(super) fn add_token(&mut self, token: Token) {
+        self.tokens.insert(token.as_i64());
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// Takes back all but the first `length` lines.
+    pub(super) fn cut_to(&mut self, length: usize) {
+        self.lines.truncate(length);
     }
 
     /// Adds to the last line.
     pub(super) fn go_on(&mut self, text: impl Display) {
-        if let Some(line) = self.0.last_mut() {
+        if let Some(line) = self.lines.last_mut() {
             let _ = write!(line, "{text}");
         }
     }
 
     /// The lines and then `ending`. Ids read `#1`, tokens `t1`, and times count from `start`.
     pub(super) fn render(&self, start: Timestamp, ending: &str) -> String {
-        let text = format!("    {}\n{ending}", self.0.join("\n    "));
+        let text = format!("    {}\n{ending}", self.lines.join("\n    "));
         let (mut ids, mut tokens) = (Vec::new(), Vec::new());
         let is_break = |c: char| !c.is_ascii_alphanumeric() && !"-:.".contains(c);
         let mut short = |word: &str| {
@@ -30,8 +55,11 @@ impl Story {
                 format!("#{}", number(&mut ids, id))
             } else if let Ok(time) = word.parse::<Timestamp>() {
                 format!("{}ms", time.as_millis() - start.as_millis())
-            } else if let Ok(bits @ 1_000_000_000..) = word.parse::<u128>() {
+            } else if let Some(bits) = word.parse().ok().filter(|it| self.is_token(*it)) {
                 format!("t{}", number(&mut tokens, bits))
+            } else if word.len() > LONGEST_WORD {
+                let (first, last) = (&word[..3], &word[word.len() - 3..]);
+                format!("{first}...{last}({} bytes)", word.len())
             } else {
                 word.to_owned()
             }
@@ -41,6 +69,11 @@ impl Story {
             short(word) + &piece[word.len()..]
         };
         text.split_inclusive(is_break).map(piece).collect()
+    }
+
+    /// A backend may count its tokens from 1, and then most small numbers are something else.
+    fn is_token(&self, number: i64) -> bool {
+        number > i64::from(u32::MAX) && self.tokens.contains(&number)
     }
 }
 
@@ -53,6 +86,16 @@ fn number<T: PartialEq>(seen: &mut Vec<T>, item: T) -> usize {
 }
 
 pub(super) fn list<T, D: Display>(items: &[T], show: impl Fn(&T) -> D) -> String {
+    if let [first, .., last] = items
+        && items.len() > LONGEST_LIST
+    {
+        return format!(
+            "[{}, {} more, {}]",
+            show(first),
+            items.len() - 2,
+            show(last)
+        );
+    }
     let items: Vec<_> = items.iter().map(|item| show(item).to_string()).collect();
     format!("[{}]", items.join(", "))
 }
@@ -60,6 +103,41 @@ pub(super) fn list<T, D: Display>(items: &[T], show: impl Fn(&T) -> D) -> String
 /// A part of a request that is left out unless it is set.
 pub(super) fn part(label: &str, value: Option<impl Display>) -> String {
     value.map_or_else(String::new, |value| format!(" {label} {value}"))
+}
+
+/// Such a part that is a text. Without quotes, a space at its end could not be seen.
+pub(super) fn text_part(label: &str, text: Option<impl AsRef<str>>) -> String {
+    part(label, text.map(|text| format!("\"{}\"", text.as_ref())))
+}
+
+pub(super) fn kind(kind: &Kind) -> String {
+    format!("\"{}\" v{}", kind.name(), kind.version())
+}
+
+fn job_parts(group: Option<&Key>, ordering_key: Option<&Key>) -> String {
+    text_part("group", group) + &text_part("ordered by", ordering_key)
+}
+
+pub(super) fn job_filter(filter: &JobFilter) -> String {
+    [
+        part("id", filter.id),
+        text_part("unique", filter.unique_key.as_ref()),
+        part("state", filter.state),
+        text_part("name", filter.name.as_ref()),
+        part("version", filter.version),
+        job_parts(filter.group.as_ref(), filter.ordering_key.as_ref()),
+    ]
+    .concat()
+}
+
+pub(super) fn dead_filter(filter: &DeadFilter) -> String {
+    [
+        part("letter", filter.id),
+        text_part("name", filter.name.as_ref()),
+        part("version", filter.version),
+        job_parts(filter.group.as_ref(), filter.ordering_key.as_ref()),
+    ]
+    .concat()
 }
 
 fn when(when: When) -> String {
@@ -71,30 +149,34 @@ fn when(when: When) -> String {
 
 pub(super) fn job(job: &CheckedJob) -> String {
     let priority = (job.priority != Priority::Normal).then_some(job.priority);
+    let space = job.unique.as_ref().map(|unique| unique.space);
+    let space = space.filter(|&space| space != KeySpace::Job);
     [
-        job.kind.to_string(),
+        kind(&job.kind),
         part("bytes", Some(job.payload.len()).filter(|&bytes| bytes > 0)),
         part("priority", priority),
         part("due", (job.due != When::NOW).then(|| when(job.due))),
-        part("ordered by", job.ordering_key.as_ref()),
-        part("group", job.group.as_ref()),
-        part("unique", job.unique.as_ref().map(|unique| &unique.key)),
+        job_parts(job.group.as_ref(), job.ordering_key.as_ref()),
+        text_part("unique", job.unique.as_ref().map(|unique| &unique.key)),
+        part("in space", space.map(|space| format!("{space:?}"))),
         part("with", (!job.headers.is_empty()).then_some("a header")),
     ]
     .concat()
 }
 
 pub(super) fn claim(claim: &Claim) -> String {
+    const DEFAULT_BUDGET: usize = 32 << 20;
     let (budget, lowest) = (claim.byte_budget(), claim.lowest_priority());
     format!(
         "claim {} of {} for {:?}{}{}",
         claim.total(),
-        list(claim.kinds(), |(kind, max)| format!(
-            "{kind}{}",
+        list(claim.kinds(), |(asked, max)| format!(
+            "{}{}",
+            kind(asked),
             part("at most", Some(max).filter(|&&max| max < claim.total()))
         )),
         claim.ttl().get(),
-        part("budget", (budget < 1 << 20).then_some(budget)),
+        part("budget", (budget != DEFAULT_BUDGET).then_some(budget)),
         part("down to", (lowest != Priority::Low).then_some(lowest)),
     )
 }

@@ -1,57 +1,23 @@
 //! A transaction that makes every call on both the backend and the model, and fails if they differ.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use storage_core::backend::{CheckedEvent, CheckedJob, IdParts, KeySweep, Position, Scan, Sweep};
+use storage_core::backend::{CheckedEvent, CheckedJob, KeySweep, Position, Scan, Sweep};
 use storage_core::{
-    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, Error, ErrorKind,
-    FanoutStore, Fenced, Inspect, JobFilter, JobId, JobState, Kind, Lease, LeaseTtl, LeasedJob,
-    Name, QueuedJob, RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp, Token,
-    Transaction, Verdict,
+    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, ErrorKind,
+    FanoutStore, Fenced, JobId, JobState, Lease, LeaseTtl, LeasedJob, Name, RanNow, Receipt,
+    Result, Settlement, Steer, Store, Timestamp, Token, Transaction, Verdict,
 };
 
-use super::history::Tag;
+use super::compare::{agree, agree_on_rows, broken};
 use super::reach::Hard;
+use super::record::Record;
 use super::reference::Model;
-use super::story::{self, Story, list, part};
-use crate::check::report;
+use super::story::{self, list, part};
 
-/// More rows than a history makes.
-pub(super) const EVERY_ROW: usize = 1000;
-
-/// What a history has come across. A rollback takes none of it back.
-#[derive(Debug, Default)]
-pub(super) struct Record {
-    /// That of the call under way.
-    pub(super) tag: Tag,
-    pub(super) jobs: Vec<(Tag, Position)>,
-    pub(super) letters: Vec<(Tag, Position)>,
-    pub(super) leases: Vec<(Tag, Lease)>,
-    pub(super) reached: BTreeSet<Hard>,
-    pub(super) story: Story,
-}
-
-impl Record {
-    pub(super) fn reach(&mut self, state: Hard, reached: bool) {
-        self.reached.extend(reached.then_some(state));
-    }
-
-    /// Notes the id of a job or a dead letter that the backend made at `time`.
-    fn new_id(&mut self, time: Timestamp, id: u128) -> Result<(Tag, Position)> {
-        let is_used = (self.jobs.iter().chain(&self.letters)).any(|(_, old)| old.id == id);
-        if is_used || IdParts::split(id).is_none() {
-            let came = JobId::from_u128(id);
-            return Err(broken(
-                "ids are never reused",
-                format_args!("a new UUIDv7"),
-                came,
-            ));
-        }
-        self.tag = self.tag.wrapping_add(1);
-        Ok((self.tag, Position { time, id }))
-    }
-}
+/// The most rows that one call takes.
+pub(super) const MOST_ROWS: usize = 1000;
 
 pub(super) struct Twin<'a, Tx: ?Sized> {
     pub(super) tx: &'a mut Tx,
@@ -59,38 +25,7 @@ pub(super) struct Twin<'a, Tx: ?Sized> {
     pub(super) record: &'a mut Record,
 }
 
-fn broken(rule: &str, expected: impl Debug, came: impl Debug) -> Error {
-    Error::new(ErrorKind::Other, report(rule, expected, came))
-}
-
-fn agree<T: PartialEq + Debug>(
-    call: &str,
-    came: Result<T>,
-    expected: Result<T, ErrorKind>,
-) -> Result<T> {
-    let rule = || format!("`{call}` answers as the model does");
-    match (came, expected) {
-        (Ok(came), Ok(expected)) if came == expected => Ok(came),
-        (Ok(came), Ok(expected)) => Err(broken(&rule(), expected, came)),
-        (Err(came), Err(expected)) if came.kind() == expected => Err(came),
-        (came, expected) => Err(broken(&rule(), expected, came)),
-    }
-}
-
-/// Like [`agree`], showing only the first row that differs.
-fn agree_on_rows<T: PartialEq + Debug>(
-    call: &str,
-    came: Result<Vec<T>>,
-    expected: Vec<T>,
-) -> Result<Vec<T>> {
-    if let Ok(came) = &came
-        && let Some(row) = (0..=came.len()).find(|&row| came.get(row) != expected.get(row))
-    {
-        let rule = format!("row {} of `{call}` is that of the model", row + 1);
-        return Err(broken(&rule, expected.get(row), came.get(row)));
-    }
-    agree(call, came, Ok(expected))
-}
+pub(super) type Writer<'a> = Twin<'a, dyn Transaction>;
 
 impl<Tx: ?Sized> Twin<'_, Tx> {
     /// Puts `jobs` with `put`, which may bring its own transaction.
@@ -118,13 +53,14 @@ impl<Tx: ?Sized> Twin<'_, Tx> {
         let receipts = result?;
         let show = |it: &Receipt| format!("{}{}", it.id, if it.created { "" } else { " again" });
         record.story.go_on(format!(" -> {}", list(&receipts, show)));
+        let is_behind = record.jobs.iter().any(|(_, job)| job.time > model.now);
         for receipt in &receipts {
-            record.reach(Hard::KeyOutlivesJob, model.find(receipt.id).is_none());
             if receipt.created {
-                let is_behind = record.jobs.iter().any(|(_, job)| job.time > model.now);
                 record.reach(Hard::PutBehindClock, is_behind);
                 let job = record.new_id(model.now, receipt.id.as_u128())?;
                 record.jobs.push(job);
+            } else {
+                record.reach(Hard::KeyOutlivesJob, model.find(receipt.id).is_none());
             }
         }
         Ok(receipts)
@@ -133,22 +69,19 @@ impl<Tx: ?Sized> Twin<'_, Tx> {
     fn note_claim(&mut self, claim: &Claim, taken: &[LeasedJob]) {
         let Self { model, record, .. } = self;
         for held in taken {
-            let job = record
-                .jobs
-                .iter()
-                .find(|(_, job)| job.id == held.job.id.as_u128());
-            let tag = record.tag ^ job.map_or(0, |&(tag, _)| tag);
-            record.leases.push((tag, held.lease()));
+            record.add_lease(held.lease());
         }
         record.reach(Hard::Lapse, taken.iter().any(|held| held.job.lapses > 0));
-        for (index, row) in model.queue.iter().enumerate() {
+        if taken.len() == claim.total() {
+            return;
+        }
+        for (row, state) in model.rows() {
             let job = &row.job;
             let is_wanted = claim.kinds().iter().any(|(kind, _)| *kind == job.kind)
                 && job.priority <= claim.lowest_priority()
                 && job.due <= model.now;
-            if is_wanted && taken.len() < claim.total() {
-                let (state, is_paused) =
-                    (model.state(index), model.paused.contains(job.kind.name()));
+            if is_wanted {
+                let is_paused = model.paused.contains(job.kind.name());
                 let is_available = state == JobState::Available;
                 record.reach(Hard::BlockedKey, state == JobState::Blocked);
                 record.reach(Hard::Paused, is_available && is_paused);
@@ -162,32 +95,25 @@ impl<Tx: ?Sized> Twin<'_, Tx> {
         let Some(index) = model.find(lease.job) else {
             return;
         };
-        match model.queue[index].token {
+        let row = &model.queue[index];
+        match row.token {
             Some(token) if token == lease.token => {
-                record.reach(
-                    Hard::LateButGood,
-                    model.state(index) != JobState::Processing,
-                );
+                record.reach(Hard::LateButGood, !model.is_running(row));
             }
             token => record.reach(Hard::StaleToken, token.is_some()),
         }
     }
 
     fn blocked(&self) -> usize {
-        let rows = 0..self.model.queue.len();
-        rows.filter(|&index| self.model.state(index) == JobState::Blocked)
-            .count()
+        let states = self.model.rows().map(|(_, state)| state);
+        states.filter(|&state| state == JobState::Blocked).count()
     }
 
     fn tell_sweep(&mut self, verb: &str, sweep: &Sweep) {
-        let (filter, id) = (&sweep.filter, |at: Position| DeadLetterId::from_u128(at.id));
+        let id = |at: Position| DeadLetterId::from_u128(at.id);
         let parts = [
             format!("  {verb} {}", sweep.limit),
-            part("letter", filter.id),
-            part("name", filter.name.as_ref()),
-            part("version", filter.version),
-            part("group", filter.group.as_ref()),
-            part("ordered by", filter.ordering_key.as_ref()),
+            story::dead_filter(&sweep.filter),
             part("after", sweep.after.map(id)),
             part(
                 "through",
@@ -205,9 +131,35 @@ impl<Tx: ?Sized> Twin<'_, Tx> {
         self.record.story.go_on(format_args!(" -> {answer:?}"));
         Ok(answer)
     }
+
+    fn answer_each<T: PartialEq + Debug>(
+        &mut self,
+        call: &str,
+        came: Result<Vec<T>>,
+        model: Vec<T>,
+    ) -> Result<Vec<T>> {
+        let answers = agree(call, came, Ok(model))?;
+        let told = list(&answers, |answer| format!("{answer:?}"));
+        self.record.story.go_on(format_args!(" -> {told}"));
+        Ok(answers)
+    }
 }
 
-impl Store for Twin<'_, dyn Transaction> {
+impl Writer<'_> {
+    /// The newest dead letters of this millisecond, which has just had `deaths` more.
+    fn latest_letters(&mut self, deaths: usize) -> Result<Vec<DeadLetter>> {
+        let time = self.model.now;
+        let earlier = self.model.dead.iter().filter(|it| it.died_at == time);
+        let limit = MOST_ROWS.min(deaths + earlier.count());
+        let before = Position {
+            time,
+            id: u128::MAX,
+        };
+        (self.tx).scan_dead(&Scan::new(DeadFilter::all(), Some(before), limit))
+    }
+}
+
+impl Store for Writer<'_> {
     fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
         self.put_with(jobs, |tx| tx.insert(jobs))
     }
@@ -219,9 +171,7 @@ impl Store for Twin<'_, dyn Transaction> {
             Some(first) => first.token,
             None => Token::random()?,
         };
-        if self.record.leases.iter().any(|(_, old)| old.token == token) {
-            return Err(broken("each claim has a fresh token", "a new one", token));
-        }
+        self.record.new_token(token)?;
         let taken = agree_on_rows("claim", came, self.model.claim(claim, token))?;
         let leases = list(&taken, |held| story::lease(&held.lease()));
         self.record.story.go_on(format!(" -> {leases}"));
@@ -241,7 +191,7 @@ impl Store for Twin<'_, dyn Transaction> {
             self.note_fence(lease);
             expected.push(self.model.extend(lease, ttl.get()));
         }
-        self.answer("extend", came, expected)
+        self.answer_each("extend", came, expected)
     }
 
     fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>> {
@@ -253,15 +203,16 @@ impl Store for Twin<'_, dyn Transaction> {
 
         // A settle does not say which ids it gave its dead letters.
         let kills = |item: &Settlement| matches!(item.verdict, Verdict::Dead(_));
-        let letters = match came.is_ok() && settlements.iter().any(kills) {
-            true => (self.tx).scan_dead(&Scan::new(DeadFilter::all(), None, EVERY_ROW))?,
-            false => Vec::new(),
+        let letters = match settlements.iter().filter(|item| kills(item)).count() {
+            deaths @ 1.. if came.is_ok() => self.latest_letters(deaths)?,
+            _ => Vec::new(),
         };
+        let ids: BTreeMap<_, _> = letters.iter().map(|it| (it.job.id, it.id)).collect();
         let mut expected = Vec::new();
         for item in settlements {
             self.note_fence(item.lease);
-            let letter = letters.iter().find(|it| it.job.id == item.lease.job);
-            let id = letter.map_or(0, |letter| letter.id.as_u128());
+            let letter = ids.get(&item.lease.job);
+            let id = letter.map_or(0, |id| id.as_u128());
             if letter.is_some() && kills(item) && self.model.held(item.lease).is_some() {
                 let letter = self.record.new_id(self.model.now, id)?;
                 self.record.letters.push(letter);
@@ -271,7 +222,7 @@ impl Store for Twin<'_, dyn Transaction> {
             expected.push(fenced.map_err(|_| item.verdict.unsupported())?);
         }
         self.record.reach(Hard::KeyFreed, self.blocked() < blocked);
-        self.answer("settle", came, expected)
+        self.answer_each("settle", came, expected)
     }
 
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
@@ -284,7 +235,7 @@ fn fanout_of(tx: &mut dyn Transaction) -> Result<&mut dyn FanoutStore> {
     tx.fanout().ok_or_else(|| broken(rule, "a store", "none"))
 }
 
-impl FanoutStore for Twin<'_, dyn Transaction> {
+impl FanoutStore for Writer<'_> {
     fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
         let (job, pages) = (story::job(&event.job), event.pages.len());
         let line = format!("  publish {job} with {pages} pages");
@@ -304,11 +255,11 @@ impl FanoutStore for Twin<'_, dyn Transaction> {
     }
 }
 
-impl DeadLetterStore for Twin<'_, dyn Transaction> {
+impl DeadLetterStore for Writer<'_> {
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         self.tell_sweep("replay", sweep);
         let (came, blocked) = (self.tx.replay_batch(sweep), self.blocked());
-        let taken = agree_on_rows("replay_batch", came, self.model.replay_batch(sweep))?;
+        let taken = agree("replay_batch", came, Ok(self.model.replay_batch(sweep)))?;
         self.record.story.go_on(format!(" -> {}", taken.len()));
         self.record.reach(Hard::Replay, !taken.is_empty());
         (self.record).reach(Hard::ReplayBehindKey, self.blocked() > blocked);
@@ -318,19 +269,20 @@ impl DeadLetterStore for Twin<'_, dyn Transaction> {
     fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         self.tell_sweep("purge", sweep);
         let came = self.tx.purge_batch(sweep);
-        let taken = agree_on_rows("purge_batch", came, self.model.purge_batch(sweep))?;
+        let taken = agree("purge_batch", came, Ok(self.model.purge_batch(sweep)))?;
         self.record.story.go_on(format!(" -> {}", taken.len()));
         self.record.reach(Hard::Purge, !taken.is_empty());
         Ok(taken)
     }
 }
 
-impl Steer for Twin<'_, dyn Transaction> {
+impl Steer for Writer<'_> {
     fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
         let line = format!("  cancel {id}{}", part("by", force.then_some("force")));
         self.record.story.tell(line);
-        let state = self.model.find(id).map(|index| self.model.state(index));
-        (self.record).reach(Hard::CancelRunning, state == Some(JobState::Processing));
+        let row = self.model.find(id).map(|index| &self.model.queue[index]);
+        let is_running = row.is_some_and(|row| self.model.is_running(row));
+        self.record.reach(Hard::CancelRunning, is_running);
         let (came, expected) = (self.tx.cancel(id, force), self.model.cancel(id, force));
         self.answer("cancel", came, expected)
     }
@@ -343,7 +295,7 @@ impl Steer for Twin<'_, dyn Transaction> {
 
     fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool> {
         let verb = if paused { "pause" } else { "resume" };
-        self.record.story.tell(format!("  {verb} {name}"));
+        self.record.story.tell(format!("  {verb} \"{name}\""));
         let came = self.tx.set_paused(name, paused);
         let expected = self.model.set_paused(name, paused);
         self.answer("set_paused", came, expected)
@@ -356,35 +308,6 @@ impl Steer for Twin<'_, dyn Transaction> {
         self.record.story.tell(line);
         let (came, expected) = (self.tx.prune_batch(sweep), self.model.prune_batch(sweep));
         self.record.reach(Hard::KeyPruned, !expected.is_empty());
-        self.answer("prune_batch", came, expected)
-    }
-}
-
-impl<Tx: Inspect + ?Sized> Inspect for Twin<'_, Tx> {
-    fn now(&mut self) -> Result<Timestamp> {
-        agree("now", self.tx.now(), Ok(self.model.now))
-    }
-
-    fn outbox_id(&mut self) -> Result<u64> {
-        self.tx.outbox_id()
-    }
-
-    fn stats(&mut self) -> Result<Stats> {
-        agree("stats", self.tx.stats(), Ok(self.model.stats()))
-    }
-
-    fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
-        let came = self.tx.scan_jobs(scan);
-        agree_on_rows("scan_jobs", came, self.model.scan_jobs(scan))
-    }
-
-    fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>> {
-        let came = self.tx.scan_dead(scan);
-        agree_on_rows("scan_dead", came, self.model.scan_dead(scan))
-    }
-
-    fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
-        let came = self.tx.next_due(kinds);
-        agree("next_due", came, Ok(self.model.next_due(kinds)))
+        self.answer_each("prune_batch", came, expected)
     }
 }
