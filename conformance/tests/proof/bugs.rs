@@ -1,12 +1,19 @@
 //! Mistakes that backends make, each with the case that catches it.
 
 use std::panic::catch_unwind;
+use std::time::Duration;
 
 use conformance::__private::{Parts, run};
 
 use crate::backend::{BUG, Disk};
 
 const MODEL: &str = "model::agrees_over_random_histories";
+const TEXTS: &str = "model::agrees_on_near_texts";
+const NUMBERS: &str = "model::agrees_on_near_numbers";
+const LARGE: &str = "model::agrees_from_large_states";
+const COUNTS: &str = "limits::attempts_and_lapses_count_on";
+const PAGES: &str = "fanout::many_pages_keep_their_order";
+const WAKES: &str = "watch::wakes_whatever_else_the_commit_does";
 
 /// Steps and calls in the story of a failure that has been shrunk.
 const SHORT: usize = 30;
@@ -14,7 +21,9 @@ const SHORT: usize = 30;
 /// What `case` says of the backend with `bug`; `None` if it passes.
 fn failure(bug: Bug, case: &str) -> Option<String> {
     BUG.set(Some(bug));
-    let ended = catch_unwind(|| run::<Disk>(case, Parts::default().fanout().durability()));
+    // This backend notifies before its `write` returns.
+    let parts = Parts::default().wakes_within(Duration::ZERO);
+    let ended = catch_unwind(|| run::<Disk>(case, parts.fanout().durability()));
     BUG.set(None);
     Some(*ended.err()?.downcast::<String>().ok()?)
 }
@@ -39,19 +48,34 @@ fn threads_catch(bug: Bug, case: &str) {
     assert_names_a_rule((0..50).find_map(|_| failure(bug, case)));
 }
 
+#[test]
+fn a_failure_shows_the_field_that_differs_and_no_other() {
+    let message = assert_names_a_rule(failure(Bug::ReleaseKeepsTheAttempt, MODEL));
+    let field = "differs in: .job.attempts\n   expected: 0\n       came: 1\n";
+    assert!(message.contains(field), "{message}");
+    assert!(!message.contains("created_at"), "{message}");
+}
+
 macro_rules! bugs {
     (
         sequential { $($bug:ident => $case:literal,)* }
+        of_a_kind { $($subtle:ident => $($test:ident)and+,)* }
         concurrent { $($racy:ident => $($race:literal)and+,)* }
     ) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(crate) enum Bug { $($bug,)* $($racy,)* }
+        pub(crate) enum Bug { $($bug,)* $($subtle,)* $($racy,)* }
 
         #[allow(non_snake_case)]
         mod a_named_case_catches {
             use super::*;
             $(#[test] fn $bug() { assert_names_a_rule(failure(Bug::$bug, $case)); })*
             $(#[test] fn $racy() { $(threads_catch(Bug::$racy, $race);)+ })*
+        }
+
+        #[allow(non_snake_case)]
+        mod the_test_of_its_kind_catches {
+            use super::*;
+            $(#[test] fn $subtle() { $(assert_names_a_rule(failure(Bug::$subtle, $test));)+ })*
         }
 
         #[allow(non_snake_case)]
@@ -100,6 +124,19 @@ bugs! {
         DropsPagesAtDeath => "fanout::pages_survive_death_and_replay",
         EventIdsShareTheKeySpace => "fanout::event_ids_and_unique_keys_never_meet",
         ReopenEndsLeases => "durability::everything_committed_survives",
+    }
+    of_a_kind {
+        SweepsGroupsByLike => TEXTS,
+        JoinsNameAndVersion => TEXTS,
+        FreesAKeyByItsFirstBytes => TEXTS,
+        KeepsHalfAToken => NUMBERS and MODEL,
+        CutsTheBudgetTo32Bits => NUMBERS,
+        ClaimDropsPausedJobsAfterAWindow => LARGE,
+        SweepsWithinAWindow => LARGE,
+        AttemptsStopAt255 => COUNTS,
+        OrdersPagesAsText => PAGES and MODEL,
+        AnEventWakesNobody => WAKES and MODEL,
+        OnlyTheLastCallWakes => WAKES and MODEL,
     }
     concurrent {
         ReadsTheClockBeforeTheLock => "transaction::clock_is_read_after_the_lock",

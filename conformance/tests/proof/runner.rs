@@ -69,7 +69,7 @@ fn the_settings_in_a_failure_repeat_it() {
     assert_eq!(settings[1], ("CONFORMANCE_HISTORIES", "1"));
     assert!(settings[0].1.parse::<u64>().unwrap() >= 1000);
     assert_eq!(failure(&settings), first);
-    assert!(first.0.contains("settle [#1 under t1 as "), "{}", first.0);
+    assert!(first.0.contains(" under t1 as done]"), "{}", first.0);
 }
 
 #[test]

@@ -159,7 +159,7 @@ pub trait FanoutStore {
     ///
     /// Its cost does not grow with the number of pages.
     ///
-    /// Checked by `fanout::pages_are_taken_once_in_order`,
+    /// Checked by `fanout::pages_are_taken_once_in_order`, `fanout::many_pages_keep_their_order`,
     /// `fanout::each_target_gets_one_job_whatever_fails` and
     /// `fanout::racing_dispatchers_reach_each_target_once`.
     ///

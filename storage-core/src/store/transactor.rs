@@ -52,7 +52,7 @@ pub trait Transactor: Clone + Send + Sync + 'static {
     /// Checked by `transaction::commits_every_call`, `transaction::error_rolls_back_every_call`,
     /// `transaction::panic_rolls_back`, `transaction::re_entry_never_deadlocks`,
     /// `transaction::clock_is_read_after_the_lock`, `transaction::outboxes_are_separate`,
-    /// `durability::everything_committed_survives` and `model::agrees_over_random_histories`.
+    /// `durability::everything_committed_survives` and `model::*`.
     ///
     /// # Errors
     ///
@@ -109,8 +109,9 @@ pub trait Transactor: Clone + Send + Sync + 'static {
     ///
     /// # Contract
     ///
-    /// A backend keeps a [`Changes`](crate::backend::Changes) and notifies it after such commits. A
-    /// missed signal costs latency, never a job.
+    /// A backend keeps a [`Changes`](crate::backend::Changes). It must notify it after a commit that
+    /// lets a claim take a job that none could take before, or that stores a job which only time
+    /// holds back, and may after any other. A missed signal costs latency, never a job.
     ///
     /// Checked by `watch::*`.
     fn watch(&self) -> Watch;

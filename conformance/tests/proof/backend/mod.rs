@@ -114,11 +114,17 @@ pub(crate) struct Tx {
     now: Timestamp,
     /// What was committed when this transaction began to wait, if another got in first.
     before_lock: Option<Arc<State>>,
+    made_work: bool,
 }
 
 impl Tx {
     fn has(&self, bug: Bug) -> bool {
         self.shared.bug == Some(bug)
+    }
+
+    /// Each call that may make work tells whether it did.
+    fn note_work(&mut self, made_work: bool) {
+        self.made_work = made_work || (self.made_work && !self.has(Bug::OnlyTheLastCallWakes));
     }
 
     /// What to decide by. With `bug`, that was read before the lock was won.
@@ -139,6 +145,7 @@ impl Handle {
             state: State::clone(&self.committed()),
             now: self.0.clock.now(),
             before_lock: None,
+            made_work: false,
         }
     }
 }
@@ -169,7 +176,9 @@ impl Transactor for Handle {
         let result = work(&mut tx);
         if result.is_ok() {
             *lock(&self.0.committed) = Arc::new(tx.state);
-            self.0.changes.notify();
+            if tx.made_work {
+                self.0.changes.notify();
+            }
         } else if tx.has(Bug::RollbackKeepsUniqueKeys) {
             Arc::make_mut(&mut lock(&self.0.committed)).keys = tx.state.keys;
         }

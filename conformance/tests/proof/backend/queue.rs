@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 
 use storage_core::backend::{CheckedEvent, CheckedJob, IdParts, KeySpace, Position};
 use storage_core::{
-    Claim, DeadLetter, DeadLetterId, ErrorText, FanoutStore, Fenced, Job, JobId, JobState, Kind,
-    Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result, Settlement, Store, Token, Verdict,
+    Claim, DeadLetter, DeadLetterId, ErrorText, FanoutStore, Fenced, Job, JobId, JobState, Key,
+    Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result, Settlement, Store, Token, Verdict,
 };
 
 use super::{Row, Tx};
@@ -56,11 +56,19 @@ impl Tx {
 
     /// Lets the first job with the ordering key of `gone` go, from the row `from` on.
     pub(super) fn unblock(&mut self, gone: &Job, from: usize) {
-        let mut rows = self.state.rows[from..].iter_mut();
-        if gone.ordering_key.is_some()
-            && let Some(next) = rows.find(|row| row.job.ordering_key == gone.ordering_key)
-        {
+        let Some(key) = &gone.ordering_key else {
+            return;
+        };
+        let length = if self.has(FreesAKeyByItsFirstBytes) {
+            512
+        } else {
+            usize::MAX
+        };
+        let start = |key: &Key| key.as_str().as_bytes()[..length.min(key.as_str().len())].to_vec();
+        let has_key = |row: &&mut Row| row.job.ordering_key.as_ref().map(start) == Some(start(key));
+        if let Some(next) = self.state.rows[from..].iter_mut().find(has_key) {
             next.is_blocked = false;
+            self.note_work(true);
         }
     }
 
@@ -75,7 +83,6 @@ impl Tx {
             .filter(|row| row.state(self.now) == JobState::Available)
             .filter(|row| !(self.has(DueMeansStrictlyBefore) && row.job.due == self.now))
             .filter(|row| row.job.priority <= claim.lowest_priority())
-            .filter(|row| !self.is_paused(&row.job.kind))
             .collect();
         line.sort_by_key(|Row { job, lease_end, .. }| {
             let priority: Option<Priority> = (!self.has(IgnoresPriority)).then_some(job.priority);
@@ -85,14 +92,27 @@ impl Tx {
                 .then_some(job.created_at);
             (priority, lapsed_at.unwrap_or(job.due), put_at)
         });
+        if self.has(ClaimDropsPausedJobsAfterAWindow) {
+            let is_asked = |row: &&Row| claim.kinds().iter().any(|(kind, _)| *kind == row.job.kind);
+            line.retain(is_asked);
+            line.truncate(1000);
+        }
+        line.retain(|row| !self.is_paused(&row.job.kind));
         line
     }
 
     fn choose(&self, claim: &Claim) -> Vec<JobId> {
         let (mut chosen, mut bytes, mut counts) = (Vec::new(), 0, BTreeMap::<_, usize>::new());
+        let mut budget = claim.byte_budget();
+        if self.has(CutsTheBudgetTo32Bits) {
+            budget = budget as u32 as usize;
+        }
         for Row { job, .. } in self.line(claim) {
             let Some((kind, max)) = claim.kinds().iter().find(|(kind, _)| {
-                *kind == job.kind || self.has(ClaimsOtherVersions) && kind.name() == job.kind.name()
+                let joined = |kind: &Kind| format!("{}{}", kind.name(), kind.version());
+                *kind == job.kind
+                    || self.has(ClaimsOtherVersions) && kind.name() == job.kind.name()
+                    || self.has(JoinsNameAndVersion) && joined(kind) == joined(&job.kind)
             }) else {
                 continue;
             };
@@ -100,7 +120,7 @@ impl Tx {
             if *count >= *max && !self.has(IgnoresAKindsMaximum) {
                 continue;
             }
-            let fits = chosen.is_empty() || bytes + job.payload.len() <= claim.byte_budget();
+            let fits = chosen.is_empty() || bytes + job.payload.len() <= budget;
             if !fits && self.has(SkipsAJobThatDoesNotFit) {
                 continue;
             }
@@ -116,7 +136,10 @@ impl Tx {
     fn fence(&self, lease: &Lease, ignores_token: bool) -> Option<usize> {
         self.state.find(lease.job).filter(|&index| {
             let row = &self.state.rows[index];
-            (row.token == Some(lease.token) || ignores_token && row.token.is_some())
+            let half = |token: Token| token.as_i64() as i32;
+            let half_matches =
+                self.has(KeepsHalfAToken) && row.token.map(half) == Some(half(lease.token));
+            (row.token == Some(lease.token) || half_matches || ignores_token && row.token.is_some())
                 && !(self.has(FencesByTheClock) && row.lease_end <= Some(self.now))
         })
     }
@@ -173,6 +196,7 @@ impl Tx {
         row.lease_end = None;
         row.token = row.token.filter(|_| self.has(SettleLeavesTheToken));
         self.state.rows[index] = row;
+        self.note_work(true);
         Ok(())
     }
 }
@@ -180,16 +204,22 @@ impl Tx {
 impl Store for Tx {
     fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
         let before = self.state.clone();
-        let receipts: Result<_> = jobs.iter().map(|job| self.put(job)).collect();
+        let receipts: Result<Vec<_>> = jobs.iter().map(|job| self.put(job)).collect();
         if receipts.is_err() && !self.has(ConflictKeepsPartOfItsBatch) {
             self.state = before;
         }
+        self.note_work(receipts.iter().flatten().any(|receipt| receipt.created));
         receipts
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
         let (token, lease_end) = (Token::random()?, self.now.saturating_add(claim.ttl().get()));
         let (counts_lapses, mut taken) = (!self.has(CountsALapseAsAnAttempt), Vec::new());
+        let most_attempts = if self.has(AttemptsStopAt255) {
+            255
+        } else {
+            u32::MAX
+        };
         for id in self.choose(claim) {
             let Some(row) = self.state.rows.iter_mut().find(|row| row.job.id == id) else {
                 continue;
@@ -197,7 +227,7 @@ impl Store for Tx {
             let job = Arc::make_mut(&mut row.job);
             match row.lease_end {
                 Some(_) if counts_lapses => job.lapses += 1,
-                _ => job.attempts += 1,
+                _ => job.attempts = most_attempts.min(job.attempts + 1),
             }
             (row.token, row.lease_end) = (Some(token), Some(lease_end));
             taken.push(LeasedJob::new(job.clone(), token, lease_end));
@@ -248,9 +278,14 @@ impl FanoutStore for Tx {
     fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
         let receipt = self.put(&event.job)?;
         if receipt.created || self.has(FansOutARepeatTwice) {
+            let mut numbered = Vec::from_iter(event.pages.iter().cloned().enumerate());
+            if self.has(OrdersPagesAsText) {
+                numbered.sort_by_key(|(number, _)| number.to_string());
+            }
             let pages = self.state.pages.entry(receipt.id).or_default();
-            pages.extend(event.pages.iter().cloned());
+            pages.extend(numbered.into_iter().map(|(_, page)| page));
         }
+        self.note_work(receipt.created && !self.has(AnEventWakesNobody));
         Ok(receipt)
     }
 

@@ -4,17 +4,34 @@ use std::sync::Arc;
 
 use storage_core::backend::{KeySweep, Position, Sweep};
 use storage_core::{
-    Cancelled, DeadLetterStore, Job, JobId, JobState, Name, RanNow, Result, Steer, Timestamp,
+    Cancelled, DeadFilter, DeadLetter, DeadLetterStore, Job, JobId, JobState, Name, RanNow, Result,
+    Steer, Timestamp,
 };
 
 use super::Tx;
 use crate::bugs::Bug::*;
 
 impl Tx {
+    fn sweeps(&self, letter: &DeadLetter, filter: &DeadFilter) -> bool {
+        let mut filter = filter.clone();
+        if self.has(SweepsGroupsByLike)
+            && let (Some(pattern), Some(group)) = (&filter.group, &letter.job.group)
+            && pattern.as_str().replace('_', "-") == group.as_str()
+        {
+            filter.group = None;
+        }
+        filter.matches(letter)
+    }
+
     fn sweep(&mut self, sweep: &Sweep) -> (Vec<Position>, Vec<Job>) {
         let (positions, jobs): (Vec<_>, _) = (self.view(ChoosesLettersBeforeTheLock).dead.iter())
             .filter(|&(&at, _)| Some(at) > sweep.after && at <= sweep.through)
-            .filter(|(_, letter)| sweep.filter.matches(letter))
+            .take(if self.has(SweepsWithinAWindow) {
+                1000
+            } else {
+                usize::MAX
+            })
+            .filter(|(_, letter)| self.sweeps(letter, &sweep.filter))
             .take(sweep.limit)
             .map(|(&at, letter)| (at, letter.job.clone()))
             .unzip();
@@ -36,6 +53,7 @@ impl DeadLetterStore for Tx {
             let is_blocked = self.state.has_ordering_key(&job) && !self.has(ReplayJumpsItsKey);
             self.enqueue(job, is_blocked);
         }
+        self.note_work(!positions.is_empty());
         Ok(positions)
     }
 
@@ -81,14 +99,17 @@ impl Steer for Tx {
         if row.job.due > now || postpones {
             Arc::make_mut(&mut row.job).due = now;
         }
+        self.note_work(true);
         Ok(RanNow::Due)
     }
 
     fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool> {
-        Ok(match paused {
+        let has_changed = match paused {
             true => self.state.paused.insert(name.clone()),
             false => self.state.paused.remove(name),
-        })
+        };
+        self.note_work(has_changed && !paused);
+        Ok(has_changed)
     }
 
     fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
