@@ -102,7 +102,7 @@ impl Chain {
 
     fn cut(&mut self, extra: Extra, place: Place, tally: &mut Tally) -> Result<()> {
         let history = self.run_application(extra, place)?;
-        let cut = self.random.choice(place.operations(&history));
+        let cut = place.choose(&history, &mut self.random);
         let cut = cut.with_context(|| format!("the run never reached {place:?}"))?;
 
         // A sync that the cut interrupts has made nothing safe. Any other operation may have begun.
@@ -113,7 +113,7 @@ impl Chain {
         self.image = image;
         tally.count_cut(place, operation, &damage);
 
-        // Past every lease.
+        // The leases of the workers that were cut off must run out.
         self.clock.advance(HOUR);
         let mode = self.setting.mode;
         let kept = (self.expected).check(mode, &history, cut, &self.image, &self.clock);
@@ -139,14 +139,14 @@ impl Chain {
             requests: &mut self.requests,
         };
 
-        // Otherwise the run writes on at the end of a damaged WAL.
+        // Other runs skip this, so that they append to the WAL that the cut left.
         if place == Repair {
             workload.recover()?;
         }
         let mut handles = workload.open()?;
         for step in 1..=MOST_STEPS {
             workload.step(&mut handles)?;
-            let has_passed = || !place.operations(&recorder.history()).is_empty();
+            let has_passed = || place.is_reached(&recorder.history());
             if step >= fewest_steps && (place == During(Stage::Close) || has_passed()) {
                 break;
             }

@@ -2,6 +2,10 @@
 //!
 //! Most operations are writes to the log, so a few cuts made blindly would miss all the others.
 
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
 use crate::disk::{Change, File, Operation};
 use crate::history::{History, Stage};
 use crate::setting::Mode;
@@ -30,9 +34,21 @@ impl Place {
         mode.is_wal() || self != Self::During(Stage::Close)
     }
 
-    /// The numbers of the operations in this class.
-    pub(crate) fn operations(self, history: &History) -> Vec<usize> {
-        Vec::from_iter((0..history.now()).filter(|number| self.holds(history, *number)))
+    pub(crate) fn is_reached(self, history: &History) -> bool {
+        (0..history.now()).any(|number| self.holds(history, number))
+    }
+
+    /// The number of a random operation in this class. Half of the time, a rare sort of operation
+    /// is as likely as a common one.
+    pub(crate) fn choose(self, history: &History, random: &mut Rng) -> Option<usize> {
+        let mut numbers = Vec::from_iter(0..history.now());
+        numbers.retain(|number| self.holds(history, *number));
+        if random.bool() {
+            let sort_of = |number: &usize| history.operations[*number].to_string();
+            let sort = random.choice(BTreeSet::from_iter(numbers.iter().map(sort_of)))?;
+            numbers.retain(|number| sort_of(number) == sort);
+        }
+        random.choice(numbers)
     }
 
     fn holds(self, history: &History, number: usize) -> bool {
