@@ -52,22 +52,36 @@ impl State {
         Ok(())
     }
 
+    /// The dead letters in the range of `sweep`, whether they match or not, oldest first.
+    pub(crate) fn dead_in(&self, sweep: &Sweep) -> impl Iterator<Item = &DeadLetter> {
+        let from = sweep.after.map_or(Bound::Unbounded, Bound::Excluded);
+        self.dead
+            .range((from, Bound::Unbounded))
+            .take_while(|(position, _)| **position <= sweep.through)
+            .map(|(_, letter)| &**letter)
+    }
+
+    /// About how much a replay copies, or a purge frees.
+    pub(crate) fn bytes_of(&self, letter: &DeadLetter) -> usize {
+        let pages = self.pages.get(&letter.job.id).into_iter().flatten();
+        let content = letter.job.payload.len() + letter.job.headers.to_bytes().len();
+        content + pages.map(|page| page.len()).sum::<usize>()
+    }
+
     /// Removes the batch's dead letters, oldest first, and hands each to `dispose`.
     fn sweep(&mut self, sweep: &Sweep, dispose: impl Fn(&mut Self, &DeadLetter)) -> Vec<Position> {
-        let dead = self.dead.clone();
-        dead.range((
-            sweep.after.map_or(Bound::Unbounded, Bound::Excluded),
-            Bound::Unbounded,
-        ))
-        .take_while(|(position, _)| **position <= sweep.through)
-        .filter(|(_, letter)| sweep.filter.matches(letter))
-        .take(sweep.limit)
-        .map(|(position, letter)| {
-            self.dead.remove(position);
-            self.dead_jobs.remove(&letter.job.id);
-            dispose(self, letter);
-            *position
-        })
-        .collect()
+        let before = self.clone();
+        before
+            .dead_in(sweep)
+            .filter(|letter| sweep.filter.matches(letter))
+            .take(sweep.limit)
+            .map(|letter| {
+                let position = Position::from(letter);
+                self.dead.remove(&position);
+                self.dead_jobs.remove(&letter.job.id);
+                dispose(self, letter);
+                position
+            })
+            .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use storage_core::backend::{IdParts, KeySpace, Position, Scan};
+use storage_core::backend::{IdParts, KeySpace, KeySweep, Position, Scan, Sweep, SweepRow};
 use storage_core::{
     DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Kind, Priority, QueuedJob, Result, Stats,
     Timestamp,
@@ -91,6 +91,23 @@ impl Inspect for MemoryReadTx {
             .filter_map(first)
             .min())
     }
+
+    fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
+        let rows = self.state.dead_in(sweep).map(|letter| {
+            let matches = sweep.filter.matches(letter);
+            SweepRow::new(letter.into(), matches.then(|| self.state.bytes_of(letter)))
+        });
+        Ok(Some(rows.take(sweep.limit).collect()))
+    }
+
+    fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
+        let rows = self.state.keys_in(sweep).map(|(&(_, time, job), key)| {
+            let id = job.as_u128();
+            let bytes = self.state.is_gone(job).then_some(key.as_str().len());
+            SweepRow::new(Position { time, id }, bytes)
+        });
+        Ok(Some(rows.take(sweep.limit).collect()))
+    }
 }
 
 impl Inspect for MemoryTx {
@@ -116,5 +133,13 @@ impl Inspect for MemoryTx {
 
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
         self.0.next_due(kinds)
+    }
+
+    fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
+        self.0.preview_dead(sweep)
+    }
+
+    fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
+        self.0.preview_keys(sweep)
     }
 }

@@ -1,9 +1,12 @@
 //! Cancel, run now, pause and prune.
 
-use storage_core::backend::KeySweep;
-use storage_core::{Cancelled, JobId, JobState, Name, RanNow, Result, Steer, Timestamp};
+use std::ops::Bound;
+
+use storage_core::backend::{IdParts, KeySpace, KeySweep};
+use storage_core::{Cancelled, JobId, JobState, Key, Name, RanNow, Result, Steer, Timestamp};
 
 use crate::MemoryTx;
+use crate::state::State;
 
 impl Steer for MemoryTx {
     fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
@@ -41,13 +44,10 @@ impl Steer for MemoryTx {
 
     fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
         let state = &mut self.0.state;
-        let by_age = state.keys_by_age.clone();
-        let pruned = by_age
-            .range((sweep.space, sweep.from, JobId::from_u128(0))..)
-            .take_while(|((space, time, _), _)| *space == sweep.space && *time <= sweep.through)
-            .filter(|((.., job), _)| {
-                !state.jobs.contains_key(job) && !state.dead_jobs.contains(job)
-            })
+        let before = state.clone();
+        let pruned = before
+            .keys_in(sweep)
+            .filter(|((.., job), _)| before.is_gone(*job))
             .take(sweep.limit)
             .map(|(age, key)| {
                 state.keys_by_age.remove(age);
@@ -55,5 +55,32 @@ impl Steer for MemoryTx {
                 age.1
             });
         Ok(pruned.collect())
+    }
+}
+
+impl State {
+    /// The keys in the range of `sweep`, whether their jobs are gone or not, oldest first.
+    pub(crate) fn keys_in(
+        &self,
+        sweep: &KeySweep,
+    ) -> impl Iterator<Item = (&(KeySpace, Timestamp, JobId), &Key)> {
+        let mut first = (sweep.space, sweep.from, JobId::from_u128(0));
+        if let Some(job) = sweep.after_job
+            && let Some(id) = IdParts::split(job.as_u128())
+        {
+            first = first.max((sweep.space, id.time(), job));
+        }
+        self.keys_by_age
+            .range((Bound::Excluded(first), Bound::Unbounded))
+            .take_while(|((space, time, job), _)| {
+                *space == sweep.space
+                    && *time <= sweep.through
+                    && sweep.through_job.is_none_or(|last| *job <= last)
+            })
+    }
+
+    /// Whether `job` is neither queued nor dead.
+    pub(crate) fn is_gone(&self, job: JobId) -> bool {
+        !self.jobs.contains_key(&job) && !self.dead_jobs.contains(&job)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use diesel::PgConnection;
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Search, Sweep,
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Search, Sweep, SweepRow,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind, FanoutStore,
@@ -302,6 +302,10 @@ macro_rules! inspect {
 
             fn search_due(&mut self, kinds: &[Kind], search: Search) -> Result<Option<Timestamp>> {
                 self$(.$reader)?.call(|session| session.search_due(kinds, search))
+            }
+
+            fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
+                self$(.$reader)?.call(|session| session.preview_dead(sweep)).map(Some)
             }
         }
     };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep,
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep, SweepRow,
 };
 use storage_core::{
     Cancelled, Claim, Clock, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind,
@@ -278,5 +278,7 @@ impl Inspect for Transaction {
         fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
         fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
         fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+        fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
+        fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
     }
 }

@@ -15,6 +15,6 @@ pub use crate::job::new_job::CheckedJob;
 pub use crate::job::unique::{KeySpace, UniqueKey};
 pub use crate::store::cursor::Position;
 pub use crate::store::dead_letters::Sweep;
-pub use crate::store::inspect::{Scan, Search};
+pub use crate::store::inspect::{Scan, Search, SweepRow};
 pub use crate::store::queue::LastFailure;
 pub use crate::store::steer::KeySweep;

@@ -1,6 +1,6 @@
 //! Looking at a store.
 
-use crate::backend::Position;
+use crate::backend::{KeySweep, Position, Sweep};
 use crate::{DeadFilter, DeadLetter, JobFilter, Kind, QueuedJob, Result, Stats, Timestamp};
 
 /// A checked request for the rows of a listing.
@@ -52,6 +52,23 @@ pub enum Search {
     /// The worker will end its run if nothing is due. The answer is that of `next_due`, and rests
     /// on nothing that the backend remembers from earlier calls.
     Full,
+}
+
+/// A dead letter or a unique key that lies ahead of a replay, purge or prune.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SweepRow {
+    /// A dead letter's own position, or that of a key's job.
+    pub position: Position,
+    /// About how many bytes a batch would move or delete with it. `None` if it would pass it over.
+    pub bytes: Option<usize>,
+}
+
+impl SweepRow {
+    /// A row with these fields.
+    pub fn new(position: Position, bytes: Option<usize>) -> Self {
+        Self { position, bytes }
+    }
 }
 
 /// Reads, inside a read or a write transaction. Applications use [`InspectExt`](crate::InspectExt).
@@ -134,5 +151,40 @@ pub trait Inspect {
     /// If the store fails.
     fn search_due(&mut self, kinds: &[Kind], _search: Search) -> Result<Option<Timestamp>> {
         self.next_due(kinds)
+    }
+
+    /// The first dead letters in the range of `sweep`, oldest first. By them,
+    /// [`Batches`](crate::Batches) ends the next batch before it grows large or passes over many.
+    ///
+    /// # Contract
+    ///
+    /// The list may end anywhere, but is empty only if no letter in the range matches. Letters that
+    /// do not match may be left out, if a batch that passes over them keeps no writer waiting. The
+    /// bytes of an event include its pages. With `None`, only their number bounds a batch's rows.
+    ///
+    /// Checked by `dead::filters_choose_what_is_swept` and `dead::sweep_ends_at_its_cutoff`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn preview_dead(&mut self, _sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
+        Ok(None)
+    }
+
+    /// Like [`preview_dead`](Self::preview_dead), for the keys of a prune, in the order of their
+    /// jobs' ids.
+    ///
+    /// # Contract
+    ///
+    /// A backend that gives a list must heed [`KeySweep::after_job`] and
+    /// [`KeySweep::through_job`], here and in [`prune_batch`](crate::Steer::prune_batch).
+    ///
+    /// Checked by `prune::works_through_many_keys_of_one_time`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn preview_keys(&mut self, _sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
+        Ok(None)
     }
 }

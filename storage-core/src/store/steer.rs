@@ -41,6 +41,11 @@ pub struct KeySweep {
     pub through: Timestamp,
     /// The most to forget: 1 to 1,000.
     pub limit: usize,
+    /// Only keys whose job's id is above this. It divides the keys of one millisecond, and is set
+    /// only for a backend that gives [`preview_keys`](crate::Inspect::preview_keys).
+    pub after_job: Option<JobId>,
+    /// Only keys whose job's id is at most this. It too is set only for such a backend.
+    pub through_job: Option<JobId>,
 }
 
 impl KeySweep {
@@ -51,6 +56,8 @@ impl KeySweep {
             from: Timestamp::MIN,
             through,
             limit,
+            after_job: None,
+            through_job: None,
         }
     }
 }

@@ -28,6 +28,7 @@ mod schedules;
 mod schedules_of_release_1;
 mod settings;
 mod support;
+mod sweeps;
 mod timeouts;
 mod traces;
 mod transactional;

@@ -1,13 +1,55 @@
 //! An operator's changes: to jobs, names, keys and dead letters.
 
+use diesel::QueryableByName;
 use diesel::sql_types::{self, BigInt, Bool, Nullable, SmallInt, Text};
-use storage_core::backend::{KeySweep, Position, Sweep};
+use storage_core::backend::{KeySweep, Position, Sweep, SweepRow};
 use storage_core::{Cancelled, JobId, Name, RanNow, Result, Timestamp};
 use uuid::Uuid;
 
 use super::inspect::bind_parts;
 use super::row::{id_at, position_of};
 use super::{Query, Session, bigint, only};
+
+/// The oldest dead letters that match. The length of a large value is known without fetching it.
+/// `coalesce` keeps the planner from taking a filter for rare, and sorting the table.
+const PREVIEW: &str = "
+    SELECT id, octet_length(payload) + octet_length(headers) + octet_length(reason)
+        + coalesce(octet_length(last_error), 0)
+        + CASE WHEN name <> 'outbox.fanout' THEN 0 ELSE (
+            SELECT coalesce(sum(octet_length(page)), 0) FROM outbox_event_pages
+            WHERE job = letter.job) END AS bytes
+    FROM (
+        SELECT * FROM outbox_dead_letters
+        WHERE id BETWEEN $1 AND $2
+            AND coalesce(
+                ($4 IS NULL OR name = $4) AND ($5 IS NULL OR version = $5)
+                AND ($6 IS NULL OR group_name = $6) AND ($7 IS NULL OR ordering_key = $7), false)
+        ORDER BY id LIMIT $3
+    ) letter ORDER BY id";
+
+#[derive(QueryableByName)]
+struct Previewed {
+    #[diesel(sql_type = sql_types::Uuid)]
+    id: Uuid,
+    #[diesel(sql_type = BigInt)]
+    bytes: i64,
+}
+
+/// Binds the first and last id of `sweep`, its limit and its filter.
+fn bind_sweep(query: Query, sweep: &Sweep) -> Query {
+    let filter = &sweep.filter;
+    let mut from = sweep.after.map_or(0, |after| id_at(after) + 1);
+    let mut through = id_at(sweep.through);
+    if let Some(id) = filter.id {
+        (from, through) = (from.max(id.as_u128()), through.min(id.as_u128()));
+    }
+    let query = query
+        .bind::<sql_types::Uuid, _>(Uuid::from_u128(from))
+        .bind::<sql_types::Uuid, _>(Uuid::from_u128(through))
+        .bind::<BigInt, _>(bigint(sweep.limit));
+    let keys = [&filter.group, &filter.ordering_key];
+    bind_parts(query, &filter.name, filter.version, keys)
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Disposal {
@@ -71,23 +113,23 @@ impl Session<'_> {
         Ok(pruned.into_iter().map(|position| position.time).collect())
     }
 
+    /// Only those that match: a batch that passes over the others locks none of them.
+    pub(crate) fn preview_dead(&mut self, sweep: &Sweep) -> Result<Vec<SweepRow>> {
+        let rows: Vec<Previewed> = self.rows(bind_sweep(self.settings.query(PREVIEW), sweep))?;
+        let read = |row: Previewed| {
+            let bytes = usize::try_from(row.bytes).unwrap_or(usize::MAX);
+            SweepRow::new(position_of(row.id), Some(bytes))
+        };
+        Ok(rows.into_iter().map(read).collect())
+    }
+
     pub(crate) fn sweep(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {
-        let filter = &sweep.filter;
-        let mut from = sweep.after.map_or(0, |after| id_at(after) + 1);
-        let mut through = id_at(sweep.through);
-        if let Some(id) = filter.id {
-            (from, through) = (from.max(id.as_u128()), through.min(id.as_u128()));
-        }
         let sql = "SELECT * FROM outbox_sweep_dead($1, $2, $3, $4, $5, $6, $7, $8, $9) value";
         let query = self
             .settings
             .timed_query(sql)
-            .bind::<Bool, _>(disposal == Disposal::Replay)
-            .bind::<sql_types::Uuid, _>(Uuid::from_u128(from))
-            .bind::<sql_types::Uuid, _>(Uuid::from_u128(through))
-            .bind::<BigInt, _>(bigint(sweep.limit));
-        let keys = [&filter.group, &filter.ordering_key];
-        let swept = self.positions(bind_parts(query, &filter.name, filter.version, keys))?;
+            .bind::<Bool, _>(disposal == Disposal::Replay);
+        let swept = self.positions(bind_sweep(query, sweep))?;
         self.wakes |= disposal == Disposal::Replay && !swept.is_empty();
         Ok(swept)
     }

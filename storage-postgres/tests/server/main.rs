@@ -24,5 +24,6 @@ mod steps;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../support/mod.rs"]
 mod support;
+mod sweeps;
 mod upgrade;
 mod wakeups;

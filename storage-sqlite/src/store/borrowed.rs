@@ -36,15 +36,24 @@ impl<'a> Borrowed<'a> {
             }
         };
         self.execute(begin)?;
+        let lapsed = &self.shared.table_set.lapsed;
         let mut tables = self.shared.table_set.on(self.conn);
         let result = tables
             .take_write_lock()
             .and_then(|()| tables.check_schema())
-            .and_then(|()| call(&mut tables));
+            .and_then(|()| {
+                // The last writer may have rolled back, and so may the caller.
+                lapsed.undo();
+                let result = call(&mut tables);
+                if is_callers {
+                    lapsed.undo();
+                }
+                result
+            });
         if tables.made_work() {
             self.shared.database.expect_commit();
         }
-        let result = result.and_then(|value| match self.execute(keep) {
+        let result = result.and_then(|value| match lapsed.commit(|| self.execute(keep)) {
             // The commit record may have reached the disk before the failure.
             Err(error) if !is_callers && error.kind() == ErrorKind::Unavailable => {
                 Err(Error::classified(ErrorKind::CommitUnknown, error))

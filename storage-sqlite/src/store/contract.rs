@@ -1,7 +1,7 @@
 //! The store traits, for each kind of transaction. Every method is its namesake on the tables.
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep,
+    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep, SweepRow,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
@@ -56,6 +56,8 @@ macro_rules! impl_inspect {
                 fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
                 fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+                fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
+                fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
             }
         }
     };

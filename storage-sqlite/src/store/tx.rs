@@ -53,6 +53,8 @@ pub struct SqliteTx {
 
 impl SqliteTx {
     pub(super) fn new(transaction: Transaction, shared: Arc<Shared>) -> Self {
+        // The last writer may have rolled back.
+        shared.table_set.lapsed.undo();
         Self {
             inner: SqliteReadTx::new(transaction, shared),
             failure: None,
@@ -105,6 +107,7 @@ impl SqliteTx {
             Err(error) => {
                 // A failure here keeps the transaction from committing, and must not hide `error`.
                 self.manage(Savepoints::rollback_transaction).ok();
+                self.inner.shared.table_set.lapsed.undo();
                 Err(error)
             }
         }
@@ -121,9 +124,10 @@ impl SqliteTx {
         if let Some(error) = self.failure {
             return Err(error);
         }
-        self.inner.transaction.commit()?;
+        let (transaction, shared) = (self.inner.transaction, self.inner.shared);
+        shared.table_set.lapsed.commit(|| transaction.commit())?;
         if self.made_work {
-            self.inner.shared.database.changes().notify();
+            shared.database.changes().notify();
         }
         Ok(())
     }

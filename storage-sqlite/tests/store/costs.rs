@@ -22,15 +22,15 @@ use crate::site::{NAME, Site, claim, finish_due, job};
 use crate::support::{HOUR, size};
 
 /// A store that counts the instructions of SQLite's virtual machine.
-struct Metered {
-    store: SqliteStore,
-    clock: ManualClock,
+pub(crate) struct Metered {
+    pub(crate) store: SqliteStore,
+    pub(crate) clock: ManualClock,
     instructions: Arc<AtomicUsize>,
     _site: Site,
 }
 
 impl Metered {
-    fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let (site, clock) = (Site::new()?, ManualClock::default());
         let instructions = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&instructions);
@@ -52,7 +52,7 @@ impl Metered {
         })
     }
 
-    fn cost<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(usize, T)> {
+    pub(crate) fn cost<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(usize, T)> {
         let before = self.instructions.load(Relaxed);
         let value = work()?;
         Ok((self.instructions.load(Relaxed) - before, value))

@@ -37,7 +37,7 @@ impl Sweep {
             Some(batches) => batches,
             None => self.begin(store)?,
         };
-        batches.next().transpose()?;
+        batches.step()?;
         let mut next_at = now.saturating_add(INTERVAL);
         if !batches.is_finished() {
             (self.under_way, next_at) = (Some(batches), now);

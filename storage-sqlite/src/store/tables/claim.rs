@@ -9,6 +9,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use storage_core::backend::{IdParts, RowReader};
 use storage_core::{Claim, ErrorText, Job, Kind, LeasedJob, Priority, Result, Timestamp, Token};
 
+use super::lapsed::Entry;
 use super::query::{Row, params};
 use super::rows::{Place, job_id, read_extras};
 use super::{LEASED, SHORTEST_RUN, Tables, lane_of};
@@ -203,22 +204,47 @@ impl Tables<'_> {
         }
 
         if has_lapsed {
-            // They are in the order of their lease ends, but go back to their old places in line.
-            let binds = params![kind.name(), kind.version(), now, last_lane, max];
+            self.shortlist_lapsed(list, claim, (kind, max), now)?;
+            list.candidates[first..].sort_by_key(Candidate::rank);
+            list.candidates.truncate(first + max);
+        } else {
+            self.set.lapsed.forget(kind);
+        }
+        Ok(())
+    }
+
+    /// Adds the first `max` jobs of `kind` whose leases have lapsed.
+    fn shortlist_lapsed(
+        &mut self,
+        list: &mut Shortlist,
+        claim: &Claim,
+        (kind, max): (&Kind, usize),
+        now: Timestamp,
+    ) -> Result<()> {
+        let mut line = self.lapsed_line(kind, now)?;
+        let (mut previous, mut found, mut bytes) = (None, 0, 0);
+        while let Some(entry) = line.next(previous) {
+            let Entry { priority, due, seq } = entry;
+            let is_too_low = priority.min(Priority::Low.rank()) > claim.lowest_priority().rank();
+            if is_too_low || found == max || bytes > claim.byte_budget() {
+                break;
+            }
+            let binds = params![kind.name(), kind.version(), now, priority, due, seq];
             let read = |row: &mut Row<'_>| {
                 let place = Place::read(row);
                 Candidate::read(row, kind, place)
             };
-            for seq in self.all(&self.sql.lapsed, binds, |row| row.int())? {
-                match self.first(&self.sql.candidate, params![seq], read)? {
-                    Some(Ok(candidate)) => list.candidates.push(candidate),
-                    Some(Err(damaged)) => list.damaged.push(damaged),
-                    None => {}
+            match self.first(&self.sql.still_lapsed, binds, read)? {
+                Some(Ok(next)) => {
+                    (found, bytes) = (found + 1, bytes + next.size);
+                    list.candidates.push(next);
                 }
+                Some(Err(damaged)) => list.damaged.push(damaged),
+                None => line.remove(entry),
             }
-            list.candidates[first..].sort_by_key(Candidate::rank);
-            list.candidates.truncate(first + max);
+            previous = Some(entry);
         }
+        self.set.lapsed.remember(kind, line);
         Ok(())
     }
 }

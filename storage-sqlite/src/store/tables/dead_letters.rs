@@ -14,6 +14,14 @@ struct Swept {
     job: IdParts,
 }
 
+/// The first id in the range of `sweep`, and the first above it.
+pub(super) fn ids_of(sweep: &Sweep) -> (IdParts, IdParts) {
+    (
+        sweep.after.map_or(ALL_IDS.0, first_id_above),
+        first_id_above(sweep.through),
+    )
+}
+
 impl Tables<'_> {
     /// Moves the job at `seq` to the dead letters.
     pub(super) fn bury(&mut self, seq: i64, reason: &ErrorText, now: Timestamp) -> Result<()> {
@@ -53,17 +61,13 @@ impl Tables<'_> {
         sweep: &Sweep,
         mut dispose: impl FnMut(&mut Self, &Swept) -> Result<()>,
     ) -> Result<Vec<Position>> {
-        let ids = (
-            sweep.after.map_or(ALL_IDS.0, first_id_above),
-            first_id_above(sweep.through),
-        );
         let read = |row: &mut Row<'_>| Swept {
             rowid: row.int(),
             id: read_id(row),
             job: read_id(row),
         };
         let (sql, filter) = (&self.sql.sweep, &sweep.filter);
-        let letters = self.select_dead(sql, filter, ids, sweep.limit, read, |_| true)?;
+        let letters = self.select_dead(sql, filter, ids_of(sweep), sweep.limit, read, |_| true)?;
         let take = |letter: &Swept| {
             dispose(self, letter)?;
             self.execute(&self.sql.delete_dead, params![letter.rowid])?;
@@ -95,8 +99,8 @@ impl Tables<'_> {
         })
     }
 
-    /// Runs `sql` on the dead letters that match, with ids from `from` up to but not `to`.
-    fn select_dead<T>(
+    /// Runs `sql` with the filter, and with the ids from `from` up to but not `to`.
+    pub(super) fn select_dead<T>(
         &mut self,
         sql: &str,
         filter: &DeadFilter,

@@ -5,9 +5,11 @@
 mod claim;
 mod dead_letters;
 mod inspect;
+mod lapsed;
 mod listing;
 #[cfg(test)]
 mod plans;
+mod preview;
 mod put;
 mod query;
 mod rows;
@@ -20,6 +22,7 @@ use std::ops::RangeInclusive;
 use diesel::SqliteConnection;
 use storage_core::{Clock, Prefix, Priority, Result};
 
+use self::lapsed::Lapsed;
 use self::sql::Sql;
 use crate::database::ledger;
 
@@ -38,11 +41,12 @@ fn lane_of(priority: Priority) -> i64 {
     LEASED + priority.rank()
 }
 
-/// What makes one outbox of a database: its tables' names and its clock.
+/// What makes one outbox of a database: its tables' names, its clock and its lapsed leases.
 pub(super) struct TableSet {
     prefix: Prefix,
     sql: Sql,
     clock: Box<dyn Clock>,
+    pub(super) lapsed: Lapsed,
 }
 
 impl TableSet {
@@ -51,6 +55,7 @@ impl TableSet {
             sql: Sql::new(&prefix),
             prefix,
             clock,
+            lapsed: Lapsed::default(),
         }
     }
 

@@ -41,10 +41,9 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
             MAY_SCAN.contains(&name) || !plan.contains("SCAN outbox"),
             "{name} scans: {plan}"
         );
-        // Lapsed jobs are the one set that no index has in claim order. A key's moved rows are
-        // sorted only when they are few.
+        // A key's moved rows are sorted only when they are few.
         assert!(
-            ["lapsed", "moved_of_key"].contains(&name) || !plan.contains("TEMP B-TREE"),
+            name == "moved_of_key" || !plan.contains("TEMP B-TREE"),
             "{name} sorts: {plan}"
         );
         let expected = match name {
@@ -56,11 +55,15 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
                 "outbox_jobs_by_lane (name=? AND version=? AND lane=? AND ready_at=? AND rowid>? AND rowid<?)"
             }
             "list" => "INTEGER PRIMARY KEY (rowid>? AND rowid<?)",
-            "lease" | "delete" | "finish_plain" => "INTEGER PRIMARY KEY (rowid=?)",
+            "lease" | "still_lapsed" | "delete" | "finish_plain" => "INTEGER PRIMARY KEY (rowid=?)",
             "unblock_next" => "outbox_jobs_by_key (ordering_key=? AND rowid>?)",
             "list_group" => "outbox_jobs_by_group (job_group=? AND rowid>? AND rowid<?)",
             "list_moved" => "(id_head,id_nonce)<(?,?)",
-            "list_dead" | "sweep" => "((head,nonce)>(?,?) AND (head,nonce)<(?,?))",
+            "lapsed_since" => "(name=? AND version=? AND lane=? AND ready_at>? AND ready_at<?)",
+            "idle_keys" | "preview_keys" => {
+                "(space=? AND (job_head,job_nonce)>(?,?) AND (job_head,job_nonce)<(?,?))"
+            }
+            "list_dead" | "sweep" | "preview_dead" => "((head,nonce)>(?,?) AND (head,nonce)<(?,?))",
             _ => continue,
         };
         assert!(

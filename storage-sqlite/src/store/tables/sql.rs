@@ -60,6 +60,22 @@ const FRAGMENTS: &[(&str, &str)] = &[
         "(?1 IS NULL OR name = ?1) AND (?2 IS NULL OR version = ?2) \
          AND (?3 IS NULL OR job_group = ?3) AND (?4 IS NULL OR ordering_key = ?4)",
     ),
+    // A range of the keys of one space, by their jobs' ids.
+    (
+        "{keys}",
+        "outbox_keys AS k INDEXED BY outbox_keys_by_age \
+         WHERE space = ?1 AND (job_head, job_nonce) >= (?2, ?3) AND (job_head, job_nonce) < (?4, ?5)",
+    ),
+    // The job of the key `k` is neither queued nor dead.
+    (
+        "{job_is_gone}",
+        "NOT EXISTS (SELECT 1 FROM outbox_jobs \
+             WHERE seq = k.job_head AND id_nonce = k.job_nonce AND id_head IS NULL) \
+         AND NOT EXISTS (SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_id \
+             WHERE id_head = k.job_head AND id_nonce = k.job_nonce) \
+         AND NOT EXISTS (SELECT 1 FROM outbox_dead INDEXED BY outbox_dead_by_job \
+             WHERE job_head = k.job_head AND job_nonce = k.job_nonce)",
+    ),
     (
         "{in_state}",
         "lane BETWEEN ?5 AND ?6 AND ready_at BETWEEN ?7 AND ?8",
@@ -142,9 +158,11 @@ statements! {
 
     line: "SELECT {candidate} FROM {of_kind} AND lane BETWEEN ?3 AND ?4 * {unpaused}
            ORDER BY lane, ready_at, seq",
-    lapsed: "SELECT seq FROM {of_kind} AND lane = 10 AND ready_at <= ?3 AND {own_lane} <= ?4
-             ORDER BY priority, due, seq LIMIT ?5",
-    candidate: "SELECT {candidate} FROM outbox_jobs WHERE seq = ?1",
+    lapsed_since: "SELECT ready_at, priority, due, seq FROM {of_kind}
+                   AND lane = 10 AND ready_at > ?3 AND ready_at <= ?4",
+    still_lapsed: "SELECT {candidate} FROM outbox_jobs
+                   WHERE seq = ?6 AND name = ?1 AND version = ?2
+                       AND lane = 10 AND ready_at <= ?3 AND priority = ?4 AND due = ?5",
     payload: "SELECT payload FROM outbox_jobs WHERE seq = ?1",
     lease: "UPDATE OR FAIL outbox_jobs
             SET attempts = attempts + (lane <> 10), lapses = lapses + (lane = 10),
@@ -189,6 +207,15 @@ statements! {
     sweep: "SELECT rowid, head, nonce, job_head, job_nonce FROM outbox_dead INDEXED BY outbox_dead_by_id
             WHERE {matches} AND (head, nonce) >= (?5, ?6) AND (head, nonce) < (?7, ?8)
             ORDER BY head, nonce LIMIT ?9",
+    // The length of a blob is known without reading it.
+    preview_dead: "SELECT head, nonce, CASE WHEN {matches} THEN
+                       length(payload) + coalesce(length(headers), 0) + length(CAST(reason AS BLOB))
+                       + coalesce(length(CAST(last_error AS BLOB)), 0)
+                       + (SELECT coalesce(sum(length(page)), 0) FROM outbox_pages INDEXED BY outbox_pages_by_job
+                          WHERE job_head = letter.job_head AND job_nonce = letter.job_nonce) END
+                   FROM outbox_dead AS letter INDEXED BY outbox_dead_by_id
+                   WHERE (head, nonce) >= (?5, ?6) AND (head, nonce) < (?7, ?8)
+                   ORDER BY head, nonce LIMIT ?9",
     is_key_taken: "SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_key
                    WHERE ordering_key = (SELECT ordering_key FROM outbox_dead WHERE rowid = ?1)",
     revive: "INSERT OR FAIL INTO outbox_jobs (seq, id_head, id_nonce, lane, ready_at, token, {job})
@@ -200,15 +227,10 @@ statements! {
     run_now: "UPDATE OR FAIL outbox_jobs SET due = ?2, ready_at = ?2 WHERE seq = ?1 AND due > ?2",
     pause: "INSERT OR IGNORE INTO outbox_paused (name) VALUES (?1)",
     resume: "DELETE FROM outbox_paused WHERE name = ?1",
-    idle_keys: "SELECT job_head, job_nonce FROM outbox_keys AS k INDEXED BY outbox_keys_by_age
-                WHERE space = ?1 AND job_head BETWEEN ?2 AND ?3
-                    AND NOT EXISTS (SELECT 1 FROM outbox_jobs
-                        WHERE seq = k.job_head AND id_nonce = k.job_nonce AND id_head IS NULL)
-                    AND NOT EXISTS (SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_id
-                        WHERE id_head = k.job_head AND id_nonce = k.job_nonce)
-                    AND NOT EXISTS (SELECT 1 FROM outbox_dead INDEXED BY outbox_dead_by_job
-                        WHERE job_head = k.job_head AND job_nonce = k.job_nonce)
-                ORDER BY job_head LIMIT ?4",
+    idle_keys: "SELECT job_head, job_nonce FROM {keys} AND {job_is_gone}
+                ORDER BY job_head, job_nonce LIMIT ?6",
+    preview_keys: "SELECT job_head, job_nonce, CASE WHEN {job_is_gone} THEN length(key) END FROM {keys}
+                   ORDER BY job_head, job_nonce LIMIT ?6",
     delete_key: "DELETE FROM outbox_keys INDEXED BY outbox_keys_by_age
                  WHERE space = ?1 AND job_head = ?2 AND job_nonce = ?3",
 

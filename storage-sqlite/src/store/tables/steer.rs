@@ -4,7 +4,7 @@ use storage_core::backend::{IdParts, KeySweep};
 use storage_core::{Cancelled, JobId, JobState, Name, RanNow, Result, Timestamp};
 
 use super::Tables;
-use super::query::params;
+use super::query::{Row, params};
 use super::rows::read_id;
 
 impl Tables<'_> {
@@ -42,20 +42,41 @@ impl Tables<'_> {
     }
 
     pub(in crate::store) fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
-        let (from, through) = (
-            IdParts::first_head(sweep.from),
-            IdParts::last_head(sweep.through),
-        );
         let space = sweep.space.code();
-        let jobs = self.all(
-            &self.sql.idle_keys,
-            params![space, from, through, sweep.limit],
-            read_id,
-        )?;
+        let jobs = self.select_keys(&self.sql.idle_keys, sweep, sweep.limit, read_id, |_| true)?;
         let forget = |job: IdParts| {
             self.execute(&self.sql.delete_key, params![space, job.head, job.nonce])
                 .map(|_| job.time())
         };
         jobs.into_iter().map(forget).collect()
+    }
+
+    /// Runs `sql` on the keys in the range of `sweep`.
+    pub(super) fn select_keys<T>(
+        &mut self,
+        sql: &str,
+        sweep: &KeySweep,
+        limit: usize,
+        read: impl FnMut(&mut Row<'_>) -> T,
+        goes_on: impl FnMut(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let above = |job: Option<JobId>| {
+            let id = IdParts::split(job?.as_u128())?;
+            let nonce = id.nonce + 1;
+            Some(IdParts { nonce, ..id })
+        };
+        let first = IdParts {
+            head: IdParts::first_head(sweep.from),
+            nonce: i64::MIN,
+        };
+        let end = IdParts {
+            head: IdParts::last_head(sweep.through),
+            nonce: i64::MAX,
+        };
+        let from = above(sweep.after_job).map_or(first, |id| id.max(first));
+        let to = above(sweep.through_job).map_or(end, |id| id.min(end));
+        let space = sweep.space.code();
+        let binds = params![space, from.head, from.nonce, to.head, to.nonce, limit];
+        self.all_while(sql, binds, read, goes_on)
     }
 }
