@@ -71,6 +71,22 @@ impl Database {
         Ok(())
     }
 
+    /// Like [`open`](Self::open), but gives `None` for PostgreSQL, whether that is built in or not.
+    pub(crate) fn open_sqlite(&self) -> Result<Option<SqliteStore>> {
+        let text = self.db.to_string_lossy().to_ascii_lowercase();
+        if text.starts_with("postgres:") || text.starts_with("postgresql:") {
+            return Ok(None);
+        }
+        match Target::parse(&self.db)? {
+            Target::Sqlite(location) => {
+                let store = self.sqlite(location, JournalMode::Unchanged).open();
+                store.map(Some).map_err(name_the_fix)
+            }
+            #[cfg(feature = "postgres")]
+            Target::Postgres(_) => Ok(None),
+        }
+    }
+
     pub(crate) fn migration_sql_after(&self, applied: u32) -> Result<String> {
         Ok(match Target::parse(&self.db)? {
             Target::Sqlite(_) => storage_sqlite::migration_sql_after(&self.prefix, applied)?,

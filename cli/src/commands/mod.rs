@@ -1,5 +1,6 @@
 //! The commands, each beside its flags and its examples.
 
+mod backup;
 mod completions;
 mod dead;
 mod fanout;
@@ -33,6 +34,7 @@ pub(crate) enum Command {
     Prune(prune::Prune),
     #[command(subcommand)]
     Dead(dead::Dead),
+    Backup(backup::Backup),
     Completions(completions::Completions),
 }
 
@@ -53,6 +55,7 @@ impl Command {
             Self::Resume(command) => command.run(&database.open()?),
             Self::Prune(command) => command.run(&database.open()?),
             Self::Dead(command) => command.run(&database.open()?),
+            Self::Backup(command) => command.run(database),
             Self::Completions(command) => command.run(),
         }
     }

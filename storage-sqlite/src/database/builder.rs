@@ -136,6 +136,7 @@ impl Builder {
     /// At once, and with nothing changed: [`ErrorKind::Invalid`] for a bad setting,
     /// [`ErrorKind::Unavailable`] for a path that cannot be opened, [`ErrorKind::ReadOnly`] for a
     /// file that cannot be written, and [`ErrorKind::Corrupt`] for one that is not a database.
+    /// [`ErrorKind::Full`] if the disk has no room for it or its log,
     /// [`ErrorKind::Unsupported`] if the file cannot be put in WAL mode, and
     /// [`ErrorKind::TimedOut`] if it stays locked.
     pub fn open(self) -> Result<Database> {

@@ -3,9 +3,10 @@
 use diesel::SqliteConnection;
 use diesel::result::Error as DieselError;
 use libsqlite3_sys as ffi;
-use storage_core::{Error, ErrorKind};
+use storage_core::{BoxError, Error, ErrorKind};
 
 use super::connection::raw;
+use super::shortage::Shortage;
 
 const KINDS: [(i32, ErrorKind); 10] = [
     (ffi::SQLITE_BUSY, ErrorKind::Busy),
@@ -31,7 +32,39 @@ pub fn classify(conn: &mut SqliteConnection, error: DieselError) -> Error {
                        (Diesel's `immediate_transaction`)";
         return Error::with_source(ErrorKind::Busy, message, error);
     }
-    Error::classified(code.map_or(ErrorKind::Other, kind_of), error)
+    match code {
+        Some(code) => classify_code(conn, code, error),
+        None => Error::classified(ErrorKind::Other, error),
+    }
+}
+
+/// The error for a call on `conn` that has just failed with `code`.
+pub(super) fn classify_code(
+    conn: &mut SqliteConnection,
+    code: i32,
+    source: impl Into<BoxError>,
+) -> Error {
+    let shortage = match primary(code) {
+        ffi::SQLITE_IOERR => Shortage::of(raw::system_error(conn)),
+        ffi::SQLITE_CANTOPEN => Shortage::of(raw::system_error(conn))
+            .or_else(|| Shortage::beside(&raw::file_path(conn)?)),
+        _ => None,
+    };
+    match shortage {
+        Some(shortage) => shortage.explain(source),
+        None => Error::classified(kind_of(code), source),
+    }
+}
+
+/// Like [`classify`], for a failed `COMMIT`.
+pub(crate) fn commit_failure(conn: &mut SqliteConnection, error: DieselError) -> Error {
+    let code = result_code(conn, &error).map(kind_of);
+    let error = classify(conn, error);
+    match code {
+        // The commit record may have reached the disk before the failure.
+        Some(ErrorKind::Unavailable) => Error::classified(ErrorKind::CommitUnknown, error),
+        _ => error,
+    }
 }
 
 fn kind_of(code: i32) -> ErrorKind {

@@ -23,6 +23,9 @@ use super::{Builder, Counters, Location, lock};
 /// A transaction commits when its closure returns `Ok`, and rolls back on `Err` or a panic. The
 /// closure never runs twice. Inside it, Diesel's `transaction` makes a savepoint.
 ///
+/// If the file, its `-wal` or its `-shm` is removed or replaced, the handle stops for good: it gives
+/// [`ErrorKind::Misuse`], and writes and checkpoints nothing more.
+///
 /// A child of `fork` cannot use a file that had connections open at that moment: its copy of the
 /// handle closes nothing and gives [`ErrorKind::Misuse`], and so does opening the file again. A
 /// handle that keeps no connections ([`Builder::max_idle`] of 0) works in the child.
@@ -112,7 +115,7 @@ impl Database {
     /// # Errors
     ///
     /// That of `work`; [`ErrorKind::TimedOut`] at the deadline or the retry limit;
-    /// [`ErrorKind::Misuse`] if the handle is closed or this thread would wait for itself; or what
+    /// [`ErrorKind::Misuse`] if the handle is closed or stopped, or this thread would wait for itself; or what
     /// the commit met. Only after [`ErrorKind::CommitUnknown`] can anything have been written.
     pub fn write<T, E: From<Error>>(
         &self,
@@ -183,6 +186,16 @@ impl Database {
     pub(crate) fn check_not_writing(&self) -> Result<()> {
         let holder = (std::thread::current().id(), Mode::Write);
         self.here()?.check_reentry(holder)
+    }
+
+    /// Fails, and stops the handle, if a file has been removed or replaced. A handle that is closed
+    /// or inherited vouches for no file.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        let shared = self.0.current();
+        if shared.is_inherited() || shared.connector.is_closed() {
+            return Ok(());
+        }
+        shared.connector.check_files()
     }
 
     /// A watch that also wakes for the commits of other connections and processes.
@@ -276,11 +289,22 @@ impl Shared {
         if let Some(queue) = &self.writer_queue {
             queue.close();
         }
+        self.close_idle();
+        lock(&self.keep_alive).take();
+    }
+
+    /// Until they are closed, they keep other connections on the old `-shm`.
+    pub(super) fn close_idle_if_stopped(&self) {
+        if self.connector.check_not_stopped().is_err() {
+            self.close_idle();
+        }
+    }
+
+    fn close_idle(&self) {
         if let Some(readers) = &self.readers {
             readers.close_idle();
         }
         self.writer.close_idle();
-        lock(&self.keep_alive).take();
     }
 }
 

@@ -17,6 +17,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod backup;
 mod builder;
 mod classify;
 mod connection;
@@ -27,16 +28,18 @@ mod migration;
 mod pragma;
 mod queue;
 mod settings;
+mod shortage;
 mod table;
 mod transaction;
 mod wait;
 mod watcher;
 
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use builder::Builder;
-pub(crate) use classify::last_failure;
 pub use classify::{classify, result_code};
+pub(crate) use classify::{commit_failure, last_failure};
 pub use counters::Counters;
 pub use handle::Database;
 pub use location::Location;
@@ -53,4 +56,11 @@ pub(crate) use {
 /// Ignores poisoning: no user code runs under our mutexes, so their state is always whole.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The path of one of the files that go with `database`, such as its `-wal`.
+fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
 }

@@ -13,10 +13,11 @@ use super::Retry;
 #[non_exhaustive]
 pub enum Synchronous {
     /// At checkpoints. A killed process loses nothing; a power cut or a crash of the operating
-    /// system can lose the latest commits.
+    /// system can lose the latest commits. Under a rollback journal it can damage the file.
     #[default]
     Normal,
-    /// At every commit, which then survives a power cut if the disk keeps its word.
+    /// At every commit, which then survives a power cut if the disk keeps its word. Under a
+    /// rollback journal this is SQLite's `EXTRA`, and on macOS it turns `fullfsync` on.
     Full,
 }
 

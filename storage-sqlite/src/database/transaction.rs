@@ -43,7 +43,8 @@ impl Transaction {
         let locked = take_locks(shared, mode, &mut wait);
         let began = Instant::now();
         let spent = wait.finish(began);
-        let (connection, permit, checkout) = locked?;
+        let (connection, permit, checkout) =
+            locked.inspect_err(|_| shared.close_idle_if_stopped())?;
         Ok(Self(Some(Open {
             connection,
             permit,
@@ -106,6 +107,7 @@ impl Open {
         self.checkout.put_back(self.connection);
         drop(self.permit);
         drop(self.checkout);
+        self.holding.shared.close_idle_if_stopped();
     }
 }
 
@@ -117,10 +119,11 @@ fn take_locks(
 ) -> Result<(Box<Connection>, Option<WriterPermit>, Checkout)> {
     let mut checkout = shared.pool(mode).check_out(wait)?;
     let permit = match &shared.writer_queue {
-        Some(queue) if mode != Mode::Read => {
-            queue.acquire(wait, || is_free(shared, &mut checkout))?
-        }
-        _ => None,
+        _ if mode == Mode::Read => None,
+        // The write is going to fail, and must not leave side files where the database was.
+        Some(queue) if queue.is_unopened() && !shared.connector.is_file_in_place() => None,
+        Some(queue) => queue.acquire(wait, || is_free(shared, &mut checkout))?,
+        None => None,
     };
     let mut connection = checkout.take(wait)?;
     match connection.begin(mode, wait) {

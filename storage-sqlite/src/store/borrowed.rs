@@ -6,7 +6,7 @@ use storage_core::{Error, ErrorKind, Result};
 
 use super::handle::Shared;
 use super::tables::Tables;
-use crate::database::{classify, in_transaction};
+use crate::database::{classify, commit_failure, in_transaction};
 
 /// A [`Store`](storage_core::Store) on the application's own connection; see
 /// [`SqliteStore::on`](crate::SqliteStore::on).
@@ -23,18 +23,15 @@ impl<'a> Borrowed<'a> {
     /// Runs `call` so that all of it happens or none, since the caller may commit after a failure.
     pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
         let is_callers = in_transaction(self.conn);
-        let [begin, keep, undo] = match is_callers {
-            true => [
-                "SAVEPOINT put",
-                "RELEASE put",
-                "ROLLBACK TO put; RELEASE put",
-            ],
+        let [begin, undo] = match is_callers {
+            true => ["SAVEPOINT put", "ROLLBACK TO put; RELEASE put"],
             false => {
                 // This connection would wait for a lock that this thread holds on another.
                 self.shared.database.check_not_writing()?;
-                ["BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"]
+                ["BEGIN IMMEDIATE", "ROLLBACK"]
             }
         };
+        self.shared.database.check_files()?;
         self.execute(begin)?;
         let lapsed = &self.shared.table_set.lapsed;
         let mut tables = self.shared.table_set.on(self.conn);
@@ -53,18 +50,28 @@ impl<'a> Borrowed<'a> {
         if tables.made_work() {
             self.shared.database.expect_commit();
         }
-        let result = result.and_then(|value| match lapsed.commit(|| self.execute(keep)) {
-            // The commit record may have reached the disk before the failure.
-            Err(error) if !is_callers && error.kind() == ErrorKind::Unavailable => {
-                Err(Error::classified(ErrorKind::CommitUnknown, error))
-            }
-            kept => kept.map(|()| value),
+        let result = result.and_then(|value| {
+            lapsed.commit(|| match is_callers {
+                true => self.execute("RELEASE put"),
+                false => self.commit(),
+            })?;
+            Ok(value)
         });
         if result.is_err() && in_transaction(self.conn) {
             // A failed clean-up must not hide the first error.
             self.execute(undo).ok();
         }
         result
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let database = &self.shared.database;
+        database.check_files()?;
+        let committed = self.conn.batch_execute("COMMIT");
+        committed.map_err(|error| commit_failure(self.conn, error))?;
+        database
+            .check_files()
+            .map_err(|error| Error::classified(ErrorKind::CommitUnknown, error))
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {

@@ -103,7 +103,7 @@ fn an_unchanged_journal_stays_as_it_is_and_defaults_to_full() {
     let unchanged = || with_items(scratch.builder().journal_mode(JournalMode::Unchanged));
     assert_eq!(
         unchanged().write(pragmas).unwrap(),
-        "delete 5000 1 2 -16384 0"
+        "delete 5000 1 3 -16384 0"
     );
     drop(scratch.open());
     assert_eq!(unchanged().read(pragmas).unwrap(), "wal 5000 1 2 -16384 0");

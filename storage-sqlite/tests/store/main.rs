@@ -15,6 +15,8 @@ mod growth;
 mod lapsed;
 mod modes;
 mod prefixes;
+#[cfg(unix)]
+mod replaced;
 mod runtime;
 mod schema;
 mod site;

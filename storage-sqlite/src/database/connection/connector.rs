@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
@@ -10,12 +11,14 @@ use diesel::{Connection as _, ConnectionError, SqliteConnection};
 use storage_core::{Error, ErrorKind, Result};
 
 use super::checkpoint::Checkpointer;
+use super::identity::{FilesInUse, Identity};
 use super::open_files::OpenFile;
 use super::statements::{integer, texts};
 use super::{Connection, raw};
 use crate::database::classify::classified;
 use crate::database::pragma::Pragma;
 use crate::database::settings::Settings;
+use crate::database::shortage::Shortage;
 use crate::database::wait::Wait;
 use crate::database::{JournalMode, Location, Synchronous};
 
@@ -32,6 +35,8 @@ pub(in crate::database) struct Connector {
     pub(in crate::database) settings: Settings,
     pragmas: Vec<Pragma>,
     is_closed: AtomicBool,
+    /// Set by the first connection; to `None` if the database is not on disk.
+    identity: OnceLock<Option<Arc<Identity>>>,
 }
 
 impl Connector {
@@ -48,6 +53,7 @@ impl Connector {
             settings,
             pragmas,
             is_closed: AtomicBool::new(false),
+            identity: OnceLock::new(),
         })
     }
 
@@ -57,6 +63,24 @@ impl Connector {
 
     pub(in crate::database) fn is_closed(&self) -> bool {
         self.is_closed.load(SeqCst)
+    }
+
+    fn identity(&self) -> Option<&Identity> {
+        self.identity.get()?.as_deref()
+    }
+
+    /// Fails if some connection has found a file removed or replaced. It makes no system call.
+    pub(in crate::database) fn check_not_stopped(&self) -> Result<()> {
+        self.identity().map_or(Ok(()), Identity::check_not_stopped)
+    }
+
+    /// Fails, and stops the handle, if a file has been removed or replaced.
+    pub(in crate::database) fn check_files(&self) -> Result<()> {
+        self.identity().map_or(Ok(()), Identity::check_all)
+    }
+
+    pub(in crate::database) fn is_file_in_place(&self) -> bool {
+        self.identity().is_none_or(Identity::is_in_place)
     }
 
     /// Opens the handle's first connection, the only one that may create the file. Also tells
@@ -93,17 +117,28 @@ impl Connector {
     }
 
     pub(super) fn establish(&self, create: bool) -> Result<Connection> {
+        self.check_not_stopped()?;
         let mut conn = SqliteConnection::establish(&self.location.uri(create))
             .map_err(|error| self.explain(error, create))?;
         if raw::is_read_only(&mut conn) {
             let cause = "it is read-only; open it with write access";
             return Err(self.cannot_open(ErrorKind::ReadOnly, cause));
         }
-        let file = raw::file_name(&mut conn).map(OpenFile::register);
+        let file = raw::file_name(&mut conn)
+            .map(OpenFile::register)
+            .transpose()?;
+        let identity = self.identity.get_or_init(|| {
+            Identity::of(self.location.file()?, raw::file_path(&mut conn)?).map(Arc::new)
+        });
+        if let Some(identity) = identity {
+            identity.check_new_connection()?;
+        }
         raw::record_failures(&mut conn);
+        let in_use = identity.clone().map(FilesInUse::new);
         Ok(Connection::new(
             conn,
-            file.transpose()?,
+            file,
+            in_use,
             self.settings.busy_timeout,
         ))
     }
@@ -115,24 +150,44 @@ impl Connector {
         wait: &mut Wait<'_>,
     ) -> Result<bool> {
         self.shape_a_new_file(connection, wait)?;
-        let is_wal = self.set_journal_mode(connection, wait)?;
-        let synchronous = match self.settings.synchronous() {
-            Synchronous::Normal => "NORMAL",
-            Synchronous::Full if is_wal => "FULL",
-            // Deleting the journal is the commit, and only this level syncs the folder after it.
-            Synchronous::Full => "EXTRA",
-        };
-        let ours = format!("PRAGMA foreign_keys = ON; PRAGMA synchronous = {synchronous};{TUNING}");
+        let mut is_wal = self.set_journal_mode(connection, wait)?;
+        let ours = format!(
+            "PRAGMA foreign_keys = ON; {}; {TUNING}",
+            self.syncing(is_wal)
+        );
         connection.retry(wait, |conn| conn.batch_execute(&ours))?;
         for pragma in self.pragmas.iter().filter(|it| !it.shapes_the_file()) {
             connection.retry(wait, |conn| conn.batch_execute(&pragma.sql()))?;
         }
         if let Some(hook) = &self.settings.on_open {
             connection.retry(wait, &*hook.0)?;
+            is_wal = connection.retry(wait, review_hook)?;
+        }
+        if is_wal {
+            // A file that was just switched to WAL has no log until it is read.
+            connection.retry(wait, |conn| integer(conn, "PRAGMA schema_version"))?;
+            connection.note_log();
         }
         connection.checkpointer = classified(&mut connection.conn, Checkpointer::install)?;
         connection.is_configured = true;
         Ok(is_wal)
+    }
+
+    /// The pragmas that say when SQLite waits for the disk.
+    ///
+    /// On macOS a plain sync stops at the drive's cache, which may then write in any order. So each
+    /// sync that a guarantee rests on is a full one. Other systems ignore those two pragmas.
+    fn syncing(&self, is_wal: bool) -> String {
+        let (level, fullfsync) = match (self.settings.synchronous(), is_wal) {
+            (Synchronous::Normal, _) => ("NORMAL", "OFF"),
+            (Synchronous::Full, true) => ("FULL", "ON"),
+            // Deleting the journal is the commit, and only this level syncs the folder after it.
+            (Synchronous::Full, false) => ("EXTRA", "ON"),
+        };
+        format!(
+            "PRAGMA synchronous = {level}; PRAGMA fullfsync = {fullfsync};
+             PRAGMA checkpoint_fullfsync = ON"
+        )
     }
 
     /// On any connection, because until something is written these pragmas last only as long as it.
@@ -174,12 +229,30 @@ impl Connector {
 
     /// SQLite says only that it could not open the file, so the file system is asked why.
     fn explain(&self, error: ConnectionError, create: bool) -> Error {
+        // Diesel has closed the handle that knew it, but this thread's last error is the same.
+        let system_error = io::Error::last_os_error();
         if error.to_string() != raw::describe(libsqlite3_sys::SQLITE_CANTOPEN) {
             let cause = format!("SQLite rejects its `mode`, `cache` or `vfs` parameter ({error})");
             return self.cannot_open(ErrorKind::Invalid, cause);
         }
-        match self.location.file().and_then(|path| diagnose(path, create)) {
-            Some(cause) => self.cannot_open(ErrorKind::Unavailable, cause),
+        // Each open connection shares the identity, and may still be using the file that is gone.
+        if let Some(Some(identity)) = self.identity.get()
+            && Arc::strong_count(identity) > 1
+            && let Err(stopped) = identity.check_all()
+        {
+            return stopped;
+        }
+        let path = self.location.file();
+        if let Some(cause) = path.and_then(|path| diagnose(path, create)) {
+            return self.cannot_open(ErrorKind::Unavailable, cause);
+        }
+        // Room is needed only for a file that is not there yet.
+        let missing = path.filter(|path| !path.exists());
+        match Shortage::of(system_error).or_else(|| Shortage::beside(missing?)) {
+            Some(shortage) => {
+                let cause = shortage.explain(error);
+                self.cannot_open(cause.kind(), cause)
+            }
             None => self.cannot_open(
                 ErrorKind::Unavailable,
                 format!("{error}; check the permissions of the file and its folder"),
@@ -192,6 +265,17 @@ impl Connector {
         let message = format!("cannot open the database {path:?}: {cause}");
         Error::with_source(kind, message, cause)
     }
+}
+
+/// The application's hook may have left WAL mode, or asked for `FULL` under a rollback journal,
+/// where that takes `EXTRA`. Tells whether the file is in WAL mode.
+fn review_hook(conn: &mut SqliteConnection) -> diesel::QueryResult<bool> {
+    const FULL: i64 = 2;
+    let is_wal = texts(conn, "PRAGMA journal_mode")? == ["wal"];
+    if !is_wal && integer(conn, "PRAGMA synchronous")? == FULL {
+        conn.batch_execute("PRAGMA synchronous = EXTRA")?;
+    }
+    Ok(is_wal)
 }
 
 /// Never opens `path`: closing it again would drop the locks of this process's other connections.

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod connector;
+mod identity;
 mod open_files;
 mod opener;
 mod physical;

@@ -10,15 +10,22 @@ use diesel::prelude::*;
 use storage_core::{Error, ErrorKind, Result};
 
 use super::checkpoint::Checkpointer;
-use super::in_transaction;
+use super::identity::FilesInUse;
 use super::open_files::OpenFile;
-use super::statements::{Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback};
-use crate::database::classify::{classified, classify};
+use super::statements::{
+    Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback, texts,
+};
+use super::{in_transaction, raw};
+use crate::database::classify::{classified, classify, commit_failure};
 use crate::database::transaction::Mode;
 use crate::database::wait::Wait;
 
 /// A rollback gets this long whatever is left of the deadline: giving up would keep the lock.
 const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A write that follows a check of the files this closely leaves the next one to its commit. It
+/// writes to the log before then only if it outgrows the cache.
+const RECENT_CHECK: Duration = Duration::from_micros(200);
 
 pub(in crate::database) struct Connection {
     pub(in crate::database) conn: SqliteConnection,
@@ -29,7 +36,9 @@ pub(in crate::database) struct Connection {
     pub(super) checkpointer: Option<Checkpointer>,
     busy_timeout: Duration,
     is_query_only: bool,
-    /// After `conn`, to be dropped after it.
+    last_check: Instant,
+    /// `None` if the database is not on disk. This and `file` are dropped after `conn`.
+    in_use: Option<FilesInUse>,
     pub(super) file: Option<OpenFile>,
 }
 
@@ -37,6 +46,7 @@ impl Connection {
     pub(super) fn new(
         mut conn: SqliteConnection,
         file: Option<OpenFile>,
+        in_use: Option<FilesInUse>,
         busy_timeout: Duration,
     ) -> Self {
         conn.set_busy_timeout(busy_timeout);
@@ -48,7 +58,39 @@ impl Connection {
             checkpointer: None,
             busy_timeout,
             is_query_only: false,
+            last_check: Instant::now(),
+            in_use,
             file,
+        }
+    }
+
+    /// Fails, and stops the whole handle, if a file has been removed or replaced.
+    pub(in crate::database) fn check_files(&mut self) -> Result<()> {
+        let checked = self.in_use.as_ref().map_or(Ok(()), FilesInUse::check);
+        self.last_check = Instant::now();
+        checked.inspect_err(|_| self.is_reusable = false)
+    }
+
+    fn check_files_before(&mut self, mode: Mode) -> Result<()> {
+        if let Some(in_use) = &self.in_use
+            && in_use.has_log()
+            && mode != Mode::Read
+            && self.last_check.elapsed() < RECENT_CHECK
+        {
+            return in_use.check_not_stopped();
+        }
+        self.check_files()
+    }
+
+    /// Adds the log to the files that are checked. Call it after a read, which is when SQLite opens
+    /// the log. Another process can switch the file to WAL at any time.
+    pub(in crate::database) fn note_log(&mut self) {
+        if let Some(in_use) = &mut self.in_use
+            && !in_use.has_log()
+            && in_use.is_log_on_disk()
+            && texts(&mut self.conn, "PRAGMA journal_mode").is_ok_and(|mode| mode == ["wal"])
+        {
+            in_use.note_log();
         }
     }
 
@@ -79,9 +121,11 @@ impl Connection {
     pub(in crate::database) fn begin(&mut self, mode: Mode, wait: &mut Wait<'_>) -> Result<()> {
         // Until the transaction is known to be open or not, even after a panic in a hook.
         self.is_reusable = false;
+        self.check_files_before(mode)?;
         let begun = self.lock(mode, wait);
         match begun.as_ref().map_err(Error::kind) {
             Ok(()) => {
+                self.note_log();
                 // Diesel did not see the BEGIN; told of it, it nests with savepoints.
                 if let TransactionManagerStatus::Valid(status) = self.diesel_status() {
                     let deeper = TransactionDepthChange::IncreaseDepth;
@@ -127,9 +171,14 @@ impl Connection {
                            do not catch a panic that crosses `Connection::transaction`";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
-        wait.retry(|timeout| self.within(timeout, try_commit))?;
+        wait.retry(|timeout| {
+            self.check_files()?;
+            self.within(timeout, try_commit)
+        })?;
         *self.diesel_status() = TransactionManagerStatus::default();
-        Ok(())
+        // Only a check after the commit shows that it went to the files that others see.
+        self.check_files()
+            .map_err(|error| Error::classified(ErrorKind::CommitUnknown, error))
     }
 
     /// Ends any open transaction. A failure is not returned, as it would hide the first error:
@@ -159,6 +208,17 @@ impl Connection {
     }
 }
 
+/// The last connection to close copies the log into the database, and removes it by name.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        match &mut self.in_use {
+            Some(in_use) if in_use.check().is_ok() => in_use.forget_log(),
+            Some(_) => raw::leave_files_alone_at_close(&mut self.conn),
+            None => {}
+        }
+    }
+}
+
 fn try_commit(conn: &mut SqliteConnection) -> Result<()> {
     let was_open = in_transaction(conn);
     let Err(cause) = Commit.execute(conn) else {
@@ -169,6 +229,9 @@ fn try_commit(conn: &mut SqliteConnection) -> Result<()> {
         cause,
         diesel::result::Error::TransactionRolledBackByDatabase
     );
+    if was_open && !was_rolled_back {
+        return Err(commit_failure(conn, cause));
+    }
     let error = classify(conn, cause);
     Err(match error.kind() {
         // Not `Busy`, which would be tried again with no transaction left to commit.
@@ -182,13 +245,10 @@ fn try_commit(conn: &mut SqliteConnection) -> Result<()> {
              nothing was committed; return that error from the closure",
             error,
         ),
-        _ if !was_open => Error::with_source(
+        _ => Error::with_source(
             ErrorKind::Misuse,
             "the transaction was ended from inside; leave COMMIT and ROLLBACK to the handle",
             error,
         ),
-        // The commit record may have reached the disk before the failure.
-        ErrorKind::Unavailable => Error::classified(ErrorKind::CommitUnknown, error),
-        _ => error,
     })
 }

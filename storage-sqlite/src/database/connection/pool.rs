@@ -116,7 +116,7 @@ impl Inner {
             let message = "the database handle is closed; open a new one";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
-        Ok(())
+        self.connector.check_not_stopped()
     }
 
     fn slot(&self, timeout: Duration) -> Option<r2d2::PooledConnection<Manager>> {
@@ -173,7 +173,7 @@ impl Checkout {
 impl Drop for Checkout {
     fn drop(&mut self) {
         self.pooled = None;
-        if self.pool.connector.is_closed() {
+        if self.pool.check_open().is_err() {
             self.pool.close_idle();
         }
     }
@@ -218,7 +218,7 @@ impl r2d2::CustomizeConnection<Slot, Infallible> for Customizer {
             }
         }
         // Whoever asked for it may have been served by another, and the handle closed since.
-        slot.take_if(|_| self.0.is_closed());
+        slot.take_if(|_| self.0.is_closed() || self.0.check_not_stopped().is_err());
         Ok(())
     }
 }

@@ -3,6 +3,8 @@
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
+use std::io;
+use std::path::PathBuf;
 
 use diesel::connection::{Instrumentation, InstrumentationEvent, get_default_instrumentation};
 use diesel::result::Error as DieselError;
@@ -37,6 +39,64 @@ pub(super) fn file_name(conn: &mut SqliteConnection) -> Option<CString> {
             let name = ffi::sqlite3_db_filename(db, c"main".as_ptr());
             (!name.is_null() && *name != 0).then(|| CStr::from_ptr(name).to_owned())
         })
+    }
+}
+
+/// [`file_name`] as a path.
+pub(in crate::database) fn file_path(conn: &mut SqliteConnection) -> Option<PathBuf> {
+    let bytes = file_name(conn)?.into_bytes();
+    #[cfg(unix)]
+    let name: std::ffi::OsString = std::os::unix::ffi::OsStringExt::from_vec(bytes);
+    #[cfg(not(unix))]
+    let name = String::from_utf8(bytes).ok()?;
+    Some(name.into())
+}
+
+/// What the operating system said when SQLite last failed to open, read or write a file.
+pub(in crate::database) fn system_error(conn: &mut SqliteConnection) -> io::Error {
+    // SAFETY: the handle is open for the call, which only reads.
+    let code = unsafe { conn.with_raw_connection(|db| ffi::sqlite3_system_errno(db)) };
+    io::Error::from_raw_os_error(code)
+}
+
+/// Keeps the connection, when it closes, from checkpointing and from removing `-wal` and `-shm`.
+pub(super) fn leave_files_alone_at_close(conn: &mut SqliteConnection) {
+    let (option, on) = (ffi::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1);
+    // SAFETY: the handle is open, and this option takes an integer and a pointer that may be null.
+    unsafe {
+        conn.with_raw_connection(|db| {
+            ffi::sqlite3_db_config(db, option, on, std::ptr::null_mut::<std::ffi::c_int>())
+        });
+    }
+}
+
+/// Makes the database of `target` a copy of that of `source`. The error is a result code.
+pub(in crate::database) fn copy_pages(
+    source: &mut SqliteConnection,
+    target: &mut SqliteConnection,
+) -> Result<(), i32> {
+    const ALL_PAGES: i32 = -1;
+    let main = c"main".as_ptr();
+    // SAFETY: both handles are open, distinct and used by nobody else for the whole block, and the
+    // backup is finished exactly once within it.
+    let code = unsafe {
+        source.with_raw_connection(|from| {
+            target.with_raw_connection(|to| {
+                let backup = ffi::sqlite3_backup_init(to, main, from, main);
+                if backup.is_null() {
+                    return ffi::sqlite3_extended_errcode(to);
+                }
+                let stepped = ffi::sqlite3_backup_step(backup, ALL_PAGES);
+                match ffi::sqlite3_backup_finish(backup) {
+                    ffi::SQLITE_OK => stepped,
+                    failed => failed,
+                }
+            })
+        })
+    };
+    match code {
+        ffi::SQLITE_DONE => Ok(()),
+        failed => Err(failed),
     }
 }
 

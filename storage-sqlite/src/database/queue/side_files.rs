@@ -9,6 +9,8 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::database::beside;
+
 #[derive(Debug)]
 pub(super) struct SideFiles {
     pub(super) next: Lock,
@@ -38,12 +40,6 @@ impl SideFiles {
     pub(super) fn read_stamp(&self) -> Option<SystemTime> {
         self.turn_path.metadata().ok()?.modified().ok()
     }
-}
-
-fn beside(database: &Path, suffix: &str) -> PathBuf {
-    let mut path = database.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
 }
 
 #[derive(Debug)]

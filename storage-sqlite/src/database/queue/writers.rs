@@ -107,6 +107,11 @@ impl WriterQueue {
         }
     }
 
+    /// Whether the next write would open the side files, and create them if they are missing.
+    pub(in crate::database) fn is_unopened(&self) -> bool {
+        self.queue.get().is_none()
+    }
+
     /// Waits until this handle is first in the queue; `None` means to write without queueing.
     ///
     /// `is_free` tells whether SQLite's write lock could be had at once.

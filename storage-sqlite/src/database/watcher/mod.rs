@@ -18,7 +18,7 @@ use storage_core::backend::Changes;
 
 use super::connection::statements::DataVersion;
 use super::connection::{Connection, Connector};
-use super::lock;
+use super::{beside, lock};
 
 /// A write to the file comes before its commit is visible, so the question is repeated after
 /// pauses that double from the first to the longest.
@@ -80,11 +80,9 @@ impl Watcher {
         is_wal: bool,
         changes: &Changes,
     ) -> Self {
-        let mut file = database.as_os_str().to_owned();
-        file.push(if is_wal { "-wal" } else { "" });
         Self {
             connector: Arc::clone(connector),
-            file: file.into(),
+            file: beside(database, if is_wal { "-wal" } else { "" }),
             changes: changes.clone(),
             state: Arc::default(),
         }
@@ -219,9 +217,16 @@ impl WatcherThread {
         if self.connection.is_none() {
             self.connection = self.connector.bare().ok();
         }
-        DataVersion
-            .get_result(&mut self.connection.as_mut()?.conn)
-            .ok()
+        let connection = self.connection.as_mut()?;
+        if connection.check_files().is_err() {
+            // Whoever waits will try a transaction, and learn why the handle has stopped.
+            self.connection = None;
+            self.changes.notify();
+            return None;
+        }
+        let version = DataVersion.get_result(&mut connection.conn).ok()?;
+        connection.note_log();
+        Some(version)
     }
 }
 

@@ -1,0 +1,243 @@
+//! Noticing that the database, its `-wal` or its `-shm` was removed or replaced.
+//!
+//! SQLite goes on with the files that it has open, while other processes use those that now have
+//! the names. Commits then go where nobody looks, or overwrite those of the others.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
+
+use storage_core::{Error, ErrorKind, Result};
+
+use crate::database::{beside, lock};
+
+/// For each database, the log that this process has open, and how many connections have it.
+///
+/// SQLite maps the `-shm` once in a process, so a new connection gets that of the older ones,
+/// whatever has the name by then. A log goes away in the ordinary course only once none is left.
+static LOGS: Mutex<BTreeMap<Known, (Log, usize)>> = Mutex::new(BTreeMap::new());
+
+/// The `-wal` and the `-shm`, as far as they are on disk.
+type Log = Vec<Known>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    #[cfg(unix)]
+    fn of(file: &Metadata) -> Option<Self> {
+        use std::os::unix::fs::MetadataExt;
+        Some(Self {
+            device: file.dev(),
+            inode: file.ino(),
+        })
+    }
+
+    /// Windows lets nobody remove or replace a file that SQLite has open.
+    #[cfg(not(unix))]
+    fn of(_: &Metadata) -> Option<Self> {
+        None
+    }
+}
+
+/// A name, and the file that had it. It is never opened: closing it would drop SQLite's locks.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Known {
+    path: PathBuf,
+    id: FileId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Change {
+    Removed,
+    Replaced,
+}
+
+impl Known {
+    fn at(path: PathBuf) -> Option<Self> {
+        let id = FileId::of(&path.metadata().ok()?)?;
+        Some(Self { path, id })
+    }
+
+    fn change(&self) -> Option<Change> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        match self.path.metadata() {
+            Ok(file) if FileId::of(&file) == Some(self.id) => None,
+            Ok(_) => Some(Change::Replaced),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Some(Change::Removed),
+            // Any other failure, such as that of a process that gave up its rights, proves nothing.
+            Err(_) => None,
+        }
+    }
+}
+
+/// The file that a handle was opened on.
+#[derive(Debug)]
+pub(super) struct Identity {
+    database: Known,
+    /// The path as it was given, if that leads through a symbolic link.
+    link: Option<Known>,
+    /// While no connection is open, a new file can get the inode of the old one.
+    created: Option<SystemTime>,
+    /// Why the handle has stopped. It never starts again.
+    stopped: OnceLock<Error>,
+}
+
+impl Identity {
+    /// `resolved` is SQLite's name for `given`. `None` if the file is not on disk, as a VFS may have it.
+    pub(super) fn of(given: &Path, resolved: PathBuf) -> Option<Self> {
+        let database = Known::at(resolved)?;
+        let file = database.path.metadata().ok()?;
+        warn_of_hard_links(&database.path, &file);
+        let link = Known::at(given.to_owned());
+        Some(Self {
+            link: link.filter(|link| link.path != database.path && link.id == database.id),
+            created: file.created().ok(),
+            database,
+            stopped: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn check_not_stopped(&self) -> Result<()> {
+        self.stopped.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn is_in_place(&self) -> bool {
+        self.database.change().is_none()
+    }
+
+    /// Checks the database, and the log that any connection of this process has open.
+    pub(super) fn check_all(&self) -> Result<()> {
+        self.check(&[])?;
+        // Locked throughout, or the last connection could close and take the log away.
+        let logs = lock(&LOGS);
+        let log = logs.get(&self.database).map_or(&[][..], |(log, _)| log);
+        let changed = first_change(log).map(|(file, change)| (file.path.clone(), change));
+        drop(logs);
+        changed.map_or(Ok(()), |(path, change)| Err(self.stop(&path, change)))
+    }
+
+    /// Checks a connection that has opened the file and not yet read it.
+    pub(super) fn check_new_connection(&self) -> Result<()> {
+        let created = self.database.path.metadata().and_then(|it| it.created());
+        if let (Some(then), Ok(now)) = (self.created, created)
+            && then != now
+        {
+            return Err(self.stop(&self.database.path, Change::Replaced));
+        }
+        self.check_all()
+    }
+
+    fn check(&self, log: &[Known]) -> Result<()> {
+        self.check_not_stopped()?;
+        if let Some((file, change)) = first_change([&self.database].into_iter().chain(log)) {
+            return Err(self.stop(&file.path, change));
+        }
+        // A link that is only gone sends nobody to another file.
+        match &self.link {
+            Some(link) if link.change() == Some(Change::Replaced) => {
+                Err(self.stop(&link.path, Change::Replaced))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn stop(&self, path: &Path, change: Change) -> Error {
+        let what = match change {
+            Change::Removed => "removed or moved",
+            Change::Replaced => "replaced",
+        };
+        let message = format!(
+            "{path:?} was {what} while the database was open, so this process has stopped using \
+             it; stop every process that has it open, then start them again"
+        );
+        let error = Error::new(ErrorKind::Misuse, message);
+        if self.stopped.set(error.clone()).is_ok() {
+            tracing::error!("{error}");
+        }
+        error
+    }
+}
+
+fn first_change<'a>(files: impl IntoIterator<Item = &'a Known>) -> Option<(&'a Known, Change)> {
+    let changed = |file: &'a Known| Some((file, file.change()?));
+    files.into_iter().find_map(changed)
+}
+
+#[cfg_attr(not(unix), allow(unused_variables))]
+fn warn_of_hard_links(path: &Path, file: &Metadata) {
+    #[cfg(unix)]
+    if let names @ 2.. = std::os::unix::fs::MetadataExt::nlink(file) {
+        tracing::warn!(
+            "the database {path:?} has {names} hard links; each name gets a log of its own, so \
+             using more than one loses commits; remove the others, or make them symbolic links"
+        );
+    }
+}
+
+/// The files that one connection has open.
+pub(super) struct FilesInUse {
+    identity: Arc<Identity>,
+    /// Counted in [`LOGS`] while it is set.
+    log: Option<Log>,
+}
+
+impl FilesInUse {
+    pub(super) fn new(identity: Arc<Identity>) -> Self {
+        Self {
+            identity,
+            log: None,
+        }
+    }
+
+    /// One `stat` for each file.
+    pub(super) fn check(&self) -> Result<()> {
+        self.identity.check(self.log.as_deref().unwrap_or_default())
+    }
+
+    pub(super) fn check_not_stopped(&self) -> Result<()> {
+        self.identity.check_not_stopped()
+    }
+
+    pub(super) fn has_log(&self) -> bool {
+        self.log.is_some()
+    }
+
+    pub(super) fn is_log_on_disk(&self) -> bool {
+        beside(&self.identity.database.path, "-wal").exists()
+    }
+
+    /// Call it once the connection has read in WAL mode. From then on it keeps the log in place.
+    pub(super) fn note_log(&mut self) {
+        let database = &self.identity.database;
+        let find = |suffix| Known::at(beside(&database.path, suffix));
+        let on_disk = || (["-wal", "-shm"].into_iter().filter_map(find).collect(), 0);
+        let mut logs = lock(&LOGS);
+        let (log, connections) = logs.entry(database.clone()).or_insert_with(on_disk);
+        *connections += 1;
+        self.log = Some(log.clone());
+    }
+
+    /// Call it before the connection closes, which may remove the log.
+    pub(super) fn forget_log(&mut self) {
+        if self.log.take().is_some() {
+            let (mut logs, database) = (lock(&LOGS), &self.identity.database);
+            match logs.get_mut(database) {
+                Some((_, connections @ 2..)) => *connections -= 1,
+                _ => drop(logs.remove(database)),
+            }
+        }
+    }
+}
+
+impl Drop for FilesInUse {
+    fn drop(&mut self) {
+        self.forget_log();
+    }
+}
