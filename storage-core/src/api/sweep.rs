@@ -61,7 +61,19 @@ impl Range {
             Self::Dead(_, sweep) => tx.preview_dead(sweep),
             Self::Keys(sweep) => tx.preview_keys(sweep),
         })?;
-        Ok(preview.map_or(Plan::TakeFromAll, |rows| Plan::from_preview(&rows)))
+        let Some(mut rows) = preview else {
+            return Ok(Plan::TakeFromAll);
+        };
+        // A row with a damaged id can be listed again and again.
+        rows.retain(|row| !self.has_passed(row.position));
+        Ok(Plan::from_preview(&rows))
+    }
+
+    fn has_passed(&self, row: Position) -> bool {
+        match self {
+            Self::Dead(_, sweep) => Some(row) <= sweep.after,
+            Self::Keys(sweep) => Some(JobId::from_u128(row.id)) <= sweep.after_job,
+        }
     }
 
     /// Commits one batch that reaches to `end` at most, and moves past the rows that it took.

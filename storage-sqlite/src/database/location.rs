@@ -50,15 +50,19 @@ impl Location {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Invalid`] if `url` is malformed.
+    /// [`ErrorKind::Invalid`] if `url` is malformed, or has a user and a password. The error does
+    /// not quote `url`, which may be another database's and hold its password.
     pub fn url(url: &str) -> Result<Self> {
         Self::parse(url).map_err(|problem| {
-            let message = format!("the SQLite URL {url:?} is not valid: {problem}");
+            let message = format!("the SQLite URL is not valid: {problem}");
             Error::new(ErrorKind::Invalid, message)
         })
     }
 
     fn parse(url: &str) -> Result<Self, String> {
+        if has_password(url) {
+            return Err("SQLite has no user or password; in a file's name, write @ as %40".into());
+        }
         if url.contains('#') {
             return Err("write `#` as %23".to_owned());
         }
@@ -97,6 +101,16 @@ impl Location {
         (!self.is_memory()).then_some(&self.path)
     }
 
+    /// Whether the path starts with `scheme://`, and no folder is called `scheme:`. Opening it
+    /// would fail with an error that quotes it, password and all.
+    fn is_url_by_mistake(&self) -> bool {
+        let text = self.file().map(Path::to_string_lossy).unwrap_or_default();
+        text.split_once("://").is_some_and(|(scheme, _)| {
+            // One letter is a drive on Windows.
+            scheme.len() > 1 && !Path::new(&format!("{scheme}:")).is_dir()
+        })
+    }
+
     /// Fixes the meaning for good, so that every connection reaches the same database whatever
     /// the working directory becomes.
     pub(super) fn pin(&self) -> Result<Self> {
@@ -105,6 +119,11 @@ impl Location {
         let bytes = self.path.as_os_str().as_encoded_bytes();
         if bytes.is_empty() || bytes.contains(&0) {
             let message = format!("{:?} is not a file name; give a path", self.path);
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        if self.is_url_by_mistake() {
+            let message = "the path of the SQLite file is a URL; give a plain path, or read a \
+                           sqlite: or file: URL with `Location::url`";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let is_shared =
@@ -143,6 +162,17 @@ impl Location {
     }
 }
 
+/// Whether `url` starts like `sqlite://user:password@`.
+fn has_password(url: &str) -> bool {
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return false;
+    };
+    let user = rest.rsplit_once('@').and_then(|(it, _)| it.split_once(':'));
+    // One letter is a drive on Windows.
+    let is_user = |user: &str| !user.contains(['/', '?']) && (user.len() != 1 || !cfg!(windows));
+    scheme.eq_ignore_ascii_case("sqlite") && user.is_some_and(|(user, _)| is_user(user))
+}
+
 /// The still encoded path in the part of a URL before its query.
 fn path_of(address: &str) -> Result<&str, String> {
     let (scheme, rest) = address.split_once(':').unwrap_or_default();
@@ -151,7 +181,7 @@ fn path_of(address: &str) -> Result<&str, String> {
         ("sqlite", Some(path)) => Ok(path),
         ("file", Some(rest)) => match rest.split_at(rest.find('/').unwrap_or(rest.len())) {
             ("" | "localhost", path) => Ok(path),
-            (host, _) => Err(format!("{host:?} reads as a host; write file:///path")),
+            _ => Err("what follows // reads as a host; write file:///path".to_owned()),
         },
         _ => Err("it must start with sqlite: or file:".to_owned()),
     }
@@ -164,7 +194,7 @@ fn path_of(address: &str) -> Result<&str, String> {
 fn decode(text: &str) -> Result<String, String> {
     match percent_decode_str(text).decode_utf8() {
         Ok(decoded) if !decoded.contains('\0') => Ok(decoded.into_owned()),
-        _ => Err(format!("{text:?} does not decode to UTF-8 without NUL")),
+        _ => Err("a % escape does not decode to UTF-8 without NUL".to_owned()),
     }
 }
 

@@ -46,7 +46,7 @@ impl Pragma {
         let call = text.strip_suffix(')').and_then(|text| text.split_once('('));
         let call = call.filter(|(name, _)| !name.contains('='));
         let Some((name, value)) = call.or_else(|| text.split_once('=')) else {
-            return Err(format!("write the _pragma {text:?} as name(value)"));
+            return Err("write each _pragma as name(value)".to_owned());
         };
         let (name, value) = (name.trim(), value.trim());
         if OURS.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name)) {

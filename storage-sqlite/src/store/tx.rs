@@ -86,6 +86,8 @@ impl SqliteTx {
     /// # anyhow::Ok(())
     /// ```
     pub fn connection(&mut self) -> &mut SqliteConnection {
+        // Whoever has it can roll back to a savepoint.
+        self.inner.shared.table_set.lapsed.undo();
         self.inner.connection()
     }
 
@@ -107,7 +109,6 @@ impl SqliteTx {
             Err(error) => {
                 // A failure here keeps the transaction from committing, and must not hide `error`.
                 self.manage(Savepoints::rollback_transaction).ok();
-                self.inner.shared.table_set.lapsed.undo();
                 Err(error)
             }
         }

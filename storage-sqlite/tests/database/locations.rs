@@ -54,6 +54,31 @@ fn a_malformed_url_says_what_is_wrong() {
     }
 }
 
+#[test]
+fn a_password_reaches_no_message_and_no_file_name() {
+    for url in [
+        "postgres://ada:sesame@db/shop",
+        "postgres://ada:sesame#1@db/shop",
+        "host=db password=sesame",
+        "sqlite://ada:sesame@shop.db",
+        "SQLITE://ada:a/sesame@shop.db",
+        "file://ada:sesame@db/shop.db",
+        "sqlite:a?password=sesame%ff",
+    ] {
+        let error = Location::url(url).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Invalid, "{url}");
+        assert!(!format!("{error} {error:?}").contains("sesame"), "{error}");
+    }
+    for path in ["postgres://ada:sesame@db/shop", "sqlite://sesame.db"] {
+        let error = Database::open(path).unwrap_err();
+        assert!(error.to_string().contains("`Location::url`"), "{error}");
+        assert!(!format!("{error} {error:?}").contains("sesame"), "{error}");
+    }
+    for (url, path) in [("sqlite://a:b%40c", "a:b@c"), ("sqlite:///a:b@c", "/a:b@c")] {
+        assert_eq!(Location::url(url).unwrap(), Location::path(path));
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: size(2_000, 200_000),

@@ -146,12 +146,33 @@ fn a_moved_folder_gets_no_side_files_and_no_commit() {
 }
 
 #[test]
-fn a_handle_with_no_connection_open_does_not_move_on_to_a_new_file() {
-    let scratch = Scratch::new();
+fn a_handle_with_no_connection_open_moves_on_to_a_new_file() {
+    let (scratch, other) = (Scratch::new(), Scratch::new());
     let db = with_items(scratch.builder().max_idle(0));
-    rename_over(&scratch.path);
-    refused(write(&db, SCHEMA), ErrorKind::Misuse, "was replaced");
-    assert_eq!(scratch.path.metadata().unwrap().len(), 0);
+    write(&other.open(), INSERT).unwrap();
+    fs::rename(&other.path, &scratch.path).unwrap();
+    assert_eq!(count(&db), 1);
+}
+
+#[test]
+fn a_process_that_comes_after_the_log_was_removed_does_not_append_to_a_hole() {
+    if let Some(path) = peer::database() {
+        refused(
+            Database::open(path),
+            ErrorKind::Misuse,
+            "-wal\" was replaced",
+        );
+        return;
+    }
+    let scratch = Scratch::new();
+    write(&scratch.open(), INSERT).unwrap();
+    // This leaves the first page out of the log, so the open reads nothing that is gone.
+    let idle = scratch.open();
+    write(&idle, "UPDATE items SET rowid = 7").unwrap();
+    remove(&scratch.beside("-wal"));
+    Peer::spawn(&scratch.path).finish();
+    drop(idle);
+    assert_eq!(count(&scratch.open()), 1);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn syncing(builder: Builder) -> String {
 }
 
 #[test]
-fn full_is_extra_under_a_rollback_journal_however_it_is_asked_for() {
+fn full_is_extra_under_a_rollback_journal_unless_a_hook_sets_the_pragma() {
     use {JournalMode::Unchanged, Synchronous::*};
     type Setup = fn(Builder) -> Builder;
     let cases: [(Setup, &str); 8] = [
@@ -43,7 +43,7 @@ fn full_is_extra_under_a_rollback_journal_however_it_is_asked_for() {
                 let hooked = it.on_open(|conn| conn.batch_execute("PRAGMA synchronous = FULL"));
                 hooked.journal_mode(Unchanged)
             },
-            "delete 3 1 1",
+            "delete 2 1 1",
         ),
         (
             |it| {

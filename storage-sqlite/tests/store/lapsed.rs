@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
 use storage_core::{
     Claim, Clock, JobId, Kind, LeaseTtl, LeasedJob, ManualClock, Priority, Timestamp, Verdict,
@@ -134,6 +135,11 @@ fn the_order_holds_through_rollbacks_other_handles_and_clock_steps() -> Result<(
                     held.extend(take(store, &claim)?);
                 }
             }
+            7 => store.write(|tx| {
+                tx.connection().batch_execute("SAVEPOINT own")?;
+                claim_twice(tx).ok();
+                anyhow::Ok(tx.connection().batch_execute("ROLLBACK TO own")?)
+            })?,
             _ => {}
         }
         let expected = expected(store, clock.now(), jobs)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use diesel::Connection;
-use diesel::connection::InstrumentationEvent;
+use diesel::connection::{InstrumentationEvent, SimpleConnection};
 use diesel::sqlite::ProgressDecision;
 use storage_core::prelude::*;
 use storage_core::worker::Worker;
@@ -198,4 +198,22 @@ fn so_does_the_prune_of_a_worker() -> Result<()> {
         Ok(())
     };
     assert_bounded(|live| meter(|store| fill_with_keys(store, live), prune))
+}
+
+#[test]
+fn a_damaged_id_does_not_keep_a_sweep_from_ending() -> Result<()> {
+    let site = Site::new()?;
+    let store = site.store()?;
+    store.put(job(0).unique_key("done"))?;
+    end_all(&store, Kind::new(NAME, 1)?, &Verdict::Done)?;
+    store.put_all(vec![NewJob::new(NAME, vec![0_u8; 3 << 20]); 2])?;
+    bury(&store, NAME)?;
+    site.connect()?.batch_execute(
+        "UPDATE outbox_keys SET job_nonce = job_nonce | 1 << 60;
+         UPDATE outbox_dead SET nonce = nonce | 1 << 60 WHERE rowid = 1",
+    )?;
+    assert!(store.prune_keys(Duration::ZERO)?.take(10).count() < 10);
+    assert!(store.purge_all(DeadFilter::all())?.take(10).count() < 10);
+    assert_eq!(store.stats()?.counts.dead, 0);
+    Ok(())
 }

@@ -63,13 +63,15 @@ impl Due {
     /// `conn` must have no busy timeout: SQLite's own wait can stick to a reader slot that new
     /// readers keep taking.
     pub(super) fn run(self, conn: &mut SqliteConnection, time_left: Duration) -> QueryResult<()> {
-        let (_, frames, copied) = checkpoint(conn, "PASSIVE")?;
+        let (_, frames, copied) = checkpoint(conn, "wal_checkpoint(PASSIVE)")?;
         // A reader that is older than half of the log is unlikely to end in the next moment.
         if let Some(reader_wait) = self.reader_wait
             && copied > frames / 2
         {
             let (start, reader_wait) = (Instant::now(), reader_wait.min(time_left));
-            while checkpoint(conn, "RESTART")?.0 != 0 && start.elapsed() < reader_wait {
+            while checkpoint(conn, "wal_checkpoint(RESTART)")?.0 != 0
+                && start.elapsed() < reader_wait
+            {
                 std::thread::sleep(POLL);
             }
         }
@@ -78,7 +80,7 @@ impl Due {
 }
 
 /// Gives whether it was blocked, the frames in the log, and those now in the database file.
-fn checkpoint(conn: &mut SqliteConnection, mode: &str) -> QueryResult<(i64, i64, i64)> {
-    let pragma = format!("PRAGMA wal_checkpoint({mode})");
+pub(super) fn checkpoint(conn: &mut SqliteConnection, call: &str) -> QueryResult<(i64, i64, i64)> {
+    let pragma = format!("PRAGMA {call}");
     diesel::dsl::sql::<(BigInt, BigInt, BigInt)>(&pragma).get_result(conn)
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
@@ -20,7 +20,7 @@ use crate::database::pragma::Pragma;
 use crate::database::settings::Settings;
 use crate::database::shortage::Shortage;
 use crate::database::wait::Wait;
-use crate::database::{JournalMode, Location, Synchronous};
+use crate::database::{JournalMode, Location, Synchronous, lock};
 
 /// Defaults that users may override. None weakens durability: a checkpoint every 16 MB and not 4
 /// means fewer syncs, and the size limit sits just above that, so that the log is cut back after a
@@ -35,8 +35,8 @@ pub(in crate::database) struct Connector {
     pub(in crate::database) settings: Settings,
     pragmas: Vec<Pragma>,
     is_closed: AtomicBool,
-    /// Set by the first connection; to `None` if the database is not on disk.
-    identity: OnceLock<Option<Arc<Identity>>>,
+    /// Shared with each open connection. `None` before the first, or if the database is not on disk.
+    identity: Mutex<Option<Arc<Identity>>>,
 }
 
 impl Connector {
@@ -53,7 +53,7 @@ impl Connector {
             settings,
             pragmas,
             is_closed: AtomicBool::new(false),
-            identity: OnceLock::new(),
+            identity: Mutex::default(),
         })
     }
 
@@ -65,22 +65,35 @@ impl Connector {
         self.is_closed.load(SeqCst)
     }
 
-    fn identity(&self) -> Option<&Identity> {
-        self.identity.get()?.as_deref()
-    }
-
     /// Fails if some connection has found a file removed or replaced. It makes no system call.
     pub(in crate::database) fn check_not_stopped(&self) -> Result<()> {
-        self.identity().map_or(Ok(()), Identity::check_not_stopped)
+        let identity = lock(&self.identity);
+        identity
+            .as_deref()
+            .map_or(Ok(()), Identity::check_not_stopped)
     }
 
     /// Fails, and stops the handle, if a file has been removed or replaced.
     pub(in crate::database) fn check_files(&self) -> Result<()> {
-        self.identity().map_or(Ok(()), Identity::check_all)
+        let identity = lock(&self.identity);
+        identity.as_deref().map_or(Ok(()), Identity::check_all)
     }
 
     pub(in crate::database) fn is_file_in_place(&self) -> bool {
-        self.identity().is_none_or(Identity::is_in_place)
+        lock(&self.identity)
+            .as_deref()
+            .is_none_or(Identity::is_in_place)
+    }
+
+    /// The file that a new connection must have opened. A handle with no other connection holds
+    /// nothing of the old file, and so moves on to one that has replaced it.
+    fn identity_for(&self, conn: &mut SqliteConnection) -> Option<Arc<Identity>> {
+        let mut identity = lock(&self.identity);
+        identity.take_if(|it| Arc::strong_count(it) == 1 && it.is_outdated());
+        if identity.is_none() {
+            *identity = Identity::of(self.location.file()?, raw::file_path(conn)?).map(Arc::new);
+        }
+        identity.clone()
     }
 
     /// Opens the handle's first connection, the only one that may create the file. Also tells
@@ -127,14 +140,12 @@ impl Connector {
         let file = raw::file_name(&mut conn)
             .map(OpenFile::register)
             .transpose()?;
-        let identity = self.identity.get_or_init(|| {
-            Identity::of(self.location.file()?, raw::file_path(&mut conn)?).map(Arc::new)
-        });
-        if let Some(identity) = identity {
-            identity.check_new_connection()?;
+        let identity = self.identity_for(&mut conn);
+        if let Some(identity) = &identity {
+            identity.check_all()?;
         }
         raw::record_failures(&mut conn);
-        let in_use = identity.clone().map(FilesInUse::new);
+        let in_use = identity.map(FilesInUse::new);
         Ok(Connection::new(
             conn,
             file,
@@ -161,11 +172,16 @@ impl Connector {
         }
         if let Some(hook) = &self.settings.on_open {
             connection.retry(wait, &*hook.0)?;
-            is_wal = connection.retry(wait, review_hook)?;
+            let was_wal = is_wal;
+            is_wal = connection.retry(wait, |conn| texts(conn, "PRAGMA journal_mode"))? == ["wal"];
+            if was_wal && !is_wal {
+                connection.retry(wait, raise_full_to_extra)?;
+            }
         }
         if is_wal {
             // A file that was just switched to WAL has no log until it is read.
             connection.retry(wait, |conn| integer(conn, "PRAGMA schema_version"))?;
+            connection.check_new_log(wait)?;
             connection.note_log();
         }
         connection.checkpointer = classified(&mut connection.conn, Checkpointer::install)?;
@@ -236,7 +252,7 @@ impl Connector {
             return self.cannot_open(ErrorKind::Invalid, cause);
         }
         // Each open connection shares the identity, and may still be using the file that is gone.
-        if let Some(Some(identity)) = self.identity.get()
+        if let Some(identity) = &*lock(&self.identity)
             && Arc::strong_count(identity) > 1
             && let Err(stopped) = identity.check_all()
         {
@@ -267,15 +283,13 @@ impl Connector {
     }
 }
 
-/// The application's hook may have left WAL mode, or asked for `FULL` under a rollback journal,
-/// where that takes `EXTRA`. Tells whether the file is in WAL mode.
-fn review_hook(conn: &mut SqliteConnection) -> diesel::QueryResult<bool> {
+/// For a connection that the application's hook has taken out of WAL mode.
+fn raise_full_to_extra(conn: &mut SqliteConnection) -> diesel::QueryResult<()> {
     const FULL: i64 = 2;
-    let is_wal = texts(conn, "PRAGMA journal_mode")? == ["wal"];
-    if !is_wal && integer(conn, "PRAGMA synchronous")? == FULL {
+    if integer(conn, "PRAGMA synchronous")? == FULL {
         conn.batch_execute("PRAGMA synchronous = EXTRA")?;
     }
-    Ok(is_wal)
+    Ok(())
 }
 
 /// Never opens `path`: closing it again would drop the locks of this process's other connections.

@@ -8,7 +8,6 @@ use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::SystemTime;
 
 use storage_core::{Error, ErrorKind, Result};
 
@@ -83,8 +82,6 @@ pub(super) struct Identity {
     database: Known,
     /// The path as it was given, if that leads through a symbolic link.
     link: Option<Known>,
-    /// While no connection is open, a new file can get the inode of the old one.
-    created: Option<SystemTime>,
     /// Why the handle has stopped. It never starts again.
     stopped: OnceLock<Error>,
 }
@@ -98,7 +95,6 @@ impl Identity {
         let link = Known::at(given.to_owned());
         Some(Self {
             link: link.filter(|link| link.path != database.path && link.id == database.id),
-            created: file.created().ok(),
             database,
             stopped: OnceLock::new(),
         })
@@ -123,15 +119,10 @@ impl Identity {
         changed.map_or(Ok(()), |(path, change)| Err(self.stop(&path, change)))
     }
 
-    /// Checks a connection that has opened the file and not yet read it.
-    pub(super) fn check_new_connection(&self) -> Result<()> {
-        let created = self.database.path.metadata().and_then(|it| it.created());
-        if let (Some(then), Ok(now)) = (self.created, created)
-            && then != now
-        {
-            return Err(self.stop(&self.database.path, Change::Replaced));
-        }
-        self.check_all()
+    /// Whether the path now leads to another file, and the handle has not stopped over that.
+    pub(super) fn is_outdated(&self) -> bool {
+        let mut names = [&self.database].into_iter().chain(&self.link);
+        self.stopped.get().is_none() && names.any(|it| it.change() == Some(Change::Replaced))
     }
 
     fn check(&self, log: &[Known]) -> Result<()> {
@@ -210,7 +201,15 @@ impl FilesInUse {
     }
 
     pub(super) fn is_log_on_disk(&self) -> bool {
-        beside(&self.identity.database.path, "-wal").exists()
+        self.log_path().exists()
+    }
+
+    pub(super) fn log_path(&self) -> PathBuf {
+        beside(&self.identity.database.path, "-wal")
+    }
+
+    pub(super) fn stop_for_a_new_log(&self) -> Error {
+        self.identity.stop(&self.log_path(), Change::Replaced)
     }
 
     /// Call it once the connection has read in WAL mode. From then on it keeps the log in place.

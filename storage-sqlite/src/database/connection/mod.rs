@@ -3,6 +3,7 @@
 mod checkpoint;
 mod connector;
 mod identity;
+mod log_header;
 mod open_files;
 mod opener;
 mod physical;

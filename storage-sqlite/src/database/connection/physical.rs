@@ -15,7 +15,7 @@ use super::open_files::OpenFile;
 use super::statements::{
     Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback, texts,
 };
-use super::{in_transaction, raw};
+use super::{in_transaction, log_header, raw};
 use crate::database::classify::{classified, classify, commit_failure};
 use crate::database::transaction::Mode;
 use crate::database::wait::Wait;
@@ -80,6 +80,18 @@ impl Connection {
             return in_use.check_not_stopped();
         }
         self.check_files()
+    }
+
+    /// Fails, and stops the whole handle, if the log was replaced before this connection opened it.
+    pub(super) fn check_new_log(&mut self, wait: &mut Wait<'_>) -> Result<()> {
+        let Some(log) = self.in_use.as_ref().map(FilesInUse::log_path) else {
+            return Ok(());
+        };
+        let is_missing = self.retry(wait, |conn| log_header::is_missing(conn, &log))?;
+        match &self.in_use {
+            Some(in_use) if is_missing => Err(in_use.stop_for_a_new_log()),
+            _ => Ok(()),
+        }
     }
 
     /// Adds the log to the files that are checked. Call it after a read, which is when SQLite opens

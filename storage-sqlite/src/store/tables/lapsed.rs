@@ -70,7 +70,9 @@ impl Lapsed {
 
     /// Takes back what was learnt since the last commit. That is always safe.
     pub(in crate::store) fn undo(&self) {
-        for line in self.lines().values_mut() {
+        let mut lines = self.lines();
+        lines.retain(|_, line| line.committed_through > i64::MIN);
+        for line in lines.values_mut() {
             line.entries.extend(line.removed.drain(..));
             line.through = line.committed_through;
         }

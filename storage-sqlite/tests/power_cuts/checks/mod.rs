@@ -2,6 +2,7 @@
 
 mod commits;
 mod requests;
+mod tests;
 
 use std::collections::BTreeSet;
 
