@@ -4,9 +4,13 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 
+use crate::database::password_start;
 use crate::output::{self, Closed};
 
 const USAGE: u8 = 2;
+
+/// How the error about a malformed PostgreSQL URL ends. Hiding its "password" would spoil the advice.
+const EXAMPLE_URL: &str = "postgres://user:password@host:5432/database";
 
 /// A mistake in the command line that only shows once the command runs.
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +45,11 @@ pub(crate) fn after_running(result: anyhow::Result<()>) -> ExitCode {
 }
 
 fn complain(message: &str) {
-    hide_passwords(message).lines().for_each(output::note);
+    let message = match message.strip_suffix(EXAMPLE_URL) {
+        Some(start) => format!("{} {EXAMPLE_URL}", hide_passwords(start).trim_end()),
+        None => hide_passwords(message),
+    };
+    message.lines().for_each(output::note);
 }
 
 /// The error and its causes. The store's errors already quote theirs.
@@ -59,12 +67,13 @@ fn describe(error: &anyhow::Error) -> String {
 /// Messages quote arguments, and a URL can be given in the wrong place. As a password may hold any
 /// character, this hides too much rather than too little.
 fn hide_passwords(message: &str) -> String {
-    let message: String = match message.split_once(":/") {
-        Some((scheme, rest)) => format!("{scheme}:/{}", hide_before_host(rest)),
+    let url = [":/", "//"].iter().find_map(|start| message.find(start));
+    let message: String = match url.map(|index| message.split_at(index + 2)) {
+        Some((before, rest)) => format!("{before}{}", hide_before_host(rest)),
         None => message.split_inclusive(' ').map(hide_before_host).collect(),
     };
-    let hide_parameter = |line: &str| match line.split_once("password=") {
-        Some((before, _)) => format!("{before}password=***\n"),
+    let hide_parameter = |line: &str| match password_start(line) {
+        Some(start) => format!("{}***\n", &line[..start]),
         None => format!("{line}\n"),
     };
     message.lines().map(hide_parameter).collect()

@@ -48,13 +48,15 @@ fn main() -> ExitCode {
         Err(error) => return exit::before_running(&error),
     };
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(|| output::stderr::Log)
         .with_max_level(cli.log)
         .with_target(false)
         // It would report a closed standard error on standard error, and panic.
         .log_internal_errors(false)
         .init();
-    exit::after_running(cli.command.run(&cli.database))
+    let status = exit::after_running(cli.command.run(&cli.database));
+    output::stderr::flush();
+    status
 }
 
 #[cfg(test)]

@@ -30,10 +30,10 @@ impl Backup {
         if self.file.as_os_str() == "-" {
             bail!("a backup cannot go to standard output; give the name of a file");
         }
-        let Some(store) = database.open_sqlite()? else {
+        let Some(source) = database.open_file()? else {
             bail!("`outbox backup` is for SQLite; back PostgreSQL up with pg_dump");
         };
-        let bytes = store.database().backup(&self.file)?;
+        let bytes = source.backup(&self.file)?;
         let file = self.file.to_string_lossy();
         if self.json {
             return Output::with(|out| {

@@ -1,12 +1,13 @@
 //! `outbox fanout`
 
 use anyhow::{Result, ensure};
-use storage_core::{AnyStore, Event, Outbox, Timestamp};
+use storage_core::backend::CheckedEvent;
+use storage_core::{AnyStore, ErrorKind, Event, Outbox, Timestamp};
 
 use super::flags::{self, Options};
 use super::put::print_receipt;
 use crate::exit::Usage;
-use crate::input::{Payload, Source, targets};
+use crate::input::{Payload, Source, Targets};
 use crate::output;
 
 /// Publish an event, which becomes one job for each of its targets
@@ -56,13 +57,8 @@ impl Fanout {
             !(self.payload.is_stdin() && self.targets == Source::Stdin),
             Usage("the payload and the targets cannot both be standard input; put one in a file")
         );
-        let (payload, targets) = (self.payload.read()?, targets::read(&self.targets)?);
-        if targets.is_empty() {
-            output::note("note: the event has no targets, so it delivers nothing");
-        }
         let options = self.options;
-        let mut event = Event::new(self.id, self.topic, payload)
-            .targets(targets)
+        let mut event = Event::new(self.id, self.topic, self.payload.read()?)
             .version(options.schema_version)
             .priority(options.priority)
             .due(options.due());
@@ -71,6 +67,17 @@ impl Fanout {
         for (name, value) in options.headers {
             event = event.header(name, value);
         }
-        print_receipt(store.publish(event)?, self.json)
+        // A bad flag must not be blamed on a line of the targets.
+        CheckedEvent::new(event.clone())?;
+
+        let targets = Targets::read(&self.targets)?;
+        if targets.is_empty() {
+            output::note("note: the event has no targets, so it delivers nothing");
+        }
+        let receipt = store.publish(targets.add_to(&event));
+        if matches!(&receipt, Err(error) if error.kind() == ErrorKind::Invalid) {
+            targets.find_invalid_line(&event)?;
+        }
+        print_receipt(receipt?, self.json)
     }
 }

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::SignedDuration;
+use jiff::fmt::temporal::Pieces;
 use storage_core::{DeadFilter, JobFilter, Key, Name, Priority, Timestamp, When};
 
 // What a job and an event can both be put with.
@@ -82,10 +84,25 @@ impl Filter {
 
 /// A time without an offset is refused: the zone of a server is seldom the one that was meant.
 pub(super) fn time(text: &str) -> Result<Timestamp, String> {
-    let time: jiff::Timestamp = text.parse().map_err(|error| {
-        format!("{error}; give a time with its offset, in the years 1970 to 9999, such as 2030-01-31T09:00:00Z")
-    })?;
-    Timestamp::from_millis(time.as_millisecond()).map_err(|error| error.to_string())
+    instant(text).map_err(|problem| {
+        format!(
+            "{problem}; give a time with its offset, in the years 1970 to 9999 in UTC, such as \
+             2030-01-31T09:00:00Z"
+        )
+    })
+}
+
+/// Works from the pieces, because the range of `jiff::Timestamp` ends a day before ours.
+fn instant(text: &str) -> Result<Timestamp> {
+    let pieces = Pieces::parse(text)?;
+    let time = pieces.time().context("it has no time of day")?;
+    let offset = pieces.to_numeric_offset().context("it has no offset")?;
+    let epoch = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0);
+    let local = pieces.date().to_datetime(time).duration_since(epoch);
+    let utc = local - SignedDuration::from_secs(offset.seconds().into());
+    ensure!(!utc.is_negative(), "it is before {}", Timestamp::MIN);
+    let time = Timestamp::from_millis(utc.as_millis().try_into()?).ok();
+    time.with_context(|| format!("it is after {}", Timestamp::MAX))
 }
 
 fn header(text: &str) -> Result<(String, String)> {

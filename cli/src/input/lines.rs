@@ -39,7 +39,7 @@ impl<'a> Lines<'a> {
             let read = (&mut self.reader)
                 .take((PAYLOAD_BYTES + "\r\n".len()) as u64)
                 .read_until(b'\n', &mut self.line)
-                .with_context(|| self.source.unreadable())?;
+                .with_context(|| format!("cannot read {}", self.place()))?;
             if read == 0 {
                 return Ok(None);
             }
@@ -48,8 +48,8 @@ impl<'a> Lines<'a> {
             ensure!(self.line.len() <= PAYLOAD_BYTES, too_long(self.place()));
             ensure!(
                 has_ending || self.number > 1 || !self.line.contains(&b'\r'),
-                "{} has CR but no LF, so it is unclear where its lines end; end them with LF or CRLF",
-                self.source
+                "{} has CR but no LF, so it is unclear where the lines end; end them with LF or CRLF",
+                self.place()
             );
             if !self.line.trim_ascii().is_empty() {
                 return Ok(Some(&self.line));
@@ -57,8 +57,13 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// The number of the last line read, from 1. Blank lines count.
+    pub(crate) fn number(&self) -> u64 {
+        self.number
+    }
+
     /// Names the last line read.
     pub(crate) fn place(&self) -> String {
-        format!("line {} of {}", self.number, self.source)
+        self.source.line(self.number)
     }
 }

@@ -2,7 +2,7 @@
 
 mod lines;
 mod spool;
-pub(crate) mod targets;
+mod targets;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -15,6 +15,7 @@ use storage_core::limits::PAYLOAD_BYTES;
 
 pub(crate) use self::lines::Lines;
 pub(crate) use self::spool::Spool;
+pub(crate) use self::targets::Targets;
 
 /// A file named on the command line, where `-` is standard input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +34,10 @@ impl Source {
 
     fn unreadable(&self) -> String {
         format!("cannot read {self}")
+    }
+
+    fn line(&self, number: u64) -> String {
+        format!("line {number} of {self}")
     }
 
     /// Whether someone is typing it.

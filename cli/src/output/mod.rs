@@ -4,6 +4,7 @@ pub(crate) mod json;
 pub(crate) mod progress;
 pub(crate) mod prometheus;
 pub(crate) mod record;
+pub(crate) mod stderr;
 pub(crate) mod table;
 pub(crate) mod text;
 
@@ -73,5 +74,5 @@ pub(crate) fn say(line: impl Display) -> Result<()> {
 
 /// Prints a line on standard error, if that is open.
 pub(crate) fn note(line: impl Display) {
-    writeln!(io::stderr(), "{}", text::escape(line.to_string())).ok();
+    stderr::write((text::escape(line.to_string()) + "\n").as_bytes());
 }

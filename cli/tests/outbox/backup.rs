@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use diesel::connection::SimpleConnection;
 use diesel::sql_types::Text;
 use diesel::{Connection, RunQueryDsl, SqliteConnection};
+use storage_core::ErrorKind;
+use storage_core::prelude::*;
+use storage_sqlite::SqliteStore;
+use storage_sqlite::database::{Database, JournalMode};
 
 use crate::support::{Site, assert_has, column, eventually, numbers, sized};
 
@@ -141,12 +145,52 @@ fn a_worker_that_was_missed_stops_and_leaves_the_restored_file_alone() {
 }
 
 #[test]
+fn a_producer_that_was_missed_stops_and_leaves_the_restored_file_alone() {
+    for (site, mode) in shops() {
+        let database = Database::builder(site.path("app.db")).journal_mode(JournalMode::Unchanged);
+        let store = SqliteStore::builder(database).open().unwrap();
+        let (puts, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
+        let (copied, error) = std::thread::scope(|scope| {
+            let _stop = Stop(&is_over);
+            let producer = scope.spawn(|| {
+                while !is_over.load(SeqCst) {
+                    match store.put(NewJob::new("mail", "hello")) {
+                        Ok(_) => drop(puts.fetch_add(1, SeqCst)),
+                        Err(error) if error.kind() == ErrorKind::Misuse => return Some(error),
+                        // The put during which the files moved can fail in other ways.
+                        Err(_) => {}
+                    }
+                }
+                None
+            });
+            eventually("a job is put", || puts.load(SeqCst) > 0);
+            run_documented(&site, "Backing up a live file");
+            let copied = site.outbox("--db backup.db list --all --json").objects();
+            eventually("more are put", || puts.load(SeqCst) > copied.len());
+
+            run_documented(&site, "Restoring");
+            eventually("the producer stops", || producer.is_finished());
+            (copied, producer.join().unwrap().unwrap())
+        });
+        drop(store);
+        assert_has(&error.to_string(), "while the database was open");
+        assert_sound(&site, "app.db", mode);
+        assert_eq!(column(&site.jobs(), "id"), column(&copied, "id"));
+    }
+}
+
+#[test]
 fn it_reports_the_size_and_replaces_no_file() {
     let site = Site::sqlite().migrated();
     let report = site.outbox("backup a.db --json").object();
     let bytes = site.path("a.db").metadata().unwrap().len();
     assert_eq!(report, serde_json::json!({"file": "a.db", "bytes": bytes}));
     assert_has(&site.outbox("backup b.db").ok(), " bytes to b.db");
+
+    connect(&site, "plain.db")
+        .batch_execute("CREATE TABLE orders (item)")
+        .unwrap();
+    site.outbox("--db plain.db backup no-outbox.db").ok();
 
     let before = site.files("");
     assert_has(&site.outbox("backup a.db").fails(1), "exists");
@@ -163,6 +207,7 @@ fn it_reports_the_size_and_replaces_no_file() {
     );
 }
 
+#[cfg(feature = "postgres")]
 #[test]
 fn postgres_is_sent_to_pg_dump() {
     let site = Site::sqlite();

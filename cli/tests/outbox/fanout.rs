@@ -87,6 +87,10 @@ fn one_target_retries_alone(site: &Site) {
 #[test]
 fn a_bad_target_names_its_line_and_stores_nothing() {
     let site = Site::sqlite().migrated();
+    let target = |kind, id, snapshot| {
+        let [kind, id, snapshot] = [kind, id, snapshot].map(|bytes| "x".repeat(bytes));
+        format!(r#"{{"kind":"{kind}","id":"{id}","snapshot":"{snapshot}"}}"#)
+    };
     for (line, cause) in [
         ("hook,a", "not a JSON object"),
         (r#"["hook","a"]"#, "not a JSON object"),
@@ -97,16 +101,26 @@ fn a_bad_target_names_its_line_and_stores_nothing() {
             "unknown field `snapshots`",
         ),
         (r#"{"kind":"hook","id":"z"} {}"#, "trailing characters"),
+        (r#"{"kind":"","id":"z"}"#, "kind is empty"),
+        (r#"{"kind":"a.b","id":"z"}"#, "has a dot"),
+        (r#"{"kind":"a\n","id":"z"}"#, "control character"),
+        (r#"{"kind":"hook","id":""}"#, "id is empty"),
+        (r#"{"kind":"hook","id":"\u0000"}"#, "control character"),
+        (r#"{"kind":"hook","id":"b"}"#, "is repeated"),
+        (&target(250, 1, 0), "a delivery's name"),
+        (&target(1, 1024, 0), "a delivery's group"),
+        (&target(1, 1000, 0), "a delivery's ordering key"),
+        (&target(1, 1, (16 << 20) - 40), "a delivery's payload"),
     ] {
-        let error = publish(&site, format!("{TARGETS}\n{line}")).fails(1);
+        let also_bad = r#"{"kind":"","id":"a"}"#;
+        let call = publish(&site, format!("{TARGETS}\n{line}\n{also_bad}"));
+        let error = call.arg("--ordering-key").arg("k".repeat(30)).fails(1);
         assert_has(&error, "line 6 of standard input");
         assert_has(&error, cause);
     }
-    assert_has(&publish(&site, TARGETS.repeat(2)).fails(1), "is repeated");
-    assert_has(
-        &publish(&site, r#"{"kind":"a.b","id":"z"}"#).fails(1),
-        "has a dot",
-    );
+    assert_has(&publish(&site, "{}\r{}").fails(1), "line 1 of standard");
+    let bad_flag = publish(&site, TARGETS).words("--schema-version 0").fails(1);
+    assert!(!bad_flag.contains("line"), "{bad_flag}");
     assert_has(
         &site.outbox("fanout placed - --id 1 --targets -").fails(2),
         "both",

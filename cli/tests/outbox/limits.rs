@@ -60,7 +60,8 @@ fn each_limit_is_named(site: &Site) {
         ),
         (
             fanout().words("--file mebibyte").input(targets(4097, "")),
-            "the limit is 4294967296",
+            "line 4097 of standard input: the payload times the targets has 4296015872 bytes; \
+             the limit is 4294967296",
         ),
         (
             site.outbox("list --limit 1001"),

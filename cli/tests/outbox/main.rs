@@ -10,15 +10,22 @@ mod conventions;
 mod dead;
 mod delivery;
 mod fanout;
+#[cfg(target_os = "linux")]
+mod inheritance;
 mod limits;
 mod list;
 mod migrate;
+#[cfg(target_os = "linux")]
+mod own_trouble;
 mod put;
 #[cfg(target_os = "linux")]
 mod scale;
 mod signals;
+mod stalls;
 mod stats;
 mod steer;
+mod target;
 mod terminal;
+mod times;
 mod upgrade;
 mod work;

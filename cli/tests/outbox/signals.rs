@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::support::{Call, Running, Site, assert_has, column, eventually};
+use crate::support::{Call, Running, Site, UNTIL_GO, assert_has, column, eventually};
 
 on_every_backend!(a_signal_drains, a_forced_cancel_ends_the_command);
 
@@ -54,15 +54,72 @@ fn a_forced_cancel_ends_the_command(site: &Site) {
 #[test]
 fn a_second_signal_kills_the_commands() {
     let site = Site::sqlite().migrated();
-    let id = site.put("mail hello");
+    site.put("mail hello");
+    let due_at = column(&site.jobs(), "due_at");
     let (worker, all_gone) = start_tracked(site.work("mail --timeout 1h", STUBBORN));
     site.wait_for("started");
     worker.signal(Signal::INT);
     eventually("it drains", || worker.stderr().contains("draining"));
     worker.signal(Signal::TERM);
-    assert_has(&worker.exits(1).stderr(), &format!("leases end: {id}"));
+    assert_has(&worker.exits(1).stderr(), "the worker was stopped");
     all_gone();
-    assert_eq!(site.stats()["processing"], 1);
+    site.assert_unharmed(1);
+    assert_eq!(column(&site.jobs(), "due_at"), due_at);
+}
+
+#[test]
+fn a_hangup_does_not_count_as_the_first_signal() {
+    let site = Site::sqlite().migrated();
+    site.put("mail hello");
+    let worker = site.work("mail --timeout 1h", UNTIL_GO).start();
+    site.wait_for("started");
+    worker.signal(Signal::HUP);
+    eventually("it drains", || worker.stderr().contains("draining"));
+    worker.signal(Signal::TERM);
+    eventually("it hears", || worker.stderr().contains("a second signal"));
+    site.write("go", "");
+    worker.exits(0);
+    site.assert_unharmed(0);
+}
+
+#[test]
+fn a_signal_to_the_worker_and_its_command_costs_no_attempt() {
+    let site = Site::sqlite().migrated();
+    site.put("mail hello");
+    for trap in ["", "trap 'exit 143' TERM;"] {
+        std::fs::remove_file(site.path("started")).ok();
+        let script = format!("{trap} echo $$ > pid; {UNTIL_GO}");
+        let worker = site.work("mail --max-attempts 1", &script).start();
+        site.wait_for("started");
+        let command = Pid::from_raw(site.read("pid").trim().parse().unwrap()).unwrap();
+        worker.signal(Signal::TERM);
+        eventually("it drains", || worker.stderr().contains("draining"));
+        kill_process_group(command, Signal::TERM).unwrap();
+        worker.exits(0);
+        site.assert_unharmed(1);
+    }
+}
+
+#[test]
+fn a_failure_in_a_drain_and_a_signal_outside_one_both_count() {
+    let site = Site::sqlite().migrated();
+    site.put("mail hello");
+    site.work("mail --once --max-attempts 1", "kill $$").ok();
+    site.put("mail hello");
+    let script = format!("{UNTIL_GO}; exit 3");
+    let worker = site.work("mail --max-attempts 1", &script).start();
+    site.wait_for("started");
+    worker.signal(Signal::TERM);
+    eventually("it drains", || worker.stderr().contains("draining"));
+    site.write("go", "");
+    worker.exits(0);
+    assert_eq!(
+        column(&site.dead_letters(), "reason"),
+        [
+            "the command ended with exit status: 3",
+            "the command ended with signal: 15 (SIGTERM)"
+        ]
+    );
 }
 
 #[test]

@@ -1,36 +1,51 @@
-//! What a job means to the command, and what the command's end means to the job.
+//! What the command's end means to the job.
+//!
+//! A job pays only for its own failures. For trouble that is the worker's, it is handed back with
+//! its attempt, or the whole queue would fail in the same way.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::process::Command;
-use std::sync::{OnceLock, RwLock};
+use std::ffi::OsString;
+use std::io;
+use std::process::{Command, ExitStatus};
+use std::sync::{Arc, OnceLock, RwLock};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use rustix::io::Errno;
-use storage_core::When;
-use storage_core::worker::{Context, Control, Failure, HandlerResult};
+use storage_core::worker::{Cancellation, Context, Control, Failure, HandlerResult};
 
-use super::process::{Ending, Process};
+use super::children::Children;
+use super::process::{Ending, Order, Process};
+use super::signals::Shutdown;
+use super::stdout::{self, Congestion};
+use super::trouble::Trouble;
+use super::{MARGIN, job_input};
 use crate::content::Content;
 
 /// `EX_DATAERR` of sysexits.h.
 const PERMANENT: i32 = 65;
+/// How long a job waits after trouble that may pass.
+const PAUSE: Duration = Duration::from_secs(1);
+/// How long the worker goes on while it can start no command, and while its output is stalled.
+const SHORTAGE_LIMIT: Duration = Duration::from_secs(10);
+const STALL_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Handler {
     program: OsString,
     arguments: Vec<OsString>,
+    timeout: Duration,
+    children: Arc<Children>,
+    shutdown: Arc<Shutdown>,
     worker: OnceLock<Control>,
     /// Held for reading while a command lives.
     running: RwLock<()>,
-    /// Why the worker cannot go on.
-    broken: OnceLock<String>,
+    shortage: Trouble,
+    stall: Trouble,
+    /// Why the worker exits with a failure.
+    problem: OnceLock<String>,
 }
 
 impl Handler {
-    pub(super) fn new(mut command: Vec<OsString>) -> Result<Self> {
+    pub(super) fn new(mut command: Vec<OsString>, timeout: Duration) -> Result<Self> {
         let program = command.remove(0);
         which::which(&program).ok().with_context(|| {
             format!(
@@ -41,116 +56,189 @@ impl Handler {
         Ok(Self {
             program,
             arguments: command,
+            timeout,
+            children: Children::watch().context("cannot watch for the end of commands")?,
+            shutdown: Arc::default(),
             worker: OnceLock::new(),
             running: RwLock::new(()),
-            broken: OnceLock::new(),
+            shortage: Trouble::new(SHORTAGE_LIMIT, 5 * PAUSE),
+            stall: Trouble::new(STALL_LIMIT, timeout.saturating_add(MARGIN)),
+            problem: OnceLock::new(),
         })
     }
 
-    pub(super) fn serve(&self, worker: Control) {
-        self.worker.get_or_init(|| worker);
+    pub(super) fn serve(&self, worker: Control) -> Result<()> {
+        self.worker.get_or_init(|| worker.clone());
+        let listening = self.shutdown.listen(worker, &self.children);
+        listening.context("cannot listen for signals")
     }
 
     pub(super) fn run(&self, attempt: &Context) -> HandlerResult {
         let _running = self.running.read();
-        if attempt.cancellation().is_some() {
-            return Err("the command was not started".into());
+        if self.order(attempt) != Order::GoOn {
+            return Err(hand_back(attempt));
         }
-        let content = Content::of(attempt.job());
-        let input = input_file(content.payload()).map_err(|error| {
-            let folder = std::env::temp_dir();
-            self.give_up(format!(
-                "cannot keep a payload in {folder:?} (set TMPDIR to a folder with room): {error}"
-            ))
-        })?;
-        let mut command = Command::new(&self.program);
-        set_environment(&mut command, &content, attempt.attempt())?;
-        let process = Process::start(command.args(&self.arguments).stdin(input));
-        let Ending { status, stderr } = process
-            .map_err(|error| self.not_started(&error))?
-            .wait(attempt)?;
-
-        let error = match stderr.trim() {
-            "" => format!("the command ended with {status}"),
-            stderr => format!("{stderr} ({status})"),
-        };
-        match status.code() {
-            Some(0) => Ok(()),
-            Some(PERMANENT) => Err(Failure::permanent(error)),
-            _ => Err(error.into()),
+        let process = self.start(attempt)?;
+        self.shortage.has_passed();
+        let mut congestion = Congestion::default();
+        let ending = process.wait(&mut congestion, || self.order(attempt));
+        if let Some(excuse) = self.excuse(attempt, &ending, &congestion) {
+            return Err(excuse);
+        }
+        match ending {
+            Ending::Exited { status, stderr } => outcome(status, &stderr),
+            Ending::TimedOut => {
+                let timeout = humantime::format_duration(self.timeout);
+                Err(format!("the handler timed out after {timeout}").into())
+            }
+            Ending::Interrupted if self.shutdown.is_killing() => {
+                let problem = "the worker was stopped, and killed its running commands";
+                Err(self.give_up(attempt, problem.to_owned()))
+            }
+            Ending::Interrupted => Err(hand_back(attempt)),
         }
     }
 
+    fn order(&self, attempt: &Context) -> Order {
+        match attempt.cancellation() {
+            _ if self.shutdown.is_killing() => Order::Kill,
+            Some(Cancellation::Stopped) => Order::Kill,
+            Some(_) => Order::End,
+            None => Order::GoOn,
+        }
+    }
+
+    fn start(&self, attempt: &Context) -> Result<Process, Failure> {
+        let content = Content::of(attempt.job());
+        let input = job_input::payload_file(content.payload());
+        let input = input.map_err(|error| self.no_payload_file(attempt, &error))?;
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).stdin(input);
+        job_input::set_environment(&mut command, &content, attempt.attempt())?;
+        Process::start(command, self.timeout, &self.children)
+            .map_err(|error| self.not_started(attempt, &error))
+    }
+
+    fn no_payload_file(&self, attempt: &Context, error: &io::Error) -> Failure {
+        if is_shortage(error) {
+            return self.wait_out_shortage(attempt, error);
+        }
+        let folder = std::env::temp_dir();
+        let problem = format!(
+            "cannot keep a payload in {folder:?} (set TMPDIR to a folder with room): {error}"
+        );
+        self.give_up(attempt, problem)
+    }
+
     /// Tells the job's fault from a passing shortage, and both from a fault of the program.
-    fn not_started(&self, error: &io::Error) -> Failure {
+    fn not_started(&self, attempt: &Context, error: &io::Error) -> Failure {
         let problem = format!("cannot start {:?}: {error}", self.program);
         match Errno::from_io_error(error) {
             Some(Errno::TOOBIG) | None => Failure::permanent(format!(
                 "the snapshot or the headers are too large for the environment, or have a NUL \
                  ({problem})"
             )),
-            Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::TXTBSY) => {
-                problem.into()
-            }
-            Some(_) => self.give_up(format!("{problem}; check the file and its #! line")),
+            _ if is_shortage(error) => self.wait_out_shortage(attempt, error),
+            _ => self.give_up(
+                attempt,
+                format!("{problem}; check the file and its #! line"),
+            ),
         }
     }
 
-    /// Ends the worker and gives the attempt back, or the whole queue would fail in the same way.
-    fn give_up(&self, problem: String) -> Failure {
-        self.broken.get_or_init(|| problem);
+    fn wait_out_shortage(&self, attempt: &Context, error: &io::Error) -> Failure {
+        let problem = format!("cannot start {:?}: {error}", self.program);
+        if self.children.has_running_command() {
+            // Its end will free what is lacking.
+            self.shortage.has_passed();
+        } else if self.shortage.recurs_past_limit(Instant::now()) {
+            let advice = "check the limits on open files, processes and memory, and that nothing \
+                          is writing to the program";
+            return self.give_up(attempt, format!("{problem}; {advice}"));
+        }
+        tracing::warn!("{problem}; the job keeps its attempt, and is tried again");
+        // Waiting in the slot keeps the worker from trying the whole queue in the meantime.
+        attempt.wait_for_cancellation(PAUSE);
+        hand_back(attempt)
+    }
+
+    /// What becomes of the job instead, if its command may have failed because of the worker.
+    fn excuse(
+        &self,
+        attempt: &Context,
+        ending: &Ending,
+        congestion: &Congestion,
+    ) -> Option<Failure> {
+        let is_hurt_by_stall = match *ending {
+            Ending::Interrupted => return None,
+            Ending::Exited { status, .. } if matches!(status.code(), Some(0 | PERMANENT)) => {
+                return None;
+            }
+            Ending::Exited { status, .. } if self.shutdown.explains(status) => {
+                tracing::info!(%status, "the command was signalled too; the job keeps its attempt");
+                return Some(hand_back(attempt));
+            }
+            Ending::Exited { .. } => congestion.explains_a_failure(),
+            Ending::TimedOut => congestion.explains_a_timeout(),
+        };
+        let stall = "a command did not finish while standard output was waiting for its reader";
+        if let Some(fault) = stdout::fault() {
+            self.end_with(format!(
+                "a command failed while {fault}; send it somewhere else"
+            ));
+        } else if !is_hurt_by_stall {
+            return None;
+        } else if self.stall.recurs_past_limit(Instant::now()) {
+            self.end_with(format!("{stall}; check its reader"));
+        } else {
+            tracing::warn!("{stall}; the job keeps its attempt, and is tried again");
+        }
+        // The job may yet be at fault, so those that are due go first, after a restart too.
+        Some(Failure::defer(PAUSE))
+    }
+
+    fn give_up(&self, attempt: &Context, problem: String) -> Failure {
+        self.end_with(problem);
+        hand_back(attempt)
+    }
+
+    /// Ends the worker with a failure.
+    fn end_with(&self, problem: String) {
+        self.problem.get_or_init(|| problem);
         self.worker.get().inspect(|worker| worker.drain());
-        Failure::defer(When::NOW)
+        tracing::warn!("the worker is ending, so the job keeps its attempt and is handed back");
     }
 
     /// A stopped worker does not wait for its handlers, which have yet to kill their commands.
     pub(super) fn finish(&self) -> Result<()> {
         drop(self.running.write());
-        match self.broken.get() {
+        match self.problem.get() {
             Some(problem) => bail!("{problem}"),
             None => Ok(()),
         }
     }
 }
 
-/// A file and not a pipe: if the worker died while it filled a pipe, the command would take the
-/// first part of the payload for all of it.
-fn input_file(payload: &[u8]) -> io::Result<File> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(payload)?;
-    file.rewind()?;
-    Ok(file)
+fn outcome(status: ExitStatus, stderr: &str) -> HandlerResult {
+    let error = match stderr.trim() {
+        "" => format!("the command ended with {status}"),
+        stderr => format!("{stderr} ({status})"),
+    };
+    match status.code() {
+        Some(0) => Ok(()),
+        Some(PERMANENT) => Err(Failure::permanent(error)),
+        _ => Err(error.into()),
+    }
 }
 
-fn set_environment(command: &mut Command, content: &Content<'_>, attempt: u32) -> HandlerResult {
-    let (job, delivery) = (content.job, content.delivery.as_ref());
-    let headers: BTreeMap<_, _> = job.headers.iter().collect();
-    command.envs([
-        ("OUTBOX_JOB_ID", job.id.to_string()),
-        ("OUTBOX_JOB_NAME", job.kind.name().to_string()),
-        ("OUTBOX_SCHEMA_VERSION", job.kind.version().to_string()),
-        ("OUTBOX_ATTEMPT", attempt.to_string()),
-        ("OUTBOX_HEADERS", serde_json::to_string(&headers)?),
-    ]);
+/// The job gets its attempt back. With its old due time, it keeps its place in line.
+fn hand_back(attempt: &Context) -> Failure {
+    Failure::defer(attempt.job().due)
+}
 
-    let id = delivery.map(|delivery| delivery.id.to_string());
-    for (name, value) in [
-        ("OUTBOX_DELIVERY_ID", id.as_ref().map(String::as_bytes)),
-        ("OUTBOX_EVENT_ID", delivery.map(|it| it.event.id.as_bytes())),
-        (
-            "OUTBOX_TARGET_ID",
-            delivery.map(|it| it.target.id.as_bytes()),
-        ),
-        (
-            "OUTBOX_TARGET_SNAPSHOT",
-            delivery.map(|it| &*it.target.snapshot),
-        ),
-    ] {
-        match value {
-            Some(value) => command.env(name, OsStr::from_bytes(value)),
-            // This worker may itself have been started for a delivery.
-            None => command.env_remove(name),
-        };
-    }
-    Ok(())
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::TXTBSY)
+    )
 }

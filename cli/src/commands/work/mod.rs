@@ -1,23 +1,28 @@
 //! `outbox work`
 
+mod children;
+mod forwarder;
 mod handler;
+mod job_input;
 mod process;
+mod signals;
+mod stdout;
+mod trouble;
 
 use std::ffi::OsString;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
-use storage_core::worker::{Backoff, Control, Report, Until, Worker};
+use storage_core::worker::{Backoff, Report, Until, Worker};
 use storage_core::{AnyStore, JobId};
 
 use self::handler::Handler;
+use crate::output::stderr;
 
-/// A drain outlasts the timeout by this much, which is for saving the outcomes.
-const SAVING_TIME: Duration = Duration::from_secs(30);
+/// The worker's own timeout and its drain outlast `--timeout` by this much. The handler keeps
+/// `--timeout` itself, because the worker would charge every timeout to the job.
+const MARGIN: Duration = Duration::from_secs(30);
 
 /// Run a command for each job with a name
 #[derive(Debug, clap::Args)]
@@ -28,7 +33,8 @@ environment. A fan-out delivery adds OUTBOX_DELIVERY_ID, OUTBOX_EVENT_ID, OUTBOX
 OUTBOX_TARGET_SNAPSHOT.
 
 Exit 0 is done, 65 makes a dead letter, and anything else is retried. The end of its standard
-error is recorded. SIGINT or SIGTERM lets running commands finish; a second signal kills them.
+error is recorded. SIGINT, SIGTERM, SIGHUP or SIGQUIT lets running commands finish; a second
+signal, not counting SIGHUP, kills them and hands their jobs back.
 
 Examples:
   outbox work email.send --concurrency 4 -- ./send-email
@@ -92,8 +98,13 @@ impl Work {
             (_, true) => Until::Idle,
             _ => Until::Drained,
         };
+        ensure!(
+            !self.timeout.is_zero(),
+            "the timeout is 0; give a longer one"
+        );
+        stderr::start_queue().context("cannot start a thread for standard error")?;
         let cap = self.backoff.max(Duration::from_secs(3600));
-        let handler = Arc::new(Handler::new(self.command)?);
+        let handler = Arc::new(Handler::new(self.command, self.timeout)?);
         let worker = Worker::builder(store)
             .handle((self.name, self.schema_version), {
                 let handler = Arc::clone(&handler);
@@ -103,31 +114,17 @@ impl Work {
             .concurrency(self.concurrency)
             .batch(self.batch)
             .lease(self.lease)
-            .timeout(self.timeout)
-            .drain_timeout(self.timeout.saturating_add(SAVING_TIME))
+            .timeout(self.timeout.saturating_add(MARGIN))
+            .drain_timeout(self.timeout.saturating_add(MARGIN))
             .max_attempts(self.max_attempts)
             .backoff(Backoff::new(self.backoff, self.max_backoff.unwrap_or(cap)))
             .until(until)
             .build()?;
-        handler.serve(worker.control());
-        obey_signals(worker.control()).context("cannot listen for signals")?;
+        handler.serve(worker.control())?;
 
         let (report, handled) = (worker.run(), handler.finish());
         conclude(&report?).and(handled)
     }
-}
-
-fn obey_signals(control: Control) -> std::io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    thread::Builder::new().spawn(move || {
-        let mut signals = signals.forever();
-        signals.next();
-        control.drain();
-        // Logging can block on a full pipe, and the second signal must still be heard.
-        thread::spawn(|| tracing::info!("draining; a second signal kills the running commands"));
-        signals.for_each(|_| control.stop());
-    })?;
-    Ok(())
 }
 
 fn conclude(report: &Report) -> Result<()> {
@@ -143,7 +140,7 @@ fn conclude(report: &Report) -> Result<()> {
     let left: Vec<_> = left.map(JobId::to_string).collect();
     ensure!(
         left.is_empty(),
-        "the worker was stopped; these jobs come again when their leases end: {}",
+        "the worker was stopped; these jobs come again, at the latest when their leases end: {}",
         left.join(" ")
     );
     Ok(())

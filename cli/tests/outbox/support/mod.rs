@@ -33,6 +33,10 @@ macro_rules! on_every_backend {
 /// No job or dead letter has it.
 pub(crate) const UNKNOWN_ID: &str = "01900000-0000-7000-8000-000000000000";
 
+/// A script that makes the file `started`, and ends once `go` exists or the test's folder is gone.
+pub(crate) const UNTIL_GO: &str =
+    "touch started; until [ -e go ] || [ ! -e \"$PWD\" ]; do sleep 0.02; done";
+
 /// `full` under `OUTBOX_TEST_FULL=1`, else `quick`.
 pub(crate) fn sized<T>(quick: T, full: T) -> T {
     match std::env::var_os("OUTBOX_TEST_FULL") {

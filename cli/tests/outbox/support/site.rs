@@ -55,6 +55,30 @@ impl Site {
         Call::new(program, self.folder.path(), &self.target).words(words)
     }
 
+    /// The command, started through a `launcher` such as `env`.
+    pub(crate) fn through(&self, launcher: &[&str], words: &str) -> Call {
+        let call = self.program(launcher[0].as_ref(), "");
+        let call = launcher[1..].iter().fold(call, Call::arg);
+        call.arg(env!("CARGO_BIN_EXE_outbox")).words(words)
+    }
+
+    /// Whether a `launcher` that needs privileges works here. If not, says that `test` is skipped.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn can_launch(&self, launcher: &[&str], test: &str) -> bool {
+        use std::io::Write;
+
+        let mut trial = self.through(launcher, "--version").command;
+        let reason = match trial.stderr(std::process::Stdio::piped()).output() {
+            Ok(ended) if ended.status.success() => return true,
+            Ok(ended) => String::from_utf8_lossy(&ended.stderr).into_owned(),
+            Err(error) => error.to_string(),
+        };
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        let note = format!("skipped: {test}, as `{}` fails here: {reason}", launcher[0]);
+        writeln!(std::io::stderr(), "{note}").unwrap();
+        false
+    }
+
     /// `outbox work`, with a shell script as its command.
     pub(crate) fn work(&self, words: &str, script: &str) -> Call {
         self.outbox(&format!("work {words} -- sh -c")).arg(script)
@@ -81,6 +105,17 @@ impl Site {
 
     pub(crate) fn dead_letters(&self) -> Vec<Value> {
         self.outbox("dead list --all --json").objects()
+    }
+
+    /// Asserts that `count` jobs are queued, that none is held or dead, and that none has paid.
+    #[track_caller]
+    pub(crate) fn assert_unharmed(&self, count: usize) {
+        let jobs = self.jobs();
+        assert_eq!((jobs.len(), self.dead_letters().len()), (count, 0));
+        for job in jobs {
+            assert_eq!([&job["attempts"], &job["lapses"]], [0, 0], "{job}");
+            assert!(job["lease_ends_at"].is_null(), "{job}");
+        }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -67,6 +67,7 @@ impl Engine {
                      something blocks the async runtime, or holds the store's lock"
                 );
             }
+            Notice::NoThread(error) => error!(%error, "the worker cannot go on, and drains"),
             Notice::Stuck(job) => {
                 warn!(%job, "an outcome cannot be saved; it is kept, and others go first");
             }

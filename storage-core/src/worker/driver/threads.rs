@@ -61,9 +61,10 @@ impl Engine {
         let mut shared = self.lock();
         shared.machine.on_run(Mode::Background, self.now());
         shared.threads.watch = Some(watch.clone());
-        self.spawn(&mut shared, "outbox-worker", move |engine| {
-            engine.supervise(&watch);
-        });
+        let supervise = move |engine: &Arc<Self>| engine.supervise(&watch);
+        if let Err(error) = self.spawn(&mut shared, "outbox-worker", supervise) {
+            shared.machine.end(Some(error));
+        }
 
         while !shared.machine.has_ended() {
             let now = self.now();
@@ -148,7 +149,11 @@ impl Engine {
                 shared.threads.ready.push_back(call);
                 self.call_ready.notify_one();
             } else {
-                self.spawn(&mut shared, "outbox-handler", |engine| engine.serve(call));
+                let first = call.clone();
+                let serve = |engine: &Arc<Self>| engine.serve(first);
+                if let Err(error) = self.spawn(&mut shared, "outbox-handler", serve) {
+                    shared.machine.on_no_thread(&call, error, now);
+                }
             }
         }
         if caller == Caller::SlotThread && own.is_none() {
@@ -217,7 +222,7 @@ impl Engine {
         shared: &mut Shared,
         name: &str,
         body: impl FnOnce(&Arc<Self>) + Send + 'static,
-    ) {
+    ) -> Result<()> {
         let engine = Arc::clone(self);
         let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
             // Handlers' panics are caught where they run. Any other must end the run, and not
@@ -226,14 +231,10 @@ impl Engine {
                 engine.end_after_panic();
             }
         });
-        match thread {
-            Ok(thread) => {
-                let handles = &mut shared.threads.handles;
-                handles.retain(|thread| !thread.is_finished());
-                handles.push(thread);
-            }
-            Err(source) => shared.machine.end(Some(no_thread(source))),
-        }
+        let handles = &mut shared.threads.handles;
+        handles.retain(|thread| !thread.is_finished());
+        handles.push(thread.map_err(no_thread)?);
+        Ok(())
     }
 
     pub(super) fn end_after_panic(&self) {

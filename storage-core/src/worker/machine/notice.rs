@@ -42,6 +42,8 @@ pub(crate) enum Notice {
     Abandoned(JobId),
     /// A call of this kind waited past its timeout and its grace to start.
     NeverStarted(KindIndex),
+    /// No thread could be started for a call, so the worker drains.
+    NoThread(Error),
     /// The job's outcome failed in a transaction of its own.
     Stuck(JobId),
     /// Claims keep missing a job that polls see to be due.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::time::after;
+use crate::worker::call::{Call, Ending};
 use crate::worker::context::Cancellation;
 use crate::worker::machine::availability::Availability;
 use crate::worker::machine::held::Unsaved;
@@ -68,6 +69,15 @@ impl Machine {
     pub(crate) fn on_stop(&mut self, now: Instant) {
         self.phase.drain(now, Cutoff::Leave);
         self.held.release_all_waiting(now);
+    }
+
+    /// No thread could be started for `call`. The run drains before it returns `error`, because
+    /// jobs that were left to their leases would be blamed for a crash.
+    pub(crate) fn on_no_thread(&mut self, call: &Call, error: Error, now: Instant) {
+        self.notices.push(Notice::NoThread(error.clone()));
+        self.error.get_or_insert(error);
+        self.on_drain(self.settings.drain_timeout, now);
+        self.on_call_ended(call, call.all(Ending::Interrupted), now);
     }
 
     /// The async runtime has shut down, and is dropping the worker's tasks.

@@ -1,0 +1,69 @@
+//! Starting child processes, and collecting their exit statuses.
+//!
+//! As PID 1 or as a subreaper, the worker also becomes the parent of whatever its commands leave
+//! behind. So one thread waits for every child, and passes on the statuses that belong to commands.
+//! Nothing else may wait for a child.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::thread;
+
+use rustix::process::{Pid, WaitOptions, wait};
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::Signals;
+
+#[derive(Default)]
+pub(super) struct Children {
+    /// Held for reading until a new child is in `commands`, so that its status cannot be missed.
+    starting: RwLock<()>,
+    commands: Mutex<HashMap<Pid, Sender<ExitStatus>>>,
+}
+
+pub(super) struct Child {
+    pub(super) pid: Pid,
+    pub(super) exit: Receiver<ExitStatus>,
+}
+
+impl Children {
+    pub(super) fn watch() -> io::Result<Arc<Self>> {
+        // This also replaces an inherited "ignore", under which the system discards exit statuses.
+        let mut exits = Signals::new([SIGCHLD])?;
+        let children = Arc::new(Self::default());
+        let watched = Arc::clone(&children);
+        thread::Builder::new().spawn(move || {
+            // A script that ends with `exec outbox work` hands its own children on.
+            watched.collect();
+            exits.forever().for_each(|_| watched.collect());
+        })?;
+        Ok(children)
+    }
+
+    pub(super) fn start(&self, command: &mut Command) -> io::Result<Child> {
+        let _starting = self.starting.read();
+        let pid = Pid::from_child(&command.spawn()?);
+        let (sender, exit) = mpsc::channel();
+        self.commands().insert(pid, sender);
+        Ok(Child { pid, exit })
+    }
+
+    pub(super) fn has_running_command(&self) -> bool {
+        !self.commands().is_empty()
+    }
+
+    fn collect(&self) {
+        let _none_starting = self.starting.write();
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if let Some(exit) = self.commands().remove(&pid) {
+                exit.send(ExitStatus::from_raw(status.as_raw())).ok();
+            }
+        }
+    }
+
+    fn commands(&self) -> MutexGuard<'_, HashMap<Pid, Sender<ExitStatus>>> {
+        self.commands.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
