@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use storage_core::backend::{LastFailure, Position, Sweep};
 use storage_core::{
-    AnyStore, DeadFilter, ErrorKind, InspectExt, JobFilter, LeaseTtl, Name, NewJob, Outbox, Owner,
-    Paging, Result, StoreExt, Transactor, Verdict,
+    AnyStore, DeadFilter, DeadLetter, ErrorKind, InspectExt, JobFilter, JobId, LeaseTtl, Name,
+    NewJob, Outbox, Owner, Paging, QueuedJob, ReadTransaction, Result, Stats, StoreExt, Timestamp,
+    Transaction, Transactor, Verdict,
 };
 
 use crate::check::{Outcome, holds, none, refused, same};
 use crate::rig::{
-    LEASE, MOMENT, PATIENCE, Rig, WORK, abort, aborted, dead, job, join, labels, ms, retrying, work,
+    LEASE, MOMENT, PATIENCE, Rig, WORK, abort, aborted, dead, job, join, kind, labels, ms,
+    retrying, work,
 };
 
 pub(crate) fn begins_with_no_last_failure(t: Rig) -> Outcome {
@@ -208,28 +210,64 @@ pub(crate) fn read_sees_nothing_uncommitted(t: Rig) -> Outcome {
     })
 }
 
+/// The answer to every question that a reader can ask.
+#[derive(Debug, PartialEq)]
+struct View {
+    stats: Stats,
+    jobs: Vec<QueuedJob>,
+    by_id: Option<QueuedJob>,
+    by_key: [Option<QueuedJob>; 2],
+    letters: Vec<DeadLetter>,
+    next_due: [Option<Timestamp>; 2],
+}
+
+impl View {
+    fn of(tx: &mut dyn ReadTransaction, id: JobId) -> Result<Self> {
+        Ok(Self {
+            stats: tx.stats()?,
+            jobs: tx.jobs(JobFilter::all(), Paging::default())?.rows,
+            by_id: tx.job(id)?,
+            by_key: [tx.job_by_key("old")?, tx.job_by_key("new")?],
+            letters: tx.dead_letters(DeadFilter::all(), Paging::default())?.rows,
+            next_due: [tx.next_due(&[kind(WORK)?])?, tx.next_due(&[kind("idle")?])?],
+        })
+    }
+}
+
 pub(crate) fn read_sees_one_snapshot(t: Rig) -> Outcome {
-    t.put(job("old"))?;
+    t.bury([job("buried")])?;
+    let old = t.add(job("old").unique_key("old"))?;
+    t.put(NewJob::new("idle", "idle"))?;
+    t.pause("resumed")?;
+    let letter = Position::from(&t.letter()?);
+    let change_everything = |tx: &mut dyn Transaction| {
+        tx.purge_batch(&Sweep::new(DeadFilter::all(), letter, 1))?;
+        for held in tx.claim(&work(1)?)? {
+            tx.settle(&[held.lease().settle(dead())])?;
+        }
+        tx.put(job("new").unique_key("new").due(ms(1)))?;
+        tx.set_paused(&Name::new("resumed")?, false)?;
+        tx.set_paused(&Name::new("idle")?, true)
+    };
+
+    let before = t.read(|tx| View::of(tx, old))?;
     let (other, (done, finished)) = (t.second_handle()?, mpsc::channel());
+    let write = || retrying(|| other.write(|tx| change_everything(tx)));
     thread::scope(|scope| {
         let writer = t.read(|tx| -> Result<_> {
-            let before = tx.stats()?;
-            let writer = scope.spawn(|| (retrying(|| other.put(job("new"))), done.send(())).0);
+            // A backend may take its snapshot at the first call. This one asks about little.
+            tx.job(old)?;
+            let writer = scope.spawn(|| (write(), done.send(())).0);
             let _ = finished.recv_timeout(5 * MOMENT);
             let rule = "a read transaction sees one snapshot";
-            same(tx.stats()?, before, rule);
-            same(
-                labels(&tx.jobs(JobFilter::all(), Paging::default())?.rows),
-                ["old"],
-                rule,
-            );
+            same(&View::of(tx, old)?, &before, rule);
             Ok(writer)
         })?;
         join(writer)
     })?;
     same(
         t.queued()?,
-        ["new", "old"],
+        ["idle", "new"],
         "the next read sees what was committed meanwhile",
     );
     Ok(())

@@ -129,6 +129,7 @@ bugs! {
         SweepsGroupsByLike => TEXTS,
         JoinsNameAndVersion => TEXTS,
         FreesAKeyByItsFirstBytes => TEXTS,
+        AnEmptyErrorKeepsTheLast => TEXTS,
         KeepsHalfAToken => NUMBERS and MODEL,
         CutsTheBudgetTo32Bits => NUMBERS,
         ClaimDropsPausedJobsAfterAWindow => LARGE,
@@ -142,6 +143,7 @@ bugs! {
         ReadsTheClockBeforeTheLock => "transaction::clock_is_read_after_the_lock",
         ReadsHaveNoSnapshot => "transaction::read_sees_one_snapshot"
             and "race::no_reader_sees_half_a_transaction",
+        ReadsPausesOutsideTheSnapshot => "transaction::read_sees_one_snapshot",
         LooksUpAKeyBeforeTheLock => "unique::first_of_two_racers_creates"
             and "race::each_unique_key_has_one_creator",
         LooksForAHeadBeforeTheLock => "ordering::put_that_overlaps_the_heads_end_is_not_stranded"

@@ -20,6 +20,7 @@ pub(super) fn play(player: &mut Player<'_>) -> Outcome {
         player.probe(|tx| key_blocks_only_its_own(tx, &words, key))?;
         player.probe(|tx| errors_are_kept(tx, &words, key))?;
     }
+    player.probe(|tx| each_verdict_follows_each_other(tx, &words))?;
     heads_free_only_their_own(player, &words)?;
     unique_keys_are_apart(player, &words)?;
 
@@ -113,6 +114,29 @@ fn errors_are_kept(tx: &mut Writer<'_>, words: &Vocabulary, text: &Key) -> Resul
     tx.survey(&words.kinds, MOST_ROWS)?;
     tx.replay_batch(&Sweep::new(DeadFilter::all(), END, 1))?;
     tx.compare_jobs()
+}
+
+/// An empty text replaces an earlier one like any other, and a verdict with no text replaces none.
+fn each_verdict_follows_each_other(tx: &mut Writer<'_>, words: &Vocabulary) -> Result<()> {
+    let texts = [words.keys[0].as_str(), words.keys[1].as_str(), ""];
+    let mut verdicts = vec![Verdict::Release, Verdict::Defer(When::NOW)];
+    verdicts.extend(texts.map(|text| Verdict::Retry(When::NOW, ErrorText::new(text))));
+    let firsts = verdicts.clone();
+    verdicts.extend(texts.map(dead));
+
+    let job = NewJob::new(&words.kinds[0], "");
+    tx.add(vec![job; firsts.len() * verdicts.len()])?;
+    let claim = claim_of(&words.kinds, MOST_ROWS)?;
+    let held = tx.claim(&claim)?;
+    for (jobs, first) in held.chunks(verdicts.len()).zip(&firsts) {
+        tx.settle_all(jobs, first)?;
+    }
+    let held = tx.claim(&claim)?;
+    for (number, second) in verdicts.iter().enumerate() {
+        let jobs = held.iter().skip(number).step_by(verdicts.len());
+        tx.settle_all(&Vec::from_iter(jobs.cloned()), second)?;
+    }
+    tx.survey(&words.kinds, MOST_ROWS)
 }
 
 /// The followers stand in the opposite order to their heads, so a loose match finds a wrong one.

@@ -37,6 +37,9 @@ impl Inspect for Tx {
 
     fn stats(&mut self) -> Result<Stats> {
         self.begin_statement();
+        if self.has(ReadsPausesOutsideTheSnapshot) && !super::IS_WRITING.get() {
+            self.state.paused = lock(&self.shared.committed).paused.clone();
+        }
         let mut stats = Stats::new(self.now, self.state.paused.iter().cloned().collect());
         for row in &self.state.rows {
             let state = match row.token {

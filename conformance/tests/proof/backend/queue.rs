@@ -180,7 +180,11 @@ impl Tx {
         let job = Arc::make_mut(&mut row.job);
         match verdict {
             Verdict::Retry(when, error) => {
-                (job.due, job.last_error) = (when.resolve(self.now), Some(error.clone()));
+                job.due = when.resolve(self.now);
+                let keeps_the_last = error.as_str().is_empty() && job.last_error.is_some();
+                if !(keeps_the_last && self.has(AnEmptyErrorKeepsTheLast)) {
+                    job.last_error = Some(error.clone());
+                }
                 if !self.has(RetryKeepsTheLapses) {
                     job.lapses = 0;
                 }
