@@ -71,3 +71,33 @@ fn a_poison_job_takes_none_of_its_batch_with_it() {
     let died = (0..30).filter(|&job| trace.steps(job).ends_with("dead"));
     assert_eq!(Vec::from_iter(died), [1]);
 }
+
+#[test]
+fn a_job_that_comes_back_as_a_suspect_is_not_held_beside_its_own_cancelled_run() {
+    let first = worker([blocking("a")]).with(|w| (w.concurrency, w.lease) = (2, ms(30)));
+    let second = first.clone().with(|w| w.starts_at = ms(1));
+    let runs = job("a").takes(70).next_time().then(Act::Crash).next_time();
+    let plan = Plan::of([first, second]).put(0, [runs]);
+    let trace = plan.at(5, Action::Freeze(0, ms(45))).run();
+    let end = "60 claim, 60 release, 70 claim, 70 start, 70 done";
+    assert_eq!(
+        trace.history(0),
+        format!("0 claim, 0 start, 30 claim, 30 start, {end}")
+    );
+}
+
+#[test]
+fn a_suspect_whose_runtime_has_stalled_keeps_no_other_kind_waiting() {
+    let mut worker = fragile().with(|w| w.grace = ms(10));
+    worker.routes[0] = task("a").with(|r| r.timeout = ms(50));
+    let urgent = JobPlan {
+        priority: storage_core::Priority::High,
+        ..job("a")
+    };
+    let plan = Plan::of([worker]).put(0, [crashes_twice()]);
+    let plan = plan.at(150, Action::Pause("a")).put(160, [urgent]);
+    let plan = plan.at(205, Action::StallRuntime(0, ms(1000)));
+    let trace = plan.at(210, Action::Resume("a")).put(215, [job("b")]).run();
+    assert!(trace.history(1).contains("310 release"));
+    assert_eq!(trace.history(2), "310 claim, 310 start, 310 done");
+}

@@ -49,3 +49,17 @@ fn nothing_more_is_claimed_while_reserved_jobs_can_fill_the_slots() {
     assert_eq!(trace.leased_at(49), [9]);
     assert_eq!(trace.leased_at(50), Vec::from_iter(10..20));
 }
+
+#[test]
+fn only_a_claim_that_may_have_met_its_byte_budget_is_followed_by_another() {
+    let rounds = |bytes: &[usize]| {
+        let jobs = bytes.iter().map(|&bytes| JobPlan {
+            bytes,
+            ..job("a").takes(10)
+        });
+        let worker = worker([blocking("a")]).with(|w| w.concurrency = 3);
+        let asked = Plan::of([worker]).put(0, jobs).run().asked(Role::Round);
+        asked.into_iter().filter(|&at| at == 0).count()
+    };
+    assert_eq!([rounds(&[16 << 20]), rounds(&[16 << 20, 1])], [1, 2]);
+}

@@ -132,3 +132,17 @@ impl Round {
             })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_purpose_of_the_last_round_gets_the_last_turn() {
+        for last in Purpose::ALL {
+            let turns = Vec::from_iter(last.next_in_turn());
+            assert!(Purpose::ALL.iter().all(|purpose| turns.contains(purpose)));
+            assert_eq!(turns.last(), Some(&last));
+        }
+    }
+}

@@ -263,3 +263,62 @@ impl Outcomes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Kind, Timestamp, Token};
+
+    const FULL: Cause = Cause::Itself(ErrorKind::Full);
+
+    fn group(verdicts: &[Verdict]) -> Vec<Unsaved> {
+        let unsaved = |(id, verdict): (u128, &Verdict)| {
+            let kind = Kind::new("a", 1).unwrap();
+            let job = Job::new(JobId::from_u128(id), kind, Vec::new(), Timestamp::MIN);
+            Unsaved::new(
+                HeldLease::new(&job, Token::random().unwrap()),
+                0,
+                verdict.clone(),
+            )
+        };
+        (0..).zip(verdicts).map(unsaved).collect()
+    }
+
+    fn none() -> Outcomes {
+        Outcomes::new(LeaseTtl::new(Duration::from_secs(60)).unwrap())
+    }
+
+    fn fail(outcomes: &mut Outcomes, group: Vec<Unsaved>, cause: Cause) -> Option<JobId> {
+        outcomes.take_back(group, cause, Instant::now(), &mut Rng::with_seed(0))
+    }
+
+    #[test]
+    fn an_outcome_that_fails_alone_is_reported_once_and_stays_apart() {
+        let mut outcomes = none();
+        let first = fail(&mut outcomes, group(&[Verdict::Done]), FULL);
+        assert_eq!(first, Some(JobId::from_u128(0)));
+        for cause in [FULL, Cause::Elsewhere, Cause::Shared] {
+            let again = outcomes.take_retry();
+            assert_eq!(fail(&mut outcomes, again, cause), None);
+            assert_eq!((outcomes.stuck(), outcomes.has_pending()), (1, false));
+        }
+    }
+
+    #[test]
+    fn finished_jobs_go_first_and_only_a_group_at_fault_is_halved() {
+        use Verdict::{Done, Release};
+        let parts = |verdicts: &[Verdict], cause| {
+            let mut outcomes = none();
+            fail(&mut outcomes, group(verdicts), cause);
+            let ids =
+                |part: Vec<Unsaved>| Vec::from_iter(part.iter().map(|it| it.lease.job.as_u128()));
+            [outcomes.take_retry(), outcomes.take_retry()].map(ids)
+        };
+        assert_eq!(
+            parts(&[Release, Release, Release, Done], FULL),
+            [vec![3], vec![0, 1, 2]]
+        );
+        assert_eq!(parts(&[Done, Done], FULL), [[0], [1]]);
+        assert_eq!(parts(&[Done, Done], Cause::Shared), [vec![0, 1], vec![]]);
+    }
+}

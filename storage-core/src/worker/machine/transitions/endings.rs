@@ -177,7 +177,7 @@ impl Machine {
         }
     }
 
-    fn back_off_kind(&mut self, kind: KindIndex, error: &Error, now: Instant) {
+    pub(super) fn back_off_kind(&mut self, kind: KindIndex, error: &Error, now: Instant) {
         let own = &mut self.kinds[kind];
         let pause_ends = own.backoff.fail(now, &mut self.random);
         if own.backoff.failures() >= FAILURES_TO_PAUSE_KIND {

@@ -7,4 +7,6 @@ mod queries;
 mod room;
 mod round_plan;
 mod round_result;
+#[cfg(test)]
+mod tests;
 mod timers;

@@ -1,0 +1,140 @@
+//! Decisions that leave no mark in a store, so that the simulation cannot see them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use super::endings::SAVE_DELAY;
+use crate::worker::call::LeaseProof;
+use crate::worker::machine::arrival::Arrival;
+use crate::worker::machine::held::{Batching, HeldLease, Unsaved};
+use crate::worker::machine::isolation::{Isolation, Occupancy};
+use crate::worker::machine::{Machine, Mode, Notice, Query};
+use crate::worker::settings::{Execution, KindSettings, Policy, Settings};
+use crate::worker::{Backoff, Until};
+use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, Token, Verdict};
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// A running machine with the kinds `a` and `b`, and the time at which it began.
+fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
+    let kind = |name| KindSettings {
+        kind: Kind::new(name, 1).unwrap(),
+        execution: Execution::Thread,
+        policy: Policy {
+            timeout: SECOND,
+            max_attempts: 1,
+            backoff: Backoff::new(SECOND, SECOND),
+        },
+        concurrency: usize::MAX,
+        batch: None,
+    };
+    let mut settings = Settings {
+        kinds: vec![kind("a"), kind("b")],
+        concurrency: 1,
+        batch: 1,
+        lease: LeaseTtl::new(HOUR).unwrap(),
+        poll: HOUR,
+        grace: SECOND,
+        max_lapses: 3,
+        drain_timeout: SECOND,
+        until: Until::Drained,
+        own_markers: Vec::new(),
+        has_observers: false,
+    };
+    change(&mut settings);
+    let mut machine = Machine::new(Arc::new(settings), Vec::new(), Rng::with_seed(0));
+    let now = Instant::now();
+    machine.on_run(Mode::Background, now);
+    (machine, now)
+}
+
+fn leased(id: u128) -> LeasedJob {
+    let kind = Kind::new("a", 1).unwrap();
+    let job = Job::new(JobId::from_u128(id), kind, Vec::new(), Timestamp::MIN);
+    LeasedJob::new(job, Token::random().unwrap(), Timestamp::MAX)
+}
+
+fn reserve(machine: &mut Machine, id: u128, now: Instant) {
+    let arrival = Arrival::new(0, leased(id), 0);
+    machine
+        .held
+        .admit(arrival, Batching::Patient, now + HOUR, now);
+}
+
+#[test]
+fn an_idle_poll_looks_further_only_if_that_can_end_the_run() {
+    for until in [Until::Drained, Until::Idle, Until::Empty] {
+        let (mut machine, now) = running(|it| it.until = until);
+        let Some(Query::Poll(poll)) = machine.next_query(now) else {
+            panic!("a run begins with a poll");
+        };
+        assert_eq!(poll.ends_run, Some(until));
+        assert_eq!(poll.count_unclaimable, until == Until::Empty);
+    }
+}
+
+#[test]
+fn a_kind_pauses_from_its_third_store_failure_in_a_row() {
+    let (mut machine, now) = running(|_| ());
+    let error = Error::new(ErrorKind::Busy, "locked");
+    let stays_open = [(); 3].map(|()| {
+        machine.back_off_kind(0, &error, now);
+        machine.kinds[0].availability.is_open()
+    });
+    assert_eq!(stays_open, [true, true, false]);
+}
+
+#[test]
+fn only_a_suspects_unsaved_outcome_keeps_the_worker_busy() {
+    let ((mut machine, now), job) = (running(|_| ()), leased(1));
+    let done = Unsaved::new(HeldLease::new(&job.job, job.token), 0, Verdict::Done);
+    machine.held.outcomes.push(done, now);
+    assert_eq!(machine.occupancy(), Occupancy::Empty);
+    machine.isolation = Isolation::Alone;
+    assert_eq!(machine.occupancy(), Occupancy::Busy);
+}
+
+#[test]
+fn a_slot_that_a_reserved_job_is_about_to_take_is_no_room_for_another_kind() {
+    for (slots, has_room) in [(1, false), (2, true)] {
+        let (mut machine, now) = running(|it| it.concurrency = slots);
+        reserve(&mut machine, 1, now);
+        assert_eq!(machine.has_room(), has_room);
+    }
+}
+
+#[test]
+fn calls_that_never_start_are_reported_once_and_those_that_hang_are_not_among_them() {
+    for (starts, reports) in [(false, 1), (true, 0)] {
+        let (mut machine, now) = running(|it| it.concurrency = 2);
+        for id in [1, 2] {
+            reserve(&mut machine, id, now);
+            let call = machine.next_call(now).unwrap();
+            if starts {
+                let _ = machine.on_call_starting(&call, LeaseProof::None, now);
+            }
+        }
+
+        machine.on_time(now + 10 * SECOND);
+        let mut notices = machine.take_notices();
+        notices.retain(|notice| matches!(notice, Notice::NeverStarted(_)));
+        assert_eq!((notices.len(), machine.held.leases.len()), (reports, 0));
+    }
+}
+
+#[test]
+fn only_a_worker_that_reserves_jobs_wakes_early_in_a_round() {
+    for batch in [1, 2] {
+        let (mut machine, now) = running(|it| it.batch = batch);
+        assert!(machine.next_query(now).is_some());
+        machine.supply.poll_saw_a_job();
+        assert!(machine.begin_round(now));
+        assert_eq!(
+            machine.next_wake(now),
+            (batch > 1).then_some(now + SAVE_DELAY)
+        );
+    }
+}
