@@ -204,3 +204,24 @@ pub(crate) fn ends_with_any_verdict(t: Rig) -> Outcome {
     }
     Ok(())
 }
+
+/// A backend may treat the jobs of one claim together, but must look at each token.
+pub(crate) fn each_lease_of_a_batch_is_fenced_by_its_own_token(t: Rig) -> Outcome {
+    const JOBS: usize = 8;
+    let rule = "a wrong token loses its own lease, among any others";
+    for wrong in [0, JOBS / 2, JOBS - 1] {
+        t.put_all(jobs(JOBS))?;
+        let held = t.claim_all()?;
+        let mut leases = Vec::from_iter(held.iter().map(LeasedJob::lease));
+        let mut expected = [Fenced::Applied; JOBS];
+        leases[wrong] = Lease::new(leases[wrong].job, Token::random()?);
+        expected[wrong] = Fenced::LeaseLost;
+
+        let ttl = LeaseTtl::new(ms(2 * LEASE))?;
+        same(t.write(|tx| tx.extend(&leases, ttl))?, expected, rule);
+        let ends = Vec::from_iter(leases.iter().map(|lease| lease.settle(Verdict::Done)));
+        same(t.write(|tx| tx.settle(&ends))?, expected, rule);
+        t.settle(&held[wrong], Verdict::Done)?;
+    }
+    Ok(())
+}

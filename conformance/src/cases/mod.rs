@@ -100,6 +100,7 @@ macro_rules! __cases {
                 lapsed_job_keeps_its_place
                 stale_holder_cannot_settle
                 stale_holder_cannot_extend
+                each_lease_of_a_batch_is_fenced_by_its_own_token
                 lapsed_lease_that_nobody_took_is_good
                 survives_a_claim_that_passes_it_over
                 extend_counts_from_now_and_never_shortens

@@ -80,6 +80,7 @@ pub trait Store {
     /// ordering key for the next.
     ///
     /// Checked by `settle::*`, `lease::stale_holder_cannot_settle`, `lease::ends_with_any_verdict`,
+    /// `lease::each_lease_of_a_batch_is_fenced_by_its_own_token`,
     /// `ordering::done_dead_or_cancelled_head_frees_the_key`,
     /// `ordering::put_that_overlaps_the_heads_end_is_not_stranded` and
     /// `dead::letter_keeps_the_whole_job`.

@@ -180,6 +180,41 @@ fn listing_a_key_costs_the_same_for_any_number_of_replayed_jobs() -> Result<()> 
 }
 
 #[test]
+fn a_page_of_a_long_key_does_not_sort_its_replayed_jobs() -> Result<()> {
+    let cost = |jobs: usize| {
+        let metered = Metered::new()?;
+        let Metered { store, clock, .. } = &metered;
+        put(store, job("").ordering_key("mine"), jobs)?;
+        store.write(|tx| {
+            while let Some(head) = tx.claim(&claim(1)?)?.pop() {
+                tx.settle(&[head.lease().settle(Verdict::Dead(ErrorText::new("no")))])?;
+            }
+            anyhow::Ok(())
+        })?;
+        clock.advance(HOUR);
+        assert_eq!(store.replay_all(DeadFilter::all())?.total()?, jobs);
+        let mine = JobFilter::all().ordering_key(Key::new("mine")?);
+        metered.cost(|| Ok(store.jobs(mine, Paging::limit(5))?.rows.len()))
+    };
+    let ((few, _), (many, found)) = (cost(300)?, cost(900)?);
+    assert!(found == 5 && many <= few + 10, "{few}, then {many}");
+    Ok(())
+}
+
+#[test]
+fn a_claim_reads_no_further_than_its_byte_budget() -> Result<()> {
+    let cost = |jobs: usize| {
+        let metered = Metered::new()?;
+        put(&metered.store, job("ten bytes."), jobs)?;
+        let small = claim(1000)?.with_byte_budget(25);
+        metered.cost(|| Ok(metered.store.write(|tx| tx.claim(&small))?.len()))
+    };
+    let ((few, _), (many, taken)) = (cost(10)?, cost(900)?);
+    assert!(taken == 2 && many <= few + 10, "{few}, then {many}");
+    Ok(())
+}
+
+#[test]
 fn a_step_of_dispatch_costs_the_same_for_any_number_of_targets() -> Result<()> {
     let steps = |targets: usize| {
         let metered = Metered::new()?;
