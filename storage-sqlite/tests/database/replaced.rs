@@ -92,6 +92,16 @@ fn a_change_within_a_transaction_keeps_it_from_committing() {
 }
 
 #[test]
+fn a_change_after_a_long_run_of_writes_fails_the_very_next_one() {
+    let scratch = Scratch::new();
+    let db = scratch.open();
+    // Long enough for the checks to come to rest on the folder alone.
+    (0..2000).for_each(|_| write(&db, INSERT).unwrap());
+    remove(&scratch.beside("-shm"));
+    refused(write(&db, INSERT), ErrorKind::Misuse, "was removed");
+}
+
+#[test]
 fn a_change_within_the_commit_is_not_acknowledged() {
     let scratch = Scratch::new();
     let (db, path) = (scratch.open(), scratch.path.clone());

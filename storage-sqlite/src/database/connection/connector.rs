@@ -76,7 +76,7 @@ impl Connector {
     /// Fails, and stops the handle, if a file has been removed or replaced.
     pub(in crate::database) fn check_files(&self) -> Result<()> {
         let identity = lock(&self.identity);
-        identity.as_deref().map_or(Ok(()), Identity::check_all)
+        identity.as_deref().map_or(Ok(()), Identity::check)
     }
 
     pub(in crate::database) fn is_file_in_place(&self) -> bool {
@@ -142,7 +142,7 @@ impl Connector {
             .transpose()?;
         let identity = self.identity_for(&mut conn);
         if let Some(identity) = &identity {
-            identity.check_all()?;
+            identity.check()?;
         }
         raw::record_failures(&mut conn);
         let in_use = identity.map(FilesInUse::new);
@@ -254,7 +254,7 @@ impl Connector {
         // Each open connection shares the identity, and may still be using the file that is gone.
         if let Some(identity) = &*lock(&self.identity)
             && Arc::strong_count(identity) > 1
-            && let Err(stopped) = identity.check_all()
+            && let Err(stopped) = identity.check()
         {
             return stopped;
         }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use storage_core::{Error, ErrorKind, Result};
 
+use super::folder::Folder;
 use crate::database::{beside, lock};
 
 /// For each database, the log that this process has open, and how many connections have it.
@@ -80,6 +81,7 @@ impl Known {
 #[derive(Debug)]
 pub(super) struct Identity {
     database: Known,
+    folder: Folder,
     /// The path as it was given, if that leads through a symbolic link.
     link: Option<Known>,
     /// Why the handle has stopped. It never starts again.
@@ -95,6 +97,7 @@ impl Identity {
         let link = Known::at(given.to_owned());
         Some(Self {
             link: link.filter(|link| link.path != database.path && link.id == database.id),
+            folder: Folder::new(database.path.parent()?.to_owned()),
             database,
             stopped: OnceLock::new(),
         })
@@ -109,27 +112,9 @@ impl Identity {
     }
 
     /// Checks the database, and the log that any connection of this process has open.
-    pub(super) fn check_all(&self) -> Result<()> {
-        self.check(&[])?;
-        // Locked throughout, or the last connection could close and take the log away.
-        let logs = lock(&LOGS);
-        let log = logs.get(&self.database).map_or(&[][..], |(log, _)| log);
-        let changed = first_change(log).map(|(file, change)| (file.path.clone(), change));
-        drop(logs);
-        changed.map_or(Ok(()), |(path, change)| Err(self.stop(&path, change)))
-    }
-
-    /// Whether the path now leads to another file, and the handle has not stopped over that.
-    pub(super) fn is_outdated(&self) -> bool {
-        let mut names = [&self.database].into_iter().chain(&self.link);
-        self.stopped.get().is_none() && names.any(|it| it.change() == Some(Change::Replaced))
-    }
-
-    fn check(&self, log: &[Known]) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         self.check_not_stopped()?;
-        if let Some((file, change)) = first_change([&self.database].into_iter().chain(log)) {
-            return Err(self.stop(&file.path, change));
-        }
+        self.folder.if_changed(|| self.check_each_file())?;
         // A link that is only gone sends nobody to another file.
         match &self.link {
             Some(link) if link.change() == Some(Change::Replaced) => {
@@ -137,6 +122,22 @@ impl Identity {
             }
             _ => Ok(()),
         }
+    }
+
+    fn check_each_file(&self) -> Result<()> {
+        // Locked throughout, or the last connection could close and take the log away.
+        let logs = lock(&LOGS);
+        let log = logs.get(&self.database).map_or(&[][..], |(log, _)| log);
+        let change_of = |file: &Known| Some((file.change()?, file.path.clone()));
+        let changed = change_of(&self.database).or_else(|| log.iter().find_map(change_of));
+        drop(logs);
+        changed.map_or(Ok(()), |(change, path)| Err(self.stop(&path, change)))
+    }
+
+    /// Whether the path now leads to another file, and the handle has not stopped over that.
+    pub(super) fn is_outdated(&self) -> bool {
+        let mut names = [&self.database].into_iter().chain(&self.link);
+        self.stopped.get().is_none() && names.any(|it| it.change() == Some(Change::Replaced))
     }
 
     fn stop(&self, path: &Path, change: Change) -> Error {
@@ -156,11 +157,6 @@ impl Identity {
     }
 }
 
-fn first_change<'a>(files: impl IntoIterator<Item = &'a Known>) -> Option<(&'a Known, Change)> {
-    let changed = |file: &'a Known| Some((file, file.change()?));
-    files.into_iter().find_map(changed)
-}
-
 #[cfg_attr(not(unix), allow(unused_variables))]
 fn warn_of_hard_links(path: &Path, file: &Metadata) {
     #[cfg(unix)]
@@ -175,21 +171,20 @@ fn warn_of_hard_links(path: &Path, file: &Metadata) {
 /// The files that one connection has open.
 pub(super) struct FilesInUse {
     identity: Arc<Identity>,
-    /// Counted in [`LOGS`] while it is set.
-    log: Option<Log>,
+    /// Whether it is counted in [`LOGS`].
+    has_log: bool,
 }
 
 impl FilesInUse {
     pub(super) fn new(identity: Arc<Identity>) -> Self {
         Self {
             identity,
-            log: None,
+            has_log: false,
         }
     }
 
-    /// One `stat` for each file.
     pub(super) fn check(&self) -> Result<()> {
-        self.identity.check(self.log.as_deref().unwrap_or_default())
+        self.identity.check()
     }
 
     pub(super) fn check_not_stopped(&self) -> Result<()> {
@@ -197,7 +192,7 @@ impl FilesInUse {
     }
 
     pub(super) fn has_log(&self) -> bool {
-        self.log.is_some()
+        self.has_log
     }
 
     pub(super) fn is_log_on_disk(&self) -> bool {
@@ -218,14 +213,14 @@ impl FilesInUse {
         let find = |suffix| Known::at(beside(&database.path, suffix));
         let on_disk = || (["-wal", "-shm"].into_iter().filter_map(find).collect(), 0);
         let mut logs = lock(&LOGS);
-        let (log, connections) = logs.entry(database.clone()).or_insert_with(on_disk);
+        let (_, connections) = logs.entry(database.clone()).or_insert_with(on_disk);
         *connections += 1;
-        self.log = Some(log.clone());
+        self.has_log = true;
     }
 
     /// Call it before the connection closes, which may remove the log.
     pub(super) fn forget_log(&mut self) {
-        if self.log.take().is_some() {
+        if std::mem::take(&mut self.has_log) {
             let (mut logs, database) = (lock(&LOGS), &self.identity.database);
             match logs.get_mut(database) {
                 Some((_, connections @ 2..)) => *connections -= 1,

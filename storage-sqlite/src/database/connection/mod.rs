@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod connector;
+mod folder;
 mod identity;
 mod log_header;
 mod open_files;
