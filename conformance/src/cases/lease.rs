@@ -210,18 +210,23 @@ pub(crate) fn each_lease_of_a_batch_is_fenced_by_its_own_token(t: Rig) -> Outcom
     const JOBS: usize = 8;
     let rule = "a wrong token loses its own lease, among any others";
     for wrong in [0, JOBS / 2, JOBS - 1] {
-        t.put_all(jobs(JOBS))?;
-        let held = t.claim_all()?;
-        let mut leases = Vec::from_iter(held.iter().map(LeasedJob::lease));
-        let mut expected = [Fenced::Applied; JOBS];
-        leases[wrong] = Lease::new(leases[wrong].job, Token::random()?);
-        expected[wrong] = Fenced::LeaseLost;
+        // Once without an extend, as a backend may group only leases that end together.
+        for extends in [false, true] {
+            t.put_all(jobs(JOBS))?;
+            let held = t.claim_all()?;
+            let mut leases = Vec::from_iter(held.iter().map(LeasedJob::lease));
+            let mut expected = [Fenced::Applied; JOBS];
+            leases[wrong] = Lease::new(leases[wrong].job, Token::random()?);
+            expected[wrong] = Fenced::LeaseLost;
 
-        let ttl = LeaseTtl::new(ms(2 * LEASE))?;
-        same(t.write(|tx| tx.extend(&leases, ttl))?, expected, rule);
-        let ends = Vec::from_iter(leases.iter().map(|lease| lease.settle(Verdict::Done)));
-        same(t.write(|tx| tx.settle(&ends))?, expected, rule);
-        t.settle(&held[wrong], Verdict::Done)?;
+            if extends {
+                let ttl = LeaseTtl::new(ms(2 * LEASE))?;
+                same(t.write(|tx| tx.extend(&leases, ttl))?, expected, rule);
+            }
+            let ends = Vec::from_iter(leases.iter().map(|lease| lease.settle(Verdict::Done)));
+            same(t.write(|tx| tx.settle(&ends))?, expected, rule);
+            t.settle(&held[wrong], Verdict::Done)?;
+        }
     }
     Ok(())
 }

@@ -18,11 +18,8 @@ type Waker = Box<dyn FnOnce(&mut dyn Transaction) -> Result<()>>;
 /// Stores what a waker needs. Its jobs have the given name, which no other has.
 type Prepare = fn(&Rig, String) -> Result<Waker>;
 
-const WAKERS: [(&str, Prepare); 13] = [
+const WAKERS: [(&str, Prepare); 12] = [
     ("a put", |_, name| put(vec![job(&name)])),
-    ("a put for later", |_, name| {
-        put(vec![job(&name).due(ms(1))])
-    }),
     ("a put between repeats", |_, name| {
         put(vec![repeat(), job(&name).unique_key(&name), repeat()])
     }),

@@ -109,8 +109,8 @@ fn common_word() -> impl Strategy<Value = Word> {
 }
 
 fn space() -> impl Strategy<Value = KeySpace> {
-    use KeySpace::{Job, RareTick, Tick};
-    select(&[Job, Job, Job, Job, Job, Job, Tick, RareTick][..])
+    use KeySpace::{Job, Tick};
+    select(&[Job, Job, Job, Job, Job, Job, Tick, Tick][..])
 }
 
 fn priority() -> impl Strategy<Value = Priority> {

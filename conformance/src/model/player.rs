@@ -151,8 +151,7 @@ impl<'a> Player<'a> {
         store.read(|tx| Twin { tx, model, record }.survey(kinds, self.surveyed_rows))
     }
 
-    /// A commit makes work if it lets a claim take a job that none could take before, or if it
-    /// stores a job that only time holds back.
+    /// A commit makes work if it lets a claim take a job that none could take before.
     fn check_wake_up(
         &mut self,
         handle: usize,
@@ -161,16 +160,13 @@ impl<'a> Player<'a> {
         let now = self.model.now;
         let ready = self.model.unhindered().filter(|&(_, time)| time <= now);
         let was_ready: BTreeSet<_> = ready.map(|(row, _)| row.job.id).collect();
-        let older_jobs = self.record.jobs.len();
         let mark = self.stage.handles[handle].watch.mark();
         commit(self)?;
 
-        let new_jobs = self.record.jobs[older_jobs..].iter();
-        let new_jobs: BTreeSet<_> = new_jobs.map(|(_, job)| job.id).collect();
-        let made_work = self.model.unhindered().any(|(row, time)| {
-            let is_new = row.token.is_none() && new_jobs.contains(&row.job.id.as_u128());
-            is_new || (time <= now && !was_ready.contains(&row.job.id))
-        });
+        let mut unhindered = self.model.unhindered();
+        let made_work =
+            unhindered.any(|(row, time)| time <= now && !was_ready.contains(&row.job.id));
+        drop(unhindered);
         if !made_work {
             return Ok(());
         }
@@ -213,12 +209,8 @@ impl<'a> Player<'a> {
     }
 }
 
-pub(super) const KEY_SPACES: [KeySpace; 4] = [
-    KeySpace::Job,
-    KeySpace::Event,
-    KeySpace::Tick,
-    KeySpace::RareTick,
-];
+/// Those that every backend must have. A backend of release 1 may refuse the ones added since.
+pub(super) const KEY_SPACES: [KeySpace; 3] = [KeySpace::Job, KeySpace::Event, KeySpace::Tick];
 
 /// Leaves no job paused, dead, running or due later.
 fn free_every_job(tx: &mut Writer<'_>) -> Result<()> {

@@ -167,7 +167,7 @@ fn unique_keys_are_apart(player: &mut Player<'_>, words: &Vocabulary) -> Result<
     let put = |tx: &mut Writer<'_>, keys: &[Key]| {
         let (mut jobs, mut ids) = (Vec::new(), Vec::new());
         for key in keys {
-            for space in [KeySpace::Job, KeySpace::Tick, KeySpace::RareTick] {
+            for space in [KeySpace::Job, KeySpace::Tick] {
                 let mut job = CheckedJob::new(NewJob::new(&words.kinds[0], "").unique_key(key))?;
                 job.unique
                     .iter_mut()
