@@ -216,6 +216,15 @@ fn a_symbolic_link_matters_only_once_it_leads_to_another_file() {
 }
 
 #[test]
+fn a_file_that_is_moved_and_leaves_a_link_would_get_a_second_log() {
+    let scratch = Scratch::new();
+    let (db, moved) = (scratch.open(), scratch.beside(".moved"));
+    fs::rename(&scratch.path, &moved).unwrap();
+    symlink(&moved, &scratch.path).unwrap();
+    refused(write(&db, INSERT), ErrorKind::Misuse, "was replaced");
+}
+
+#[test]
 fn a_log_that_comes_and_goes_with_the_connections_stops_nobody() {
     let (scratch, rounds) = (Scratch::new(), size(100, 5000));
     drop(scratch.open());

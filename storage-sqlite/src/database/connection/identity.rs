@@ -18,7 +18,9 @@ use crate::database::{beside, lock};
 ///
 /// SQLite maps the `-shm` once in a process, so a new connection gets that of the older ones,
 /// whatever has the name by then. A log goes away in the ordinary course only once none is left.
-static LOGS: Mutex<BTreeMap<Known, (Log, usize)>> = Mutex::new(BTreeMap::new());
+static LOGS: Mutex<Logs> = Mutex::new(BTreeMap::new());
+
+type Logs = BTreeMap<Known, (Log, usize)>;
 
 /// The `-wal` and the `-shm`, as far as they are on disk.
 type Log = Vec<Known>;
@@ -50,7 +52,25 @@ impl FileId {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Known {
     path: PathBuf,
+    links: Links,
     id: FileId,
+}
+
+/// What to make of a name that is a symbolic link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Links {
+    Followed,
+    /// A file that is moved and leaves a link has changed: others keep its log at the new place.
+    NotFollowed,
+}
+
+impl Links {
+    fn metadata(self, path: &Path) -> io::Result<Metadata> {
+        match self {
+            Self::Followed => path.metadata(),
+            Self::NotFollowed => path.symlink_metadata(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,14 +80,14 @@ enum Change {
 }
 
 impl Known {
-    fn at(path: PathBuf) -> Option<Self> {
-        let id = FileId::of(&path.metadata().ok()?)?;
-        Some(Self { path, id })
+    fn at(path: PathBuf, links: Links) -> Option<Self> {
+        let id = FileId::of(&links.metadata(&path).ok()?)?;
+        Some(Self { path, links, id })
     }
 
     fn change(&self) -> Option<Change> {
         use io::ErrorKind::{NotADirectory, NotFound};
-        match self.path.metadata() {
+        match self.links.metadata(&self.path) {
             Ok(file) if FileId::of(&file) == Some(self.id) => None,
             Ok(_) => Some(Change::Replaced),
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Some(Change::Removed),
@@ -91,10 +111,10 @@ pub(super) struct Identity {
 impl Identity {
     /// `resolved` is SQLite's name for `given`. `None` if the file is not on disk, as a VFS may have it.
     pub(super) fn of(given: &Path, resolved: PathBuf) -> Option<Self> {
-        let database = Known::at(resolved)?;
+        let database = Known::at(resolved, Links::NotFollowed)?;
         let file = database.path.metadata().ok()?;
         warn_of_hard_links(&database.path, &file);
-        let link = Known::at(given.to_owned());
+        let link = Known::at(given.to_owned(), Links::Followed);
         Some(Self {
             link: link.filter(|link| link.path != database.path && link.id == database.id),
             folder: Folder::new(database.path.parent()?.to_owned()),
@@ -125,11 +145,19 @@ impl Identity {
     }
 
     fn check_each_file(&self) -> Result<()> {
-        // Locked throughout, or the last connection could close and take the log away.
+        let log_in = |logs: &Logs| logs.get(&self.database).map(|(log, _)| log.clone());
+        let first_change = |log: Option<Log>| {
+            let change_of = |file: &Known| Some((file.change()?, file.path.clone()));
+            change_of(&self.database).or_else(|| log?.iter().find_map(change_of))
+        };
+        // Not locked while the disk is asked: a child of `fork` would inherit the lock.
+        let log = log_in(&lock(&LOGS));
+        if first_change(log).is_none() {
+            return Ok(());
+        }
+        // The last connection may have closed meanwhile, and taken the log away.
         let logs = lock(&LOGS);
-        let log = logs.get(&self.database).map_or(&[][..], |(log, _)| log);
-        let change_of = |file: &Known| Some((file.change()?, file.path.clone()));
-        let changed = change_of(&self.database).or_else(|| log.iter().find_map(change_of));
+        let changed = first_change(log_in(&logs));
         drop(logs);
         changed.map_or(Ok(()), |(change, path)| Err(self.stop(&path, change)))
     }
@@ -210,7 +238,7 @@ impl FilesInUse {
     /// Call it once the connection has read in WAL mode. From then on it keeps the log in place.
     pub(super) fn note_log(&mut self) {
         let database = &self.identity.database;
-        let find = |suffix| Known::at(beside(&database.path, suffix));
+        let find = |suffix| Known::at(beside(&database.path, suffix), Links::NotFollowed);
         let on_disk = || (["-wal", "-shm"].into_iter().filter_map(find).collect(), 0);
         let mut logs = lock(&LOGS);
         let (_, connections) = logs.entry(database.clone()).or_insert_with(on_disk);
