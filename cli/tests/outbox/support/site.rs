@@ -75,7 +75,7 @@ impl Site {
         };
         // Unlike `eprintln!`, this is shown for a test that passes.
         let note = format!("skipped: {test}, as `{}` fails here: {reason}", launcher[0]);
-        writeln!(std::io::stderr(), "{note}").unwrap();
+        writeln!(std::io::stderr(), "{note}").ok();
         false
     }
 
