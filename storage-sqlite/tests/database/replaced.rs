@@ -41,7 +41,9 @@ fn recreate(path: &Path) {
     fs::write(path, "").unwrap();
 }
 
-const HARMS: [(fn(&Path), &str); 3] = [
+type Harm = fn(&Path);
+
+const HARMS: [(Harm, &str); 3] = [
     (remove, "was removed"),
     (rename_over, "was replaced"),
     (recreate, "was replaced"),

@@ -15,10 +15,8 @@ fn use_up_descriptors() -> Vec<File> {
         rlim_max: 64,
     };
     // SAFETY: `limit` lives for the call.
-    assert_eq!(
-        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) },
-        0
-    );
+    let code = unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) };
+    assert_eq!(code, 0);
     std::iter::from_fn(|| File::open("/dev/null").ok()).collect()
 }
 

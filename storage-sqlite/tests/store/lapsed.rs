@@ -123,7 +123,10 @@ fn the_order_holds_through_rollbacks_other_handles_and_clock_steps() -> Result<(
         };
         match random.u8(..10) {
             0 => drop(store.write(|tx| claim_twice(tx))),
-            1 => store.write(|tx| anyhow::Ok(drop(tx.savepoint(|tx| claim_twice(tx)))))?,
+            1 => store.write(|tx| {
+                tx.savepoint(|tx| claim_twice(tx)).ok();
+                anyhow::Ok(())
+            })?,
             2 => drop(conn.immediate_transaction(|conn| claim_twice(&mut store.on(conn)))),
             3 => drop(store.write(|tx| tx.extend(&[old], ttl))?),
             4 => drop(store.write(|tx| tx.settle(&[old.settle(Verdict::Release)]))?),

@@ -1,7 +1,7 @@
 //! Each transaction of a replay, purge or prune is short, whatever the rows are like.
 
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -117,7 +117,7 @@ fn meter(
     let database = site.database().on_open(move |conn| {
         let meter = Arc::clone(&shared);
         conn.on_progress(NonZeroU32::MIN, move || {
-            let mut meter = meter.lock().unwrap();
+            let mut meter = meter.lock().unwrap_or_else(PoisonError::into_inner);
             meter.current += 1;
             meter.longest = meter.longest.max(meter.current);
             ProgressDecision::Continue
@@ -127,7 +127,7 @@ fn meter(
             if let InstrumentationEvent::StartQuery { query, .. } = event
                 && let Some(mode) = query.to_string().strip_prefix("BEGIN")
             {
-                let mut meter = meter.lock().unwrap();
+                let mut meter = meter.lock().unwrap_or_else(PoisonError::into_inner);
                 meter.current = 0;
                 meter.writes += usize::from(mode.starts_with(" IMMEDIATE"));
             }
@@ -135,7 +135,7 @@ fn meter(
         Ok(())
     });
     sweep(&SqliteStore::builder(database).clock(clock).open()?)?;
-    Ok(*meter.lock().unwrap())
+    Ok(*meter.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// `run` sweeps 3 rows that lie among as many others as it is given.
