@@ -10,6 +10,7 @@ mod content;
 mod database;
 mod exit;
 mod input;
+mod lock;
 mod output;
 
 use std::process::ExitCode;

@@ -7,12 +7,14 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
+
+use crate::lock::lock;
 
 /// How full the queue may be made by commands, and by our own lines, which matter more.
 const COMMANDS_LIMIT: usize = 1 << 20;
@@ -51,10 +53,6 @@ struct Queue {
 }
 
 impl Queue {
-    fn lock() -> MutexGuard<'static, Self> {
-        QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn push(&mut self, bytes: &[u8], limit: usize) -> Queued {
         if self.bytes.len() + bytes.len() > limit {
             self.dropped += bytes.len() as u64;
@@ -94,7 +92,7 @@ impl Queued {
     fn wait(self, limit: Duration, stall: Duration) -> bool {
         let is_pending =
             |queue: &mut Queue| queue.finished < self.0 && !queue.is_stalled_for(stall);
-        let waited = EMPTIED.wait_timeout_while(Queue::lock(), limit, is_pending);
+        let waited = EMPTIED.wait_timeout_while(lock(&QUEUE), limit, is_pending);
         waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 }
@@ -109,7 +107,7 @@ pub(crate) fn start_queue() -> io::Result<()> {
 /// Writes a line of our own.
 pub(crate) fn write(line: &[u8]) {
     if HAS_QUEUE.load(Ordering::Acquire) {
-        let queued = Queue::lock().push(line, OWN_LIMIT);
+        let queued = lock(&QUEUE).push(line, OWN_LIMIT);
         queued.is_pending_after(LINE_WAIT);
     } else {
         write_directly(line);
@@ -118,7 +116,7 @@ pub(crate) fn write(line: &[u8]) {
 
 /// Queues what a command wrote.
 pub(crate) fn pass_on(bytes: &[u8]) -> Queued {
-    Queue::lock().push(bytes, COMMANDS_LIMIT)
+    lock(&QUEUE).push(bytes, COMMANDS_LIMIT)
 }
 
 /// Shortens [`flush`], for a process that has been told to end.
@@ -129,7 +127,7 @@ pub(crate) fn hurry() {
 /// Waits for the queue to be written, unless its reader has stalled.
 pub(crate) fn flush() {
     let everything = {
-        let mut queue = Queue::lock();
+        let mut queue = lock(&QUEUE);
         queue.report_dropped();
         Queued(queue.accepted)
     };
@@ -144,7 +142,7 @@ pub(crate) fn flush() {
 }
 
 fn empty_queue() {
-    let mut queue = Queue::lock();
+    let mut queue = lock(&QUEUE);
     loop {
         if queue.bytes.is_empty() {
             queue.report_dropped();
@@ -158,7 +156,7 @@ fn empty_queue() {
 
         write_directly(&piece);
 
-        queue = Queue::lock();
+        queue = lock(&QUEUE);
         queue.writing_since = None;
         queue.finished += length as u64;
         EMPTIED.notify_all();

@@ -9,12 +9,14 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
 
 use rustix::process::{Pid, WaitOptions, wait};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
+
+use crate::lock::lock;
 
 #[derive(Default)]
 pub(super) struct Children {
@@ -46,24 +48,20 @@ impl Children {
         let _starting = self.starting.read();
         let pid = Pid::from_child(&command.spawn()?);
         let (sender, exit) = mpsc::channel();
-        self.commands().insert(pid, sender);
+        lock(&self.commands).insert(pid, sender);
         Ok(Child { pid, exit })
     }
 
     pub(super) fn has_running_command(&self) -> bool {
-        !self.commands().is_empty()
+        !lock(&self.commands).is_empty()
     }
 
     fn collect(&self) {
         let _none_starting = self.starting.write();
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if let Some(exit) = self.commands().remove(&pid) {
+            if let Some(exit) = lock(&self.commands).remove(&pid) {
                 exit.send(ExitStatus::from_raw(status.as_raw())).ok();
             }
         }
-    }
-
-    fn commands(&self) -> MutexGuard<'_, HashMap<Pid, Sender<ExitStatus>>> {
-        self.commands.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -15,6 +15,7 @@ use signal_hook::iterator::Signals;
 use storage_core::worker::Control;
 
 use super::children::Children;
+use crate::lock::lock;
 use crate::output::stderr;
 
 const ENDING_SIGNALS: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
@@ -62,7 +63,7 @@ impl Shutdown {
     }
 
     fn obey(&self, signal: c_int, worker: &Control) {
-        let mut stage = self.stage.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stage = lock(&self.stage);
         match *stage {
             // It never counts as one of the two signals. A closing terminal sends it twice, and
             // systemd can send it together with SIGTERM.
@@ -89,7 +90,7 @@ impl Shutdown {
 
     /// Whether running commands must be killed.
     pub(super) fn is_killing(&self) -> bool {
-        *self.stage.lock().unwrap_or_else(PoisonError::into_inner) == Stage::Killing
+        *lock(&self.stage) == Stage::Killing
     }
 
     /// Whether a command that ended with `status` got the same signal as the worker, as every
@@ -100,7 +101,7 @@ impl Shutdown {
         if !signal.is_some_and(|signal| ENDING_SIGNALS.contains(&signal)) {
             return false;
         }
-        let stage = self.stage.lock().unwrap_or_else(PoisonError::into_inner);
+        let stage = lock(&self.stage);
         let is_working = |stage: &mut Stage| *stage == Stage::Working;
         let waited = self
             .changed

@@ -1,7 +1,9 @@
 //! Trouble of the worker's own that may pass.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use crate::lock::lock;
 
 /// One kind of trouble, and how long it has lasted without a break.
 pub(super) struct Trouble {
@@ -20,7 +22,7 @@ impl Trouble {
 
     /// Notes that it has happened again, and says whether it has now lasted too long.
     pub(super) fn recurs_past_limit(&self, now: Instant) -> bool {
-        let mut span = self.span();
+        let mut span = lock(&self.span);
         let unbroken = span.filter(|(_, last)| now.duration_since(*last) < self.gap);
         let first = unbroken.map_or(now, |(first, _)| first);
         *span = Some((first, now));
@@ -28,11 +30,7 @@ impl Trouble {
     }
 
     pub(super) fn has_passed(&self) {
-        *self.span() = None;
-    }
-
-    fn span(&self) -> MutexGuard<'_, Option<(Instant, Instant)>> {
-        self.span.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.span) = None;
     }
 }
 
