@@ -134,6 +134,20 @@ pub(super) struct Publish {
     pub(super) header: Option<Word>,
 }
 
+impl Publish {
+    /// Due at once, with no options.
+    pub(super) fn plain(id: Word, targets: usize) -> Self {
+        Self {
+            id,
+            targets,
+            priority: Priority::Normal,
+            due: Due::After(0),
+            ordering_key: None,
+            header: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Ask {
     pub(super) total: usize,

@@ -157,17 +157,11 @@ impl<'a> Player<'a> {
         handle: usize,
         commit: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let now = self.model.now;
-        let ready = self.model.unhindered().filter(|&(_, time)| time <= now);
-        let was_ready: BTreeSet<_> = ready.map(|(row, _)| row.job.id).collect();
+        let before = self.claimable();
         let mark = self.stage.handles[handle].watch.mark();
         commit(self)?;
 
-        let mut unhindered = self.model.unhindered();
-        let made_work =
-            unhindered.any(|(row, time)| time <= now && !was_ready.contains(&row.job.id));
-        drop(unhindered);
-        if !made_work {
+        if self.claimable().is_subset(&before) {
             return Ok(());
         }
         self.record.reach(Hard::WakeUp, true);
@@ -176,6 +170,11 @@ impl<'a> Player<'a> {
             Wake::Changed => Ok(()),
             came => Err(broken(WAKE_RULE, Wake::Changed, came)),
         }
+    }
+
+    fn claimable(&self) -> BTreeSet<JobId> {
+        let ready = (self.model.unhindered()).filter(|&(_, time)| time <= self.model.now);
+        ready.map(|(row, _)| row.job.id).collect()
     }
 
     pub(super) fn move_clock(&mut self, millis: i64) {

@@ -10,7 +10,7 @@ use super::dead;
 use crate::check::Outcome;
 use crate::model::calls::END;
 use crate::model::draw::STATES;
-use crate::model::history::{Due, JobSieve, Pages, Publish, Sieve, Step};
+use crate::model::history::{JobSieve, Pages, Publish, Sieve, Step};
 use crate::model::player::{Player, SHORT_LEASE, claim_of};
 use crate::model::twin::{MOST_ROWS, Writer};
 use crate::model::vocabulary::{JOB_KINDS, Vocabulary};
@@ -183,14 +183,7 @@ fn own_name(number: usize) -> String {
 
 /// One job is done, one dies, some of each kind wait, and there is an event of many pages.
 fn add_ordinary_jobs(player: &mut Player<'_>, words: &Vocabulary, side: usize) -> Result<()> {
-    let event = player.caller.event(&Publish {
-        id: side,
-        targets: PAGES,
-        priority: Priority::Normal,
-        due: Due::After(0),
-        ordering_key: None,
-        header: None,
-    })?;
+    let event = player.caller.event(&Publish::plain(side, PAGES))?;
     let has_fanout = player.stage.parts.fanout;
     // Of a kind that nothing else has, so that one claim takes exactly these.
     let short_lived = [Kind::new("short-lived", words.kinds[1].version())?];

@@ -3,14 +3,13 @@
 use storage_core::backend::{KeySpace, KeySweep, Position, Scan, Sweep};
 use storage_core::{
     Claim, DeadFilter, DeadLetterId, DeadLetterStore, ErrorText, FanoutStore, Inspect, InspectExt,
-    JobFilter, JobId, Lease, LeaseTtl, NewJob, Priority, Result, Steer, Store, Timestamp, Verdict,
-    When,
+    JobFilter, JobId, Lease, LeaseTtl, NewJob, Result, Steer, Store, Timestamp, Verdict, When,
 };
 
 use super::{Script, dead};
 use crate::check::Outcome;
 use crate::model::calls::{END, LONGEST_DELAY, bytes};
-use crate::model::history::{Due, Pages, Publish};
+use crate::model::history::{Pages, Publish};
 use crate::model::player::{Player, SHORT_LEASE, claim_of};
 use crate::model::twin::{MOST_ROWS, Writer};
 use crate::model::vocabulary::large_numbers;
@@ -135,14 +134,7 @@ const BITS: [u32; 16] = [
 
 fn ids_and_tokens(player: &mut Player<'_>) -> Outcome {
     let kinds = player.caller.words.kinds.clone();
-    let event = player.caller.event(&Publish {
-        id: 0,
-        targets: 1,
-        priority: Priority::Normal,
-        due: Due::After(0),
-        ordering_key: None,
-        header: None,
-    })?;
+    let event = player.caller.event(&Publish::plain(0, 1))?;
     let has_fanout = player.stage.parts.fanout;
     player.set_up("one job dies, one is leased, and one is due later", |tx| {
         let job = || NewJob::new(&kinds[0], "");
