@@ -1,6 +1,6 @@
 //! Claims that start from a remembered place: that they miss nothing, and what they cost in pages.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use diesel::connection::SimpleConnection;
@@ -15,6 +15,9 @@ use crate::steps::{always_remembering, begun, claim, done, drain, job, labels, o
 use crate::support::{Schema, number};
 
 const DAY: Duration = Duration::from_secs(86_400);
+/// For a second, claims read again whatever an open transaction may have put. The server's clock
+/// measures that second, so a test can only wait for it.
+const UNTIL_OLD: Duration = Duration::from_millis(1200);
 const HOLD_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()";
 
 fn kinds() -> Result<[Kind; 1]> {
@@ -26,8 +29,7 @@ fn kinds() -> Result<[Kind; 1]> {
 fn a_put_that_commits_late_is_in_the_very_next_claim() -> Result<()> {
     let (schema, _store) = outbox()?;
     let store = always_remembering(&schema).open()?;
-    // A claim tells transactions that have been open for over a second from the rest.
-    for open_for in [0, 1200].map(Duration::from_millis) {
+    for open_for in [Duration::ZERO, UNTIL_OLD] {
         claim(&store, 1)?;
         let mut slow = begun(&schema, "BEGIN")?;
         store.on(&mut slow).put(job("slow"))?;
@@ -213,7 +215,11 @@ fn check_costs(
     let (schema, beside) = outbox()?;
     schema.execute("ALTER TABLE outbox_jobs SET (autovacuum_enabled = off)")?;
     add(&schema, &beside)?;
-    let (alone, beside) = (costs(&alone, &new_job)?, costs(&beside, &new_job)?);
+    // Transactions belong to the whole server, so other tests' are among those that are open.
+    let added_at = Instant::now();
+    let alone = costs(&alone, &new_job)?;
+    std::thread::sleep(UNTIL_OLD.saturating_sub(added_at.elapsed()));
+    let beside = costs(&beside, &new_job)?;
     eprintln!("pages of a look, next_due and a claim: {alone:?} alone, {beside:?} beside {count}");
     for (alone, beside) in alone.into_iter().zip(beside) {
         assert!(
@@ -242,8 +248,14 @@ fn leased_jobs_at_most_double_the_pages() -> Result<()> {
     // Overdue jobs are stragglers if they come a few at a time.
     let overdue = job("leased").due(Timestamp::MIN);
     for (at_a_time, leased) in [(10_000, NewJob::new("work", [0; 100])), (100, overdue)] {
-        check_costs(10_000, plain, |_, store| {
-            for _ in 0..10_000 / at_a_time {
+        // Another program's transaction, which might have put jobs among the last thousand.
+        let mut still_open = None;
+        check_costs(10_000, plain, |schema, store| {
+            for left in (1..=10_000 / at_a_time).rev() {
+                if still_open.is_none() && (left - 1) * at_a_time < 1000 {
+                    claim(store, 1)?;
+                    still_open = Some(begun(schema, "BEGIN; SELECT pg_current_xact_id()")?);
+                }
                 store.put_all(vec![leased.clone(); at_a_time])?;
                 while !claim(store, 1000)?.is_empty() {}
             }
