@@ -54,7 +54,7 @@ pub(crate) use {
 };
 
 /// Ignores poisoning: no user code runs under our mutexes, so their state is always whole.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

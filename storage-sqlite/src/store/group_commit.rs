@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use storage_core::backend::CheckedJob;
@@ -42,7 +42,7 @@ enum Reply {
 
 impl GroupCommit {
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::database::lock(&self.0)
     }
 
     pub(super) fn commit(

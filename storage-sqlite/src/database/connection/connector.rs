@@ -13,7 +13,7 @@ use storage_core::{Error, ErrorKind, Result};
 use super::checkpoint::Checkpointer;
 use super::identity::{FilesInUse, Identity};
 use super::open_files::OpenFile;
-use super::statements::{integer, texts};
+use super::statements::{integer, is_in_wal_mode, texts};
 use super::{Connection, raw};
 use crate::database::classify::classified;
 use crate::database::pragma::Pragma;
@@ -173,7 +173,7 @@ impl Connector {
         if let Some(hook) = &self.settings.on_open {
             connection.retry(wait, &*hook.0)?;
             let was_wal = is_wal;
-            is_wal = connection.retry(wait, |conn| texts(conn, "PRAGMA journal_mode"))? == ["wal"];
+            is_wal = connection.retry(wait, is_in_wal_mode)?;
             if was_wal && !is_wal {
                 connection.retry(wait, raise_full_to_extra)?;
             }

@@ -13,7 +13,7 @@ use super::checkpoint::Checkpointer;
 use super::identity::FilesInUse;
 use super::open_files::OpenFile;
 use super::statements::{
-    Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback, texts,
+    Begin, BeginExclusive, BeginImmediate, Commit, DataVersion, Rollback, is_in_wal_mode,
 };
 use super::{in_transaction, log_header, raw};
 use crate::database::classify::{classified, classify, commit_failure};
@@ -100,7 +100,7 @@ impl Connection {
         if let Some(in_use) = &mut self.in_use
             && !in_use.has_log()
             && in_use.is_log_on_disk()
-            && texts(&mut self.conn, "PRAGMA journal_mode").is_ok_and(|mode| mode == ["wal"])
+            && is_in_wal_mode(&mut self.conn) == Ok(true)
         {
             in_use.note_log();
         }

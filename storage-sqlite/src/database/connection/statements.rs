@@ -47,6 +47,10 @@ pub(in crate::database) fn texts(
     diesel::dsl::sql::<Text>(sql).load(conn)
 }
 
+pub(super) fn is_in_wal_mode(conn: &mut SqliteConnection) -> QueryResult<bool> {
+    Ok(texts(conn, "PRAGMA journal_mode")? == ["wal"])
+}
+
 /// Whether the main database has a table of this name.
 pub(in crate::database) fn has_table(conn: &mut SqliteConnection, name: &str) -> QueryResult<bool> {
     let count =

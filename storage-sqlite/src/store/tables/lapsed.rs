@@ -6,12 +6,13 @@
 //! against its row before they take it. So the memory may hold too much, but never too little.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use storage_core::{Kind, Result, Timestamp};
 
 use super::Tables;
 use super::query::{Row, params};
+use crate::database::lock;
 
 /// Up to this many are sorted anew by each claim, which rests on no memory.
 const FEW: usize = 256;
@@ -64,13 +65,9 @@ impl Line {
 pub(in crate::store) struct Lapsed(Mutex<BTreeMap<Kind, Line>>);
 
 impl Lapsed {
-    fn lines(&self) -> MutexGuard<'_, BTreeMap<Kind, Line>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Takes back what was learnt since the last commit. That is always safe.
     pub(in crate::store) fn undo(&self) {
-        let mut lines = self.lines();
+        let mut lines = lock(&self.0);
         lines.retain(|_, line| line.committed_through > i64::MIN);
         for line in lines.values_mut() {
             line.entries.extend(line.removed.drain(..));
@@ -81,7 +78,7 @@ impl Lapsed {
     /// Runs `commit`, and keeps what its transaction has learnt if it succeeds.
     pub(in crate::store) fn commit(&self, commit: impl FnOnce() -> Result<()>) -> Result<()> {
         // Locked throughout, because the next writer may start before `commit` returns.
-        let mut lines = self.lines();
+        let mut lines = lock(&self.0);
         if lines.is_empty() {
             drop(lines);
             return commit();
@@ -95,13 +92,13 @@ impl Lapsed {
     }
 
     pub(super) fn forget(&self, kind: &Kind) {
-        self.lines().remove(kind);
+        lock(&self.0).remove(kind);
     }
 
     /// Keeps `line` for the next claim, if it is long enough to be worth it.
     pub(super) fn remember(&self, kind: &Kind, line: Line) {
         if line.entries.len() > FEW {
-            self.lines().insert(kind.clone(), line);
+            lock(&self.0).insert(kind.clone(), line);
         }
     }
 }
@@ -109,7 +106,7 @@ impl Lapsed {
 impl Tables<'_> {
     /// Takes the line of `kind` out of the handle's memory, and brings it up to `now`.
     pub(super) fn lapsed_line(&mut self, kind: &Kind, now: Timestamp) -> Result<Line> {
-        let remembered = self.set.lapsed.lines().remove(kind);
+        let remembered = lock(&self.set.lapsed.0).remove(kind);
         // After the clock has stepped back, new leases may end before `through`.
         let mut line = remembered
             .filter(|line| line.through <= now.as_millis())
