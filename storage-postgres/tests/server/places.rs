@@ -251,8 +251,8 @@ fn leased_jobs_at_most_double_the_pages() -> Result<()> {
         // Another program's transaction, which might have put jobs among the last thousand.
         let mut still_open = None;
         check_costs(10_000, plain, |schema, store| {
-            for left in (1..=10_000 / at_a_time).rev() {
-                if still_open.is_none() && (left - 1) * at_a_time < 1000 {
+            for batch in 0..10_000 / at_a_time {
+                if batch == 9_000 / at_a_time {
                     claim(store, 1)?;
                     still_open = Some(begun(schema, "BEGIN; SELECT pg_current_xact_id()")?);
                 }
