@@ -41,6 +41,7 @@ const MIGRATIONS: &[Migration] = &[
             include_str!("../migrations/2/advance.sql"),
             include_str!("../migrations/2/ordering.sql"),
             include_str!("../migrations/2/put.sql"),
+            include_str!("../migrations/2/plain_put.sql"),
             include_str!("../migrations/2/claim.sql"),
             include_str!("../migrations/2/settle.sql"),
             include_str!("../migrations/2/steer.sql"),

@@ -39,6 +39,8 @@ pub struct UniqueKey {
 
 impl UniqueKey {
     const FINGERPRINT_VERSION: u8 = 1;
+    /// What plain SQL stores on SQLite, where it cannot compute a hash.
+    const UNKNOWN_CONTENT: &[u8] = &[0];
 
     pub(crate) fn new(space: KeySpace, key: Key, content: Sha256) -> Self {
         let fingerprint = [&[Self::FINGERPRINT_VERSION], &content.finalize()[..]].concat();
@@ -55,7 +57,7 @@ impl UniqueKey {
     ///
     /// [`ErrorKind::Conflict`] if `stored_fingerprint` is of other content.
     pub fn repeat_of(&self, first: JobId, stored_fingerprint: &[u8]) -> Result<Receipt> {
-        if self.fingerprint == stored_fingerprint {
+        if stored_fingerprint == self.fingerprint || stored_fingerprint == Self::UNKNOWN_CONTENT {
             return Ok(Receipt::repeated(first));
         }
         let what = if self.space == KeySpace::Event {

@@ -5,7 +5,8 @@ DECLARE
 BEGIN
     FOREACH _function IN ARRAY ARRAY[
         'outbox_put_jobs', 'outbox_claim_from', 'outbox_settle_leases', 'outbox_hurry_job',
-        'outbox_sweep_dead', 'outbox_next_due_from', 'outbox_prune_arrivals'
+        'outbox_sweep_dead', 'outbox_next_due_from', 'outbox_prune_arrivals',
+        'outbox_reserve_key'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
@@ -23,7 +24,7 @@ DECLARE
 BEGIN
     FOR _object IN
         SELECT 'TABLE' AS sort, new_table AS name, relowner AS owner, relacl AS acl
-        FROM pg_class, unnest(ARRAY['outbox_arrivals']) new_table
+        FROM pg_class, unnest(ARRAY['outbox_arrivals', 'outbox_put']) new_table
         WHERE oid = 'outbox_jobs'::regclass
         UNION ALL
         SELECT 'TYPE', new_type, typowner, coalesce(typacl, acldefault('T', typowner))
@@ -38,9 +39,16 @@ BEGIN
             'outbox_has_any_ended', 'outbox_kind_of', 'outbox_lane', 'outbox_make_heads',
             'outbox_next_due_from', 'outbox_pages_read', 'outbox_place_notes', 'outbox_priority_of',
             'outbox_prune_arrivals', 'outbox_recall_places', 'outbox_rewind_places',
-            'outbox_stragglers', 'outbox_check_stragglers'
+            'outbox_stragglers', 'outbox_check_stragglers', 'outbox_is_valid_text',
+            'outbox_encode_headers', 'outbox_fingerprint', 'outbox_refuse', 'outbox_reserve_key',
+            'outbox_sized'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
+        UNION ALL
+        -- This one has its owner's rights, which must be those on the tables.
+        SELECT 'FUNCTION', 'outbox_put_row', relowner, coalesce(proacl, acldefault('f', proowner))
+        FROM pg_class, pg_proc
+        WHERE pg_class.oid = 'outbox_jobs'::regclass AND pg_proc.oid = 'outbox_read_clock'::regproc
     LOOP
         EXECUTE format(
             'ALTER %s %s OWNER TO %s', _object.sort, _object.name, _object.owner::regrole);

@@ -18,6 +18,7 @@ mod isolation;
 mod kit;
 mod migrations;
 mod places;
+mod plain_sql;
 mod plans;
 mod server_clock;
 mod steps;

@@ -180,3 +180,21 @@ fn listening_ends_with_the_store_even_if_a_watch_outlives_it() -> Result<()> {
     drop(store);
     eventually("nobody listens", || Ok(count_listeners(&schema)? == 0))
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn plain_sql_notifies_once_at_its_commit_unless_told_not_to() -> Result<()> {
+    let schema = Schema::new()?;
+    handle(&schema, true)?;
+    let (mut listener, mut connection) = (listener(&schema)?, schema.connect()?);
+    let put = own_prefix(&schema)?
+        .apply("INSERT INTO outbox_put (name, payload) VALUES ('work', 'a'), ('work', 'b')");
+
+    connection.batch_execute(&format!("BEGIN; {put}"))?;
+    assert!(heard(&schema, &mut listener)?.is_empty());
+    connection.batch_execute("COMMIT")?;
+    assert_eq!(heard(&schema, &mut listener)?, [""]);
+    connection.batch_execute(&format!("SET outbox.notify = off; {put}"))?;
+    assert!(heard(&schema, &mut listener)?.is_empty());
+    Ok(())
+}

@@ -14,6 +14,7 @@ mod group_commit;
 mod growth;
 mod lapsed;
 mod modes;
+mod plain_sql;
 mod prefixes;
 #[cfg(unix)]
 mod replaced;

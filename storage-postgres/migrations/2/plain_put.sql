@@ -1,0 +1,204 @@
+-- The public way to put a job from plain SQL: an insert into a view that has no rows. Its columns
+-- never change. No literal here has a backslash, whose meaning depends on the caller's settings.
+
+CREATE VIEW outbox_put AS SELECT
+    NULL::text AS name, NULL::text AS payload, NULL::bytea AS payload_bytes,
+    NULL::bigint AS schema_version, NULL::text AS priority, NULL::bigint AS delay_ms,
+    NULL::bigint AS due_at_ms, NULL::text AS unique_key, NULL::text AS ordering_key,
+    NULL::text AS group_name, NULL::text AS headers,
+    -- For RETURNING.
+    NULL::uuid AS id, NULL::boolean AS created
+WHERE false;
+
+CREATE FUNCTION outbox_refuse(_problem text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE invalid_parameter_value USING MESSAGE = 'outbox_put' || _problem;
+END
+$$;
+
+-- Whether a name or a key has 1 to `_most_bytes` bytes and no control character. Null for null.
+CREATE FUNCTION outbox_is_valid_text(_text text, _most_bytes int) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT octet_length(_text) BETWEEN 1 AND _most_bytes
+        AND _text COLLATE "C" !~ ('[' || chr(1) || '-' || chr(31) || chr(127) || '-' || chr(159) || ']')
+$$;
+
+-- A field of headers or of a fingerprint: its length in four bytes, then itself.
+CREATE FUNCTION outbox_sized(_bytes bytea) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
+    SELECT int4send(octet_length(_bytes)) || _bytes
+$$;
+
+-- The stored form of a JSON object of strings: each name and value, in the order of the names.
+CREATE FUNCTION outbox_encode_headers(_json text) RETURNS bytea LANGUAGE plpgsql AS $$
+DECLARE
+    _slash constant text := chr(92);
+    _headers jsonb;
+    _encoded bytea;
+    _bytes bigint;
+    _all_strings boolean;
+    _names_valid boolean;
+BEGIN
+    IF octet_length(_json) <= 1048576 THEN
+        BEGIN
+            -- No text can hold a NUL, so it crosses the parser as the characters 1 and 3, and a 1
+            -- as 1 and 2. Escaped backslashes are first spelt so that they cannot start an escape.
+            _headers := replace(replace(replace(_json,
+                _slash || _slash, _slash || 'u005c'),
+                _slash || 'u0001', _slash || 'u0001' || _slash || 'u0002'),
+                _slash || 'u0000', _slash || 'u0001' || _slash || 'u0003')::jsonb;
+        EXCEPTION WHEN data_exception OR statement_too_complex THEN
+            _headers := NULL;
+        END;
+    END IF;
+
+    IF jsonb_typeof(_headers) = 'object' THEN
+        SELECT string_agg(outbox_sized(name) || outbox_sized(content), '' ORDER BY name),
+               sum(octet_length(name) + octet_length(content)),
+               bool_and(jsonb_typeof(value) = 'string'), bool_and(outbox_is_valid_text(key, 65536))
+        INTO _encoded, _bytes, _all_strings, _names_valid
+        FROM jsonb_each(_headers), convert_to(key, 'UTF8') name, decode(
+            replace(replace(replace(value #>> '{}',
+                _slash, _slash || _slash), chr(1) || chr(3), _slash || '000'), chr(1) || chr(2), chr(1)),
+            'escape') content;
+    ELSE
+        _all_strings := false;
+    END IF;
+
+    IF NOT _all_strings THEN
+        PERFORM outbox_refuse('.headers must be the text of a JSON object of strings, with at most '
+            '65536 bytes of names and values');
+    ELSIF _bytes > 65536 THEN
+        PERFORM outbox_refuse('.headers must have at most 65536 bytes of names and values');
+    ELSIF NOT _names_valid THEN
+        PERFORM outbox_refuse('.headers must have no name that is empty or has a control character');
+    END IF;
+    RETURN coalesce(_encoded, '');
+END
+$$;
+
+-- Byte for byte what storage-core computes for a unique put.
+CREATE FUNCTION outbox_fingerprint(
+    _name text, _version bigint, _payload bytea, _ordering_key text, _instant bigint
+) RETURNS bytea LANGUAGE sql STABLE AS $$
+    SELECT decode('01', 'hex') || sha256(
+        outbox_sized(convert_to(_name, 'UTF8')) || substr(int8send(_version), 5)
+        || outbox_sized(_payload)
+        || coalesce(decode('01', 'hex') || outbox_sized(convert_to(_ordering_key, 'UTF8')),
+                    decode('00', 'hex'))
+        || coalesce(decode('01', 'hex') || int8send(_instant), decode('00', 'hex')))
+$$;
+
+-- Returns the job that `_key` belongs to, which is `_id` if the key is new.
+CREATE FUNCTION outbox_reserve_key(_id uuid, _key text, _fingerprint bytea) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    _owner uuid;
+    _conflicts boolean;
+BEGIN
+    SELECT ids[1], conflicts INTO _owner, _conflicts
+    FROM outbox_reserve_keys(ARRAY[_id], '{0}', ARRAY[_key], ARRAY[_fingerprint]);
+    IF _conflicts THEN
+        RAISE unique_violation USING MESSAGE = format(
+            'outbox_put.unique_key %s belongs to job %s, which had other content; '
+            'repeat that content or use a new key', to_json(_key), _owner);
+    END IF;
+    RETURN _owner;
+END
+$$;
+
+-- It has its owner's rights, so that a role can be granted the view and nothing else.
+CREATE FUNCTION outbox_put_row() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    -- The id must come before the clock; see places.sql.
+    _xid xid8 := pg_current_xact_id();
+    _now bigint := outbox_read_clock(NULL);
+    _version bigint;
+    _priority smallint;
+    _payload bytea;
+    _problem text;
+    _headers bytea := '';
+    _due bigint;
+    _seq bigint;
+    _id uuid;
+BEGIN
+    -- On another table, the types of the columns could run their owner's code with these rights.
+    IF TG_RELID <> 'outbox_put'::regclass THEN
+        RAISE insufficient_privilege USING MESSAGE = 'outbox_put_row serves outbox_put alone';
+    END IF;
+
+    _version := coalesce(NEW.schema_version, 1);
+    _priority := array_position('{high,normal,low}'::text[], coalesce(NEW.priority, 'normal'));
+    _payload := coalesce(NEW.payload_bytes, convert_to(NEW.payload, 'UTF8'));
+    _problem := CASE
+        WHEN NEW.name IS NULL THEN '.name is missing; give 1 to 255 bytes of text'
+        WHEN NOT outbox_is_valid_text(NEW.name, 255) THEN
+            '.name must be 1 to 255 bytes of UTF-8 text without control characters'
+        WHEN NEW.name = 'outbox.fanout' THEN
+            '.name "outbox.fanout" is reserved for fan-out; use another'
+        WHEN (NEW.payload IS NULL) = (NEW.payload_bytes IS NULL) THEN
+            ' needs exactly one of payload and payload_bytes'
+        WHEN octet_length(NEW.payload) > 16777216 THEN '.payload must have at most 16777216 bytes'
+        WHEN octet_length(NEW.payload_bytes) > 16777216 THEN
+            '.payload_bytes must have at most 16777216 bytes'
+        WHEN _version NOT BETWEEN 1 AND 4294967295 THEN
+            '.schema_version must be a whole number from 1 to 4294967295'
+        WHEN _priority IS NULL THEN '.priority must be high, normal or low'
+        WHEN NEW.delay_ms IS NOT NULL AND NEW.due_at_ms IS NOT NULL THEN
+            ' takes at most one of delay_ms and due_at_ms'
+        WHEN NEW.delay_ms NOT BETWEEN 0 AND 253402300799999 - _now THEN
+            '.delay_ms must be a whole number from 0, and end by the year 9999'
+        WHEN NEW.due_at_ms NOT BETWEEN 0 AND 253402300799999 THEN
+            '.due_at_ms must be a whole number from 0 to 253402300799999'
+        WHEN NOT outbox_is_valid_text(NEW.unique_key, 1024) THEN
+            '.unique_key must be 1 to 1024 bytes of UTF-8 text without control characters'
+        WHEN NOT outbox_is_valid_text(NEW.ordering_key, 1024) THEN
+            '.ordering_key must be 1 to 1024 bytes of UTF-8 text without control characters'
+        WHEN NOT outbox_is_valid_text(NEW.group_name, 1024) THEN
+            '.group_name must be 1 to 1024 bytes of UTF-8 text without control characters'
+        WHEN NEW.id IS NOT NULL OR NEW.created IS NOT NULL THEN
+            '.id and created cannot be given; they are for RETURNING'
+    END;
+    IF _problem IS NOT NULL THEN
+        PERFORM outbox_refuse(_problem);
+    END IF;
+    IF NEW.headers IS NOT NULL THEN
+        _headers := outbox_encode_headers(NEW.headers);
+    END IF;
+
+    _seq := nextval('outbox_put_order');
+    _id := outbox_make_id(_now, _seq);
+    NEW.id := _id;
+    IF NEW.unique_key IS NOT NULL THEN
+        NEW.id := outbox_reserve_key(_id, NEW.unique_key,
+            outbox_fingerprint(NEW.name, _version, _payload, NEW.ordering_key, NEW.due_at_ms));
+    END IF;
+    NEW.created := NEW.id = _id;
+    IF NOT NEW.created THEN
+        RETURN NEW;
+    END IF;
+
+    _due := coalesce(NEW.due_at_ms, _now + coalesce(NEW.delay_ms, 0));
+    INSERT INTO outbox_jobs
+        (id, seq, name, version, priority, due, waits, ordering_key, group_name, headers, payload)
+    VALUES (_id, _seq, NEW.name, _version, _priority, _due, NEW.ordering_key IS NOT NULL,
+            NEW.ordering_key, NEW.group_name, _headers, _payload);
+    IF NEW.ordering_key IS NOT NULL OR _due < _now THEN
+        PERFORM outbox_announce_jobs(
+            ARRAY[(NEW.name, _version, _priority, _due, _seq, NEW.ordering_key)::outbox_entry]);
+    END IF;
+    IF current_setting('outbox.notify', true) IS DISTINCT FROM 'off' THEN
+        NOTIFY outbox_new_work;
+    END IF;
+    RETURN NEW;
+END
+$$;
+
+-- The caller's own schemas and temporary tables must not stand in for the outbox's.
+DO $$
+BEGIN
+    EXECUTE format('ALTER FUNCTION outbox_put_row SET search_path = %I, pg_temp', current_schema());
+END
+$$;
+
+CREATE TRIGGER outbox_put_row INSTEAD OF INSERT ON outbox_put
+FOR EACH ROW EXECUTE FUNCTION outbox_put_row();
