@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 
-use crate::database::password_start;
 use crate::output::{self, Closed};
+use outbox::password_start;
 
 const USAGE: u8 = 2;
 

@@ -9,6 +9,7 @@ use diesel_async::{
 };
 use storage_core::backend::{CheckedEvent, CheckedJob};
 use storage_core::{Event, NewJob, Receipt, Result};
+use storage_drivers::PUT_BYTES;
 
 use crate::calls::put::{self, Stored};
 use crate::calls::{Settings, only};
@@ -18,7 +19,8 @@ use crate::error::Context;
 /// [`PostgresStore::on_async`](crate::PostgresStore::on_async).
 ///
 /// It runs the same SQL as [`Borrowed`](crate::Borrowed), under the same rules. If a call's future
-/// is dropped, any part of its jobs may be in the transaction, so roll that back.
+/// is dropped, either all of it has happened or none. The exception is a batch past 256 MiB, which
+/// takes several statements: roll its transaction back.
 ///
 /// # Errors
 ///
@@ -48,7 +50,7 @@ impl<'a> AsyncBorrowed<'a> {
         jobs: impl IntoIterator<Item = impl Into<NewJob>>,
     ) -> Result<Vec<Receipt>> {
         let jobs = CheckedJob::all(jobs)?;
-        match put::chunks(&jobs)[..] {
+        match put::chunks(&jobs, PUT_BYTES)[..] {
             [] => Ok(Vec::new()),
             [jobs] => self.store(jobs, &[]).await,
             ref chunks => self.store_chunks(chunks).await,

@@ -2,6 +2,7 @@
 
 use diesel::result::{DatabaseErrorKind, Error as DieselError};
 use storage_core::{Error, ErrorKind};
+use storage_drivers::statements::postgres;
 
 /// Turns an error of the application's own Diesel query into the store's, keeping it as the source.
 ///
@@ -34,13 +35,11 @@ impl Context {
     pub(crate) fn classify(self, error: DieselError) -> Error {
         let kind = match sqlstate(&error).as_deref() {
             _ if self.commits && connection_lost(&error) => ErrorKind::CommitUnknown,
-            Some("42P01" | "42883") => ErrorKind::NotMigrated,
-            // Raised by `outbox_check_format`.
-            Some("OB001") => ErrorKind::SchemaTooNew,
             // A standby, as the old primary is after a failover. A new connection may do better.
             Some("25006") if self.pooled => ErrorKind::Unavailable,
             // On format 1, a snapshot too old to show the head that another claim gave to a key.
             Some("23505") if is_second_head(&error) => ErrorKind::Busy,
+            Some(code) if !connection_lost(&error) => postgres::kind_of_own(code),
             _ => kind_of(&error),
         };
         Error::classified(kind, error)
@@ -64,28 +63,16 @@ fn connection_lost(error: &DieselError) -> bool {
         (DieselError::DatabaseError(DatabaseErrorKind::ClosedConnection, _), _) => true,
         // The server gives every error a code, so this one is the driver's.
         (DieselError::DatabaseError(..), None) => true,
-        (_, Some(code)) => code.starts_with("08") || code.starts_with("57P"),
+        (_, Some(code)) => postgres::ends_connection(&code),
         _ => false,
     }
 }
 
 pub(crate) fn kind_of(error: &DieselError) -> ErrorKind {
     match error {
-        DieselError::RollbackErrorOnCommit { commit_error, .. } => return kind_of(commit_error),
-        DieselError::BrokenTransactionManager => return ErrorKind::Unavailable,
-        _ if connection_lost(error) => return ErrorKind::Unavailable,
-        _ => {}
-    }
-    match sqlstate(error).as_deref().unwrap_or_default() {
-        "40001" | "40P01" => ErrorKind::Busy,
-        "55P03" | "57014" => ErrorKind::TimedOut,
-        "53100" => ErrorKind::Full,
-        // The second is a missing privilege, which no retry brings.
-        "25006" | "42501" => ErrorKind::ReadOnly,
-        "XX001" | "XX002" => ErrorKind::Corrupt,
-        // The session timed out, or the server lacks a resource or met an I/O error.
-        "25P03" | "25P04" => ErrorKind::Unavailable,
-        code if code.starts_with("53") || code.starts_with("58") => ErrorKind::Unavailable,
-        _ => ErrorKind::Other,
+        DieselError::RollbackErrorOnCommit { commit_error, .. } => kind_of(commit_error),
+        DieselError::BrokenTransactionManager => ErrorKind::Unavailable,
+        _ if connection_lost(error) => ErrorKind::Unavailable,
+        _ => postgres::kind_of(&sqlstate(error).unwrap_or_default()),
     }
 }

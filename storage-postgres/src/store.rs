@@ -148,7 +148,9 @@ impl Transactor for PostgresStore {
 
     fn commit_jobs(&self, jobs: Vec<CheckedJob>) -> Result<Vec<Receipt>> {
         // Racing unique puts need `READ COMMITTED`. One statement is atomic with no `BEGIN`.
-        if jobs.iter().any(|job| job.unique.is_some()) || put::chunks(&jobs).len() > 1 {
+        if jobs.iter().any(|job| job.unique.is_some())
+            || put::chunks(&jobs, put::CHUNK_BYTES).len() > 1
+        {
             return self.write_as(Owner::Call, |tx| tx.insert(&jobs));
         }
         let mut tx = PostgresTx(PostgresReadTx::new(&self.0, Access::Write, Owner::Call)?);

@@ -7,7 +7,9 @@ use diesel::sql_types::{self, Array, BigInt, Bool, Nullable, Text};
 use storage_core::{Fenced, Lease, LeaseTtl, Result, Settlement, Verdict, When};
 use uuid::Uuid;
 
-use super::{Query, Session, delay, instant, millis, only, sparse};
+use super::{Query, Session, millis, only};
+use storage_drivers::statements::postgres::sparse;
+use storage_drivers::statements::{delay, instant};
 
 /// For each lease, whether it ends within `$4` and another transaction has locked its job.
 const STAYS_LOCKED: &str = "

@@ -18,7 +18,7 @@ use diesel::query_builder::{BoxedSqlQuery, SqlQuery};
 use diesel::row::NamedRow;
 use diesel::sql_types::{Array, BigInt, Nullable, Text};
 use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl};
-use storage_core::{Clock, Error, ErrorKind, Kind, Prefix, Result, Timestamp, When};
+use storage_core::{Clock, Error, ErrorKind, Kind, Prefix, Result, Timestamp};
 
 use crate::connection::{OwnConnection, Patience};
 use crate::error::Context;
@@ -48,8 +48,11 @@ impl Settings {
     }
 
     fn bind_clock(&self, query: Query) -> Query {
-        let now = self.clock.as_ref().map(|clock| clock.now().as_millis());
-        query.bind::<Nullable<BigInt>, _>(now)
+        query.bind::<Nullable<BigInt>, _>(self.injected_time().map(Timestamp::as_millis))
+    }
+
+    fn injected_time(&self) -> Option<Timestamp> {
+        self.clock.as_ref().map(|clock| clock.now())
     }
 }
 
@@ -188,27 +191,4 @@ fn millis(duration: Duration) -> i64 {
 
 fn bigint(count: usize) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)
-}
-
-fn instant(when: When) -> Option<i64> {
-    match when {
-        When::At(time) => Some(time.as_millis()),
-        When::After(_) => None,
-    }
-}
-
-fn delay(when: When) -> Option<i64> {
-    match when {
-        When::At(_) => None,
-        When::After(delay) => Some(millis(delay)),
-    }
-}
-
-/// An array of one part of each item. If no item has that part it is empty, which reads as nulls.
-fn sparse<'a, I, T>(items: &'a [I], part: impl Fn(&'a I) -> Option<T>) -> Vec<Option<T>> {
-    let mut parts: Vec<_> = items.iter().map(part).collect();
-    if parts.iter().all(Option::is_none) {
-        parts.clear();
-    }
-    parts
 }

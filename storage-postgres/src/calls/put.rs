@@ -6,41 +6,34 @@ use diesel::connection::{AnsiTransactionManager as Manager, TransactionManager};
 use diesel::sql_types::{self, Array, BigInt, Binary, Bool, Nullable, SmallInt, Text};
 use diesel::{QueryResult, QueryableByName};
 use storage_core::backend::{CheckedEvent, CheckedJob};
-use storage_core::{JobId, Key, Receipt, Result, limits};
+use storage_core::{JobId, Receipt, Result, limits};
+use storage_drivers::statements::postgres::{self, PUT, Put, Value};
+use storage_drivers::statements::size;
 use uuid::Uuid;
 
-use super::{Connection, Query, Session, Settings, delay, instant, only, sparse};
+use super::{Connection, Query, Session, Settings, only};
 use crate::connection::Patience;
 use crate::error::sqlstate;
 
 /// The server takes no message past 1 GiB, and holds a statement's arrays in memory.
-const CHUNK_BYTES: usize = 2 * limits::PAYLOAD_BYTES;
+pub(crate) const CHUNK_BYTES: usize = 2 * limits::PAYLOAD_BYTES;
 
 pub(crate) const SAVEPOINT: &str = "SAVEPOINT large_put";
 pub(crate) const RELEASE: &str = "RELEASE large_put";
 pub(crate) const UNDO: &str = "ROLLBACK TO large_put; RELEASE large_put";
 
-/// Splits a batch into the parts that one statement each can take.
-pub(crate) fn chunks(jobs: &[CheckedJob]) -> Vec<&[CheckedJob]> {
+/// Splits a batch into parts of at most `most_bytes`, for one statement each.
+pub(crate) fn chunks(jobs: &[CheckedJob], most_bytes: usize) -> Vec<&[CheckedJob]> {
     let mut bytes = jobs.first().map_or(0, size);
     let fits = |_: &CheckedJob, next: &CheckedJob| {
         bytes += size(next);
-        let fits = bytes <= CHUNK_BYTES;
+        let fits = bytes <= most_bytes;
         if !fits {
             bytes = size(next);
         }
         fits
     };
     jobs.chunk_by(fits).collect()
-}
-
-fn size(job: &CheckedJob) -> usize {
-    const FIXED: usize = 200;
-    let unique = job.unique.as_ref().map(|unique| &unique.key);
-    let keys = [job.ordering_key.as_ref(), job.group.as_ref(), unique];
-    let keys = keys.into_iter().flatten().map(|key| key.as_str().len());
-    let headers = job.headers.iter().map(|(k, v)| k.len() + v.len() + 16);
-    FIXED + job.kind.name().as_str().len() + job.payload.len() + keys.chain(headers).sum::<usize>()
 }
 
 /// Reads the result of [`SAVEPOINT`]. Diesel knows nothing of a raw `BEGIN`, so only the server can
@@ -60,66 +53,40 @@ pub(crate) fn query(
     jobs: &[CheckedJob],
     pages: &[Vec<u8>],
 ) -> Query {
-    fn each<T>(jobs: &[CheckedJob], part: impl Fn(&CheckedJob) -> T) -> Vec<T> {
-        jobs.iter().map(part).collect()
+    fn owned<T: ToOwned + ?Sized>(values: Vec<Option<&T>>) -> Vec<Option<T::Owned>> {
+        values.iter().map(|value| value.map(T::to_owned)).collect()
     }
-    let headers = |job: &CheckedJob| (!job.headers.is_empty()).then(|| job.headers.to_bytes());
-    let sql = "SELECT * FROM
-        outbox_put_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
-    settings
-        .timed_query(sql)
-        .bind::<Bool, _>(notify)
-        .bind::<Array<Text>, _>(each(jobs, |job| job.kind.name().to_string()))
-        .bind::<Array<BigInt>, _>(each(jobs, |job| i64::from(job.kind.version())))
-        .bind::<Array<SmallInt>, _>(each(jobs, |job| job.priority.rank() as i16))
-        .bind::<Array<Nullable<BigInt>>, _>(sparse(jobs, |job| instant(job.due)))
-        .bind::<Array<Nullable<BigInt>>, _>(sparse(jobs, |job| delay(job.due).filter(|&d| d > 0)))
-        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| {
-            job.ordering_key.as_ref().map(Key::to_string)
-        }))
-        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| {
-            job.group.as_ref().map(Key::to_string)
-        }))
-        .bind::<Array<Nullable<Binary>>, _>(sparse(jobs, headers))
-        .bind::<Array<Binary>, _>(each(jobs, |job| job.payload.to_vec()))
-        .bind::<Array<Nullable<SmallInt>>, _>(sparse(jobs, |job| {
-            Some(job.unique.as_ref()?.space.code() as i16)
-        }))
-        .bind::<Array<Nullable<Text>>, _>(sparse(jobs, |job| {
-            Some(job.unique.as_ref()?.key.to_string())
-        }))
-        .bind::<Array<Nullable<Binary>>, _>(sparse(jobs, |job| {
-            Some(job.unique.as_ref()?.fingerprint.to_vec())
-        }))
-        .bind::<Array<Binary>, _>(pages.to_vec())
+    let bind = |query: Query, value| match value {
+        Value::Boolean(value) => query.bind::<Bool, _>(value),
+        Value::BigInt(value) => query.bind::<Nullable<BigInt>, _>(value),
+        Value::SmallInts(values) => query.bind::<Array<Nullable<SmallInt>>, _>(values),
+        Value::BigInts(values) => query.bind::<Array<Nullable<BigInt>>, _>(values),
+        Value::Texts(values) => query.bind::<Array<Nullable<Text>>, _>(owned(values)),
+        Value::Byteas(values) => query.bind::<Array<Nullable<Binary>>, _>(owned(values)),
+    };
+    let put = Put::new(jobs, pages);
+    let values = put.values(settings.injected_time(), notify);
+    values.into_iter().fold(settings.query(PUT), bind)
 }
 
 #[derive(QueryableByName)]
 pub(crate) struct Stored {
     #[diesel(sql_type = Array<sql_types::Uuid>)]
     ids: Vec<Uuid>,
-    /// The stored fingerprint, where a job's key was known.
     #[diesel(sql_type = Array<Nullable<Binary>>)]
     known: Vec<Option<Vec<u8>>>,
 }
 
 impl Stored {
     pub(crate) fn receipts(self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
-        let mut known = self.known.into_iter();
-        let receipt = |(job, id): (&CheckedJob, Uuid)| {
-            let id = JobId::from_u128(id.as_u128());
-            match (&job.unique, known.next().flatten()) {
-                (Some(unique), Some(fingerprint)) => unique.repeat_of(id, &fingerprint),
-                _ => Ok(Receipt::created(id)),
-            }
-        };
-        jobs.iter().zip(self.ids).map(receipt).collect()
+        let Self { ids, known } = self;
+        postgres::Stored { ids, known }.receipts(jobs)
     }
 }
 
 impl Session<'_> {
     pub(crate) fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
-        match chunks(jobs)[..] {
+        match chunks(jobs, CHUNK_BYTES)[..] {
             [] => Ok(Vec::new()),
             [jobs] => self.store(jobs, &[]),
             ref chunks => self.store_chunks(chunks),

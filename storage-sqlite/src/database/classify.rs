@@ -4,22 +4,10 @@ use diesel::SqliteConnection;
 use diesel::result::Error as DieselError;
 use libsqlite3_sys as ffi;
 use storage_core::{BoxError, Error, ErrorKind};
+use storage_drivers::statements::sqlite::{KINDS, kind_of, primary};
 
 use super::connection::raw;
 use super::shortage::Shortage;
-
-const KINDS: [(i32, ErrorKind); 10] = [
-    (ffi::SQLITE_BUSY, ErrorKind::Busy),
-    (ffi::SQLITE_LOCKED, ErrorKind::Busy),
-    (ffi::SQLITE_PROTOCOL, ErrorKind::Busy),
-    (ffi::SQLITE_FULL, ErrorKind::Full),
-    (ffi::SQLITE_IOERR, ErrorKind::Unavailable),
-    (ffi::SQLITE_CANTOPEN, ErrorKind::Unavailable),
-    (ffi::SQLITE_CORRUPT, ErrorKind::Corrupt),
-    (ffi::SQLITE_NOTADB, ErrorKind::Corrupt),
-    (ffi::SQLITE_READONLY, ErrorKind::ReadOnly),
-    (ffi::SQLITE_TOOBIG, ErrorKind::Invalid),
-];
 
 /// Gives a failed statement its [`ErrorKind`], and keeps `error` as the source.
 ///
@@ -67,11 +55,6 @@ pub(crate) fn commit_failure(conn: &mut SqliteConnection, error: DieselError) ->
     }
 }
 
-fn kind_of(code: i32) -> ErrorKind {
-    let known = KINDS.iter().find(|(known, _)| *known == primary(code));
-    known.map_or(ErrorKind::Other, |(_, kind)| *kind)
-}
-
 /// The latest failure on a connection of a [`Database`](super::Database), whoever ran it.
 pub(crate) fn last_failure(conn: &mut SqliteConnection) -> Option<Error> {
     let failure = raw::last_failure(conn)?;
@@ -96,10 +79,6 @@ pub fn result_code(conn: &mut SqliteConnection, error: &DieselError) -> Option<i
             }),
         _ => None,
     }
-}
-
-fn primary(code: i32) -> i32 {
-    code & 0xff
 }
 
 /// Runs statements on `conn`, and classifies their failure.

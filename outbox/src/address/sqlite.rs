@@ -1,4 +1,4 @@
-//! What `--db` names.
+//! The path or the URL of a SQLite file.
 //!
 //! Nearly any text is a valid file name, so `migrate` would turn a mistake into a new, empty outbox
 //! that no worker reads. So the common mistakes are refused.
@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use storage_core::{Error, ErrorKind, Result};
 use storage_sqlite::database::Location;
 
 const FORMS: &str = "give a path, sqlite:PATH or postgres://user@host:5432/database; \
@@ -18,69 +18,53 @@ const LIBPQ_SETTINGS: [&str; 6] = ["dbname", "host", "hostaddr", "port", "servic
 /// What other drivers put before a path, where no `//` follows.
 const DRIVERS: [&str; 4] = ["file:", "jdbc:", "sqlite:", "sqlite3:"];
 
-pub(super) enum Target {
-    Sqlite(Location),
-    #[cfg(feature = "postgres")]
-    Postgres(String),
-}
-
-impl Target {
-    /// No error here quotes `target`, which may hold a password.
-    pub(super) fn parse(target: &OsStr) -> Result<Self> {
-        let text = target.to_string_lossy();
-        let (scheme, rest) = text.split_once(':').unwrap_or_default();
-        match &*scheme.to_ascii_lowercase() {
-            // libpq knows a scheme only in lower case.
-            #[cfg(feature = "postgres")]
-            scheme @ ("postgres" | "postgresql") => {
-                Ok(Self::Postgres(format!("{scheme}:{}", rest.trim_end())))
-            }
-            #[cfg(not(feature = "postgres"))]
-            "postgres" | "postgresql" => bail!(
-                "this `outbox` was built without PostgreSQL; \
-                 install it again with `--features postgres`"
-            ),
-            "sqlite" => sqlite_url(target, rest).map(Self::Sqlite),
-            "file" => {
-                // Release 1 took this for a path, and that file may hold jobs.
-                ensure!(
-                    !Path::new(target).exists(),
-                    "the database is a file: URL, but a file has that very name; write \
-                     ./file:NAME for that file, or sqlite:NAME for the one that the URL names"
-                );
-                sqlite_url(target, rest).map(Self::Sqlite)
-            }
-            _ => match mistake_in_path(&text, Path::new(target)) {
-                Some(mistake) => bail!("the database {mistake}; {FORMS}"),
-                None => Ok(Self::Sqlite(Location::path(target))),
-            },
-        }
+/// `scheme` is what `address` has before its first colon, in lower case, and `rest` what follows.
+pub(super) fn parse(address: &OsStr, scheme: &str, rest: &str) -> Result<Location> {
+    let path = Path::new(address);
+    match scheme {
+        // Release 1 took this for a path, and that file may hold jobs.
+        "file" if path.exists() => Err(invalid(
+            "the database is a file: URL, but a file has that very name; write \
+             ./file:NAME for that file, or sqlite:NAME for the one that the URL names",
+        )),
+        "file" | "sqlite" => parse_url(address, rest),
+        _ => match mistake_in_path(&address.to_string_lossy(), path) {
+            Some(mistake) => Err(invalid(&format!("the database {mistake}; {FORMS}"))),
+            None => Ok(Location::path(path)),
+        },
     }
 }
 
-fn sqlite_url(url: &OsStr, after_scheme: &str) -> Result<Location> {
-    let url = url.to_str();
-    let url = url.context("the SQLite URL is not UTF-8; give a plain path")?;
+fn parse_url(url: &OsStr, after_scheme: &str) -> Result<Location> {
+    let Some(url) = url.to_str() else {
+        return Err(invalid("the SQLite URL is not UTF-8; give a plain path"));
+    };
+    if has_credentials(after_scheme) {
+        return Err(invalid(
+            "a SQLite URL has no user or password; in a file's name, write @ as %40",
+        ));
+    }
     let path = after_scheme.split('?').next().unwrap_or_default();
     let path = path.strip_prefix("//").unwrap_or(path);
     let is_odd = has_stray_ends(path) || starts_with_driver(path) || password_start(path).is_some();
-    ensure!(
-        !has_credentials(after_scheme),
-        "a SQLite URL has no user or password; in a file's name, write @ as %40"
-    );
-    ensure!(
-        !is_odd || Path::new(path).exists(),
-        "the SQLite URL has a space, a quote, a setting or a second scheme around its path; \
-         remove it, or write it as a % escape"
-    );
-    Ok(Location::url(url)?)
+    if is_odd && !Path::new(path).exists() {
+        return Err(invalid(
+            "the SQLite URL has a space, a quote, a setting or a second scheme around its path; \
+             remove it, or write it as a % escape",
+        ));
+    }
+    Location::url(url)
+}
+
+fn invalid(message: &str) -> Error {
+    Error::new(ErrorKind::Invalid, message)
 }
 
 /// What `text`, which is also `path`, seems to be instead of a path.
 fn mistake_in_path(text: &str, path: &Path) -> Option<&'static str> {
     const SETTINGS: &str = "is a list of settings";
     let first_folder = text.split_once('/').map(|(first, _)| Path::new(first));
-    let is_in_folder = text.starts_with('/') || first_folder.is_some_and(Path::is_dir);
+    let is_in_folder = path.has_root() || first_folder.is_some_and(Path::is_dir);
     let setting = text.split_once('=').filter(|_| !is_in_folder);
     let is_libpq = |(name, _): (&str, _)| LIBPQ_SETTINGS.contains(&name.trim());
     // Release 1 made a file of such a name, so that one exists proves nothing.
@@ -131,7 +115,7 @@ fn has_credentials(text: &str) -> bool {
 }
 
 /// Where the value of the first setting like `password=` or `PWD =` starts.
-pub(crate) fn password_start(text: &str) -> Option<usize> {
+pub fn password_start(text: &str) -> Option<usize> {
     let lower = text.to_ascii_lowercase();
     let mut signs = lower.match_indices('=').map(|(index, _)| index);
     let sign = signs.find(|&index| {

@@ -1,18 +1,14 @@
 //! Which outbox a command is about, and opening it.
 
-mod target;
-
 use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
+use outbox::Address;
 use storage_core::{AnyStore, Prefix};
 use storage_sqlite::SqliteStore;
 use storage_sqlite::database::{self as sqlite, JournalMode, Location};
-
-use self::target::Target;
-pub(crate) use self::target::password_start;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -48,10 +44,29 @@ enum Synchronous {
     Normal,
 }
 
+/// An [`Address`] that this build can open.
+enum Target {
+    Sqlite(Location),
+    #[cfg(feature = "postgres")]
+    Postgres(String),
+}
+
 impl Database {
+    fn target(&self) -> Result<Target> {
+        match Address::parse(&self.db)? {
+            Address::Sqlite(location) => Ok(Target::Sqlite(location)),
+            #[cfg(feature = "postgres")]
+            Address::Postgres(url) => Ok(Target::Postgres(url)),
+            _ => bail!(
+                "this `outbox` was built without PostgreSQL; \
+                 install it again with `--features postgres`"
+            ),
+        }
+    }
+
     /// Opens an outbox that exists. The journal mode is the application's choice, and is left alone.
     pub(crate) fn open(&self) -> Result<AnyStore> {
-        match Target::parse(&self.db)? {
+        match self.target()? {
             Target::Sqlite(location) => {
                 let store = self.sqlite(location, JournalMode::Unchanged).open();
                 store.map(AnyStore::new).map_err(name_the_fix)
@@ -62,7 +77,7 @@ impl Database {
     }
 
     pub(crate) fn migrate(&self, journal_mode: JournalMode) -> Result<()> {
-        match Target::parse(&self.db)? {
+        match self.target()? {
             Target::Sqlite(location) => drop(self.sqlite(location, journal_mode).migrate()?),
             #[cfg(feature = "postgres")]
             Target::Postgres(url) => drop(self.postgres(&url).migrate()?),
@@ -72,7 +87,7 @@ impl Database {
 
     /// Opens the SQLite file, whatever tables it has. `None` for PostgreSQL.
     pub(crate) fn open_file(&self) -> Result<Option<sqlite::Database>> {
-        match Target::parse(&self.db)? {
+        match self.target()? {
             Target::Sqlite(location) => {
                 let file = self.file(location, JournalMode::Unchanged).create(false);
                 Ok(Some(file.open()?))
@@ -83,7 +98,7 @@ impl Database {
     }
 
     pub(crate) fn migration_sql_after(&self, applied: u32) -> Result<String> {
-        Ok(match Target::parse(&self.db)? {
+        Ok(match self.target()? {
             Target::Sqlite(_) => storage_sqlite::migration_sql_after(&self.prefix, applied)?,
             #[cfg(feature = "postgres")]
             Target::Postgres(_) => storage_postgres::migration_sql_after(&self.prefix, applied)?,
