@@ -81,7 +81,7 @@ impl fmt::Debug for Kind {
     }
 }
 
-/// A way to write a [`Kind`]: `"name"` for version 1, `("name", 2)`, or a `Kind`.
+/// A way to write a [`Kind`]: a name for version 1, `("name", 2)`, or a `Kind`.
 pub trait IntoKind {
     /// The checked kind.
     ///
@@ -103,11 +103,16 @@ impl IntoKind for &Kind {
     }
 }
 
-impl IntoKind for &str {
-    fn into_kind(self) -> Result<Kind> {
-        Kind::new(self, 1)
-    }
+macro_rules! at_version_1 {
+    ($($name:ty),*) => {$(
+        impl IntoKind for $name {
+            fn into_kind(self) -> Result<Kind> {
+                Kind::new(self, 1)
+            }
+        }
+    )*};
 }
+at_version_1!(&str, String, &String, Name, &Name);
 
 impl<N: AsRef<str>> IntoKind for (N, u32) {
     fn into_kind(self) -> Result<Kind> {

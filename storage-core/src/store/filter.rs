@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{DeadLetter, DeadLetterId, Job, JobId, JobState, Key, Kind, Name};
+use crate::{DeadLetter, DeadLetterId, Job, JobId, JobState, Key, Kind, Name, Result};
 
 /// Setters for the parts that both filters have.
 macro_rules! job_parts {
@@ -29,6 +29,33 @@ macro_rules! job_parts {
         pub fn ordering_key(mut self, key: Key) -> Self {
             self.ordering_key = Some(key);
             self
+        }
+
+        /// [`name`](Self::name), from text.
+        ///
+        /// # Errors
+        ///
+        /// As [`Name::new`].
+        pub fn try_name(self, name: impl AsRef<str>) -> Result<Self> {
+            Ok(self.name(Name::new(name)?))
+        }
+
+        /// [`group`](Self::group), from text.
+        ///
+        /// # Errors
+        ///
+        /// As [`Key::new`].
+        pub fn try_group(self, group: impl AsRef<str>) -> Result<Self> {
+            Ok(self.group(Key::named("the group", group.as_ref())?))
+        }
+
+        /// [`ordering_key`](Self::ordering_key), from text.
+        ///
+        /// # Errors
+        ///
+        /// As [`Key::new`].
+        pub fn try_ordering_key(self, key: impl AsRef<str>) -> Result<Self> {
+            Ok(self.ordering_key(Key::named("the ordering key", key.as_ref())?))
         }
 
         fn matches_parts(&self, job: &Job) -> bool {

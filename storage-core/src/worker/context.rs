@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::sync::{lock, wait_until};
 use crate::time::after;
-use crate::{Headers, Job, JobId};
+use crate::{Headers, Job, JobId, Timestamp};
 
 /// Why a handler should stop. Whatever it returns afterwards, the job is not done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,7 @@ pub struct Context(Arc<Attempt>);
 #[derive(Debug)]
 struct Attempt {
     job: Job,
+    claimed_at: Timestamp,
     /// Set when the handler starts.
     deadline: OnceLock<Instant>,
     signal: Mutex<Signal>,
@@ -43,9 +44,10 @@ struct Signal {
 }
 
 impl Context {
-    pub(crate) fn new(job: Job) -> Self {
+    pub(crate) fn new(job: Job, claimed_at: Timestamp) -> Self {
         Self(Arc::new(Attempt {
             job,
+            claimed_at,
             deadline: OnceLock::new(),
             signal: Mutex::default(),
             signalled: Condvar::new(),
@@ -70,6 +72,13 @@ impl Context {
     /// The job's headers.
     pub fn headers(&self) -> &Headers {
         &self.0.job.headers
+    }
+
+    /// The store's time when the job was claimed. Unlike the system's, it follows a
+    /// [`ManualClock`](crate::ManualClock), and on PostgreSQL it is the same on every host.
+    #[doc(alias("now", "time"))]
+    pub fn claimed_at(&self) -> Timestamp {
+        self.0.claimed_at
     }
 
     /// When the attempt times out, counted from the start of its handler.

@@ -1,6 +1,7 @@
 //! What a handler returns.
 
 use std::any::Any;
+use std::fmt;
 use std::time::Duration;
 
 use crate::{BoxError, Error, ErrorKind, ErrorText, JobId, When};
@@ -49,6 +50,22 @@ impl Failure {
         Self(Remedy::Defer(when.into()))
     }
 
+    /// The text that is stored as the job's error. A [deferral](Self::defer) has none.
+    pub fn text(&self) -> Option<&str> {
+        match &self.0 {
+            Remedy::Backoff(text, _)
+            | Remedy::RetryAt(_, text)
+            | Remedy::Permanent(text)
+            | Remedy::Undecodable(text) => Some(text.as_str()),
+            Remedy::Defer(_) => None,
+        }
+    }
+
+    /// Whether the job becomes a dead letter now, whatever attempts are left.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self.0, Remedy::Permanent(_) | Remedy::Undecodable(_))
+    }
+
     pub(crate) fn undecodable(error: &BoxError) -> Self {
         Self(Remedy::Undecodable(ErrorText::new(format!(
             "the payload does not decode: {error}"
@@ -73,6 +90,12 @@ impl<E: Into<BoxError>> From<E> for Failure {
         let store_error = chain(&*error).find_map(|cause| cause.downcast_ref::<Error>());
         let kind = store_error.map(Error::kind);
         Self(Remedy::Backoff(describe(&*error), kind))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.text().unwrap_or("the job is deferred"))
     }
 }
 

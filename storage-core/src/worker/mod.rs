@@ -41,6 +41,8 @@ mod settings;
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod stepper;
+mod test_context;
+mod try_handle;
 
 pub use backoff::Backoff;
 pub use builder::WorkerBuilder;
@@ -53,6 +55,7 @@ pub use report::Report;
 pub use run::Worker;
 pub use schedule::Schedule;
 pub use settings::{BatchLimits, Until};
+pub use test_context::TestContext;
 
 #[cfg(feature = "metrics")]
 pub use self::metrics::Metrics;

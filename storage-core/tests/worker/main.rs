@@ -10,6 +10,7 @@
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod batches;
+mod conveniences;
 #[cfg(feature = "cron")]
 mod cron;
 mod drain;

@@ -13,6 +13,13 @@ use crate::{BoxError, Delivery, IntoKind, Kind, Result};
 #[derive(Clone, Debug)]
 pub struct Payload(Context);
 
+impl Context {
+    /// The job's raw bytes, as a handler of [`Route::raw`] is given them.
+    pub fn payload(&self) -> Payload {
+        Payload(self.clone())
+    }
+}
+
 impl Deref for Payload {
     type Target = [u8];
 
@@ -56,7 +63,7 @@ pub struct Route<I> {
 impl Route<Payload> {
     /// Jobs of `kind`, as raw bytes. A bare name or `(name, version)` means the same.
     pub fn raw(kind: impl IntoKind) -> Self {
-        Self::new(kind.into_kind(), |context| Ok(Payload(context.clone())))
+        Self::new(kind.into_kind(), |context| Ok(context.payload()))
     }
 }
 

@@ -2,25 +2,24 @@
 
 use crate::worker::context::Context;
 use crate::worker::settings::KindIndex;
-use crate::{Job, Lease, LeasedJob, Timestamp, Token};
+use crate::{Job, Lease, LeaseTtl, LeasedJob, Timestamp, Token};
 
 #[derive(Debug)]
 pub(crate) struct Arrival {
     pub(super) kind: KindIndex,
     pub(super) attempt: Context,
     pub(super) token: Token,
-    pub(super) lease_end: Timestamp,
     /// A claim may span several cycles of fairness. This counts them, so that kinds start in turn.
     pub(super) cycle: usize,
 }
 
 impl Arrival {
-    pub(super) fn new(kind: KindIndex, leased: LeasedJob, cycle: usize) -> Self {
+    pub(super) fn new(kind: KindIndex, leased: LeasedJob, ttl: LeaseTtl, cycle: usize) -> Self {
+        let claimed_at = leased.lease_end.checked_sub(ttl.get());
         Self {
             kind,
             token: leased.token,
-            lease_end: leased.lease_end,
-            attempt: Context::new(leased.job),
+            attempt: Context::new(leased.job, claimed_at.unwrap_or(Timestamp::MIN)),
             cycle,
         }
     }

@@ -196,7 +196,7 @@ impl ClaimPlan {
                 .iter_mut()
                 .find(|own| own.job().id == leased.job.id)
         {
-            *earlier = Arrival::new(kind, leased, earlier.cycle);
+            *earlier = Arrival::new(kind, leased, settings.lease, earlier.cycle);
             return;
         }
         self.rooms[kind] = self.rooms[kind].saturating_sub(1);
@@ -208,7 +208,8 @@ impl ClaimPlan {
             cycle = 1 + self.shared[kind] / quota(settings, kind);
             self.shared[kind] += 1;
         }
-        self.jobs.push(Arrival::new(kind, leased, cycle));
+        self.jobs
+            .push(Arrival::new(kind, leased, settings.lease, cycle));
     }
 
     fn end_cycle(&mut self, settings: &Settings, priority: Priority) {

@@ -13,7 +13,7 @@ use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::machine::verdict::must_run_alone;
 use crate::worker::settings::KindIndex;
-use crate::{Error, ErrorKind, Fenced, JobId, Result, Timestamp, Verdict};
+use crate::{Error, ErrorKind, Fenced, JobId, Result, Verdict};
 
 /// After this many failed rounds in a row, even an error that reads as the whole store's may come
 /// from one part, such as a statement that breaks its connection.
@@ -235,11 +235,9 @@ impl Machine {
 
     fn note_claimed(&mut self, arrival: &Arrival) {
         if self.settings.has_observers {
-            let claimed_at = arrival.lease_end.checked_sub(self.settings.lease.get());
-            let due = arrival.job().due;
             self.notices.push(Notice::Claimed {
                 attempt: arrival.attempt.clone(),
-                waited: claimed_at.unwrap_or(Timestamp::MIN).since(due),
+                waited: arrival.attempt.claimed_at().since(arrival.job().due),
             });
         }
     }

@@ -58,7 +58,7 @@ fn leased(id: u128) -> LeasedJob {
 }
 
 fn reserve(machine: &mut Machine, id: u128, now: Instant) {
-    let arrival = Arrival::new(0, leased(id), 0);
+    let arrival = Arrival::new(0, leased(id), machine.settings.lease, 0);
     machine
         .held
         .admit(arrival, Batching::Patient, now + HOUR, now);
