@@ -3,7 +3,6 @@
 use std::io;
 
 use anyhow::{Context, Result};
-use rustix::fs::FileType;
 use storage_core::{AnyStore, NewJob, Outbox, Owner, Receipt, StoreExt, Transactor};
 
 use super::flags::Options;
@@ -135,11 +134,19 @@ fn spool_lines(source: &Source) -> Result<Spool> {
     Ok(spool)
 }
 
+#[cfg(unix)]
 fn is_piped_to() -> bool {
+    use rustix::fs::FileType;
+
     rustix::fs::fstat(io::stdin()).is_ok_and(|stdin| {
         let kind = FileType::from_raw_mode(stdin.st_mode);
         matches!(kind, FileType::Fifo | FileType::RegularFile)
     })
+}
+
+#[cfg(windows)]
+fn is_piped_to() -> bool {
+    !io::IsTerminal::is_terminal(&io::stdin())
 }
 
 fn receipt_line(receipt: Receipt, as_json: bool) -> Result<String> {

@@ -11,9 +11,6 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
-
 use crate::lock::lock;
 
 /// How full the queue may be made by commands, and by our own lines, which matter more.
@@ -164,7 +161,11 @@ fn empty_queue() {
 }
 
 /// Gives up if standard error is closed or full, as there is nowhere to say so.
+#[cfg(unix)]
 fn write_directly(mut bytes: &[u8]) {
+    use rustix::event::{PollFd, PollFlags, poll};
+    use rustix::io::Errno;
+
     let stderr = io::stderr();
     while !bytes.is_empty() {
         match rustix::io::write(&stderr, bytes) {
@@ -177,6 +178,11 @@ fn write_directly(mut bytes: &[u8]) {
             Ok(0) | Err(_) => return,
         }
     }
+}
+
+#[cfg(windows)]
+fn write_directly(bytes: &[u8]) {
+    io::stderr().write_all(bytes).ok();
 }
 
 /// Where `tracing` writes, a line at a time.

@@ -10,13 +10,12 @@ use std::sync::{Arc, OnceLock, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
-use rustix::io::Errno;
 use storage_core::worker::{Cancellation, Context, Control, Failure, HandlerResult};
 
-use super::children::Children;
 use super::process::{Ending, Order, Process};
-use super::signals::Shutdown;
-use super::stdout::{self, Congestion};
+use super::shutdown::Shutdown;
+use super::system::stdout::{self, Congestion};
+use super::system::{Children, is_bad_environment, is_shortage};
 use super::trouble::Trouble;
 use super::{MARGIN, job_input};
 use crate::content::Content;
@@ -133,16 +132,18 @@ impl Handler {
     /// Tells the job's fault from a passing shortage, and both from a fault of the program.
     fn not_started(&self, attempt: &Context, error: &io::Error) -> Failure {
         let problem = format!("cannot start {:?}: {error}", self.program);
-        match Errno::from_io_error(error) {
-            Some(Errno::TOOBIG) | None => Failure::permanent(format!(
+        if is_bad_environment(error) {
+            Failure::permanent(format!(
                 "the snapshot or the headers are too large for the environment, or have a NUL \
                  ({problem})"
-            )),
-            _ if is_shortage(error) => self.wait_out_shortage(attempt, error),
-            _ => self.give_up(
+            ))
+        } else if is_shortage(error) {
+            self.wait_out_shortage(attempt, error)
+        } else {
+            self.give_up(
                 attempt,
                 format!("{problem}; check the file and its #! line"),
-            ),
+            )
         }
     }
 
@@ -234,11 +235,4 @@ fn outcome(status: ExitStatus, stderr: &str) -> HandlerResult {
 /// The job gets its attempt back. With its old due time, it keeps its place in line.
 fn hand_back(attempt: &Context) -> Failure {
     Failure::defer(attempt.job().due)
-}
-
-fn is_shortage(error: &io::Error) -> bool {
-    matches!(
-        Errno::from_io_error(error),
-        Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::TXTBSY)
-    )
 }

@@ -1,14 +1,13 @@
 //! How a job reaches its command: as standard input and as variables.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use storage_core::worker::HandlerResult;
 
+use super::system;
 use crate::content::Content;
 
 /// A file and not a pipe: if the worker died while it filled a pipe, the command would take the
@@ -49,7 +48,7 @@ pub(super) fn set_environment(
         ),
     ] {
         match value {
-            Some(value) => command.env(name, OsStr::from_bytes(value)),
+            Some(value) => command.env(name, system::variable(value)?),
             // This worker may itself have been started for a delivery.
             None => command.env_remove(name),
         };

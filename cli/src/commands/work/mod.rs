@@ -1,12 +1,11 @@
 //! `outbox work`
 
-mod children;
 mod forwarder;
 mod handler;
 mod job_input;
 mod process;
-mod signals;
-mod stdout;
+mod shutdown;
+mod system;
 mod trouble;
 
 use std::ffi::OsString;

@@ -1,15 +1,12 @@
 //! One run of the command, in a process group of its own.
 
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Signal, kill_process, kill_process_group};
-
-use super::children::{Child, Children};
 use super::forwarder::Forwarder;
-use super::stdout::Congestion;
+use super::system::stdout::Congestion;
+use super::system::{Child, Children};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -51,14 +48,13 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// Its own group also keeps a Ctrl-C, which is meant for the worker, from reaching it.
     pub(super) fn start(
         mut command: Command,
         timeout: Duration,
         children: &Children,
     ) -> io::Result<Self> {
         let (stderr, pipe) = Forwarder::start(timeout.min(READER_WAIT))?;
-        let child = children.start(command.process_group(0).stderr(pipe))?;
+        let child = children.start(command.stderr(pipe))?;
         Ok(Self {
             child,
             stderr,
@@ -70,9 +66,9 @@ impl Process {
     /// Waits for the command to end, and ends its whole group on a timeout or an order.
     pub(super) fn wait(self, stdout: &mut Congestion, order: impl Fn() -> Order) -> Ending {
         let ending = loop {
-            let exit = self.child.exit.recv_timeout(POLL);
+            let exit = self.child.wait(POLL);
             stdout.sample();
-            if let Ok(status) = exit {
+            if let Some(status) = exit {
                 self.wait_for_last_words(&order);
                 let stderr = self.stderr.tail();
                 return Ending::Exited { status, stderr };
@@ -95,25 +91,22 @@ impl Process {
     }
 
     fn end_group(&self, order: impl Fn() -> Order) {
-        let Child { pid, exit } = &self.child;
-        let mut has_exited = false;
+        let (child, mut has_exited) = (&self.child, false);
         if order() != Order::Kill {
-            // This and the calls below fail if nobody is left to get the signal.
-            kill_process_group(*pid, Signal::TERM).ok();
+            child.ask_group_to_end();
             let since = Instant::now();
             while !has_exited && since.elapsed() < GRACE && order() != Order::Kill {
-                has_exited = exit.recv_timeout(POLL).is_ok();
+                has_exited = child.wait(POLL).is_some();
             }
         }
-        // A group's id is given to no new process while any of its members is left.
-        kill_process_group(*pid, Signal::KILL).ok();
-        if has_exited || exit.try_recv().is_ok() {
+        child.kill_group();
+        if has_exited || child.wait(Duration::ZERO).is_some() {
             return;
         }
         // It may have left its group.
-        kill_process(*pid, Signal::KILL).ok();
-        if exit.recv_timeout(KILL_WAIT).is_err() {
-            let pid = pid.as_raw_nonzero();
+        child.kill();
+        if child.wait(KILL_WAIT).is_none() {
+            let pid = child.id();
             tracing::warn!(pid, "a command has survived SIGKILL, and is left running");
         }
     }

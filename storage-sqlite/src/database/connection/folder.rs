@@ -24,6 +24,7 @@ struct Checked {
 
 #[derive(Debug)]
 pub(super) struct Folder {
+    #[cfg_attr(not(unix), allow(dead_code))]
     path: PathBuf,
     checked: Mutex<Option<Checked>>,
 }

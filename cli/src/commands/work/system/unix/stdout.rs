@@ -15,7 +15,7 @@ use rustix::process::{Resource, geteuid, getrlimit};
 const LAST_BYTES: u64 = 1 << 20;
 
 /// Why no write to standard output can succeed.
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Closed,
     ReadOnly,
     DiskFull,
@@ -36,7 +36,7 @@ impl fmt::Display for Fault {
     }
 }
 
-pub(super) fn fault() -> Option<Fault> {
+pub(crate) fn fault() -> Option<Fault> {
     let stdout = io::stdout();
     if events().intersects(PollFlags::ERR | PollFlags::HUP) {
         return Some(Fault::Closed);
@@ -72,23 +72,23 @@ fn file_fault(stat: &Stat) -> Option<Fault> {
 
 /// How often standard output was full while a command ran.
 #[derive(Default)]
-pub(super) struct Congestion {
+pub(crate) struct Congestion {
     samples: u64,
     full: u64,
 }
 
 impl Congestion {
-    pub(super) fn sample(&mut self) {
+    pub(crate) fn sample(&mut self) {
         self.samples += 1;
         self.full += u64::from(events().is_empty());
     }
 
-    pub(super) fn explains_a_timeout(&self) -> bool {
+    pub(crate) fn explains_a_timeout(&self) -> bool {
         2 * self.full > self.samples
     }
 
     /// On a non-blocking stream, a write that would have to wait fails instead.
-    pub(super) fn explains_a_failure(&self) -> bool {
+    pub(crate) fn explains_a_failure(&self) -> bool {
         let is_non_blocking = |flags: OFlags| flags.contains(OFlags::NONBLOCK);
         self.full > 0 && fcntl_getfl(io::stdout()).is_ok_and(is_non_blocking)
     }

@@ -6,32 +6,58 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
+use std::time::Duration;
 
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
 
 use crate::lock::lock;
 
 #[derive(Default)]
-pub(super) struct Children {
+pub(crate) struct Children {
     /// Held for reading until a new child is in `commands`, so that its status cannot be missed.
     starting: RwLock<()>,
     commands: Mutex<HashMap<Pid, Sender<ExitStatus>>>,
 }
 
-pub(super) struct Child {
-    pub(super) pid: Pid,
-    pub(super) exit: Receiver<ExitStatus>,
+pub(crate) struct Child {
+    pid: Pid,
+    exit: Receiver<ExitStatus>,
+}
+
+/// A signal fails if nobody is left to get it, which is as good.
+impl Child {
+    pub(crate) fn id(&self) -> u32 {
+        self.pid.as_raw_nonzero().get().unsigned_abs()
+    }
+
+    /// Its status, if it exits within `limit`. That is given only once.
+    pub(crate) fn wait(&self, limit: Duration) -> Option<ExitStatus> {
+        self.exit.recv_timeout(limit).ok()
+    }
+
+    pub(crate) fn ask_group_to_end(&self) {
+        kill_process_group(self.pid, Signal::TERM).ok();
+    }
+
+    /// A group's id is given to no new process while any of its members is left.
+    pub(crate) fn kill_group(&self) {
+        kill_process_group(self.pid, Signal::KILL).ok();
+    }
+
+    pub(crate) fn kill(&self) {
+        kill_process(self.pid, Signal::KILL).ok();
+    }
 }
 
 impl Children {
-    pub(super) fn watch() -> io::Result<Arc<Self>> {
+    pub(crate) fn watch() -> io::Result<Arc<Self>> {
         // This also replaces an inherited "ignore", under which the system discards exit statuses.
         let mut exits = Signals::new([SIGCHLD])?;
         let children = Arc::new(Self::default());
@@ -44,15 +70,16 @@ impl Children {
         Ok(children)
     }
 
-    pub(super) fn start(&self, command: &mut Command) -> io::Result<Child> {
+    /// Its own group keeps a Ctrl-C, which is meant for the worker, from reaching the command.
+    pub(crate) fn start(&self, command: &mut Command) -> io::Result<Child> {
         let _starting = self.starting.read();
-        let pid = Pid::from_child(&command.spawn()?);
+        let pid = Pid::from_child(&command.process_group(0).spawn()?);
         let (sender, exit) = mpsc::channel();
         lock(&self.commands).insert(pid, sender);
         Ok(Child { pid, exit })
     }
 
-    pub(super) fn has_running_command(&self) -> bool {
+    pub(crate) fn has_running_command(&self) -> bool {
         !lock(&self.commands).is_empty()
     }
 
