@@ -25,10 +25,10 @@ use axum::{Json, Router};
 use diesel::prelude::*;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
+use outbox::SqliteStore;
+use outbox::prelude::*;
+use outbox::worker::Worker;
 use serde::{Deserialize, Serialize};
-use storage_core::prelude::*;
-use storage_core::worker::Worker;
-use storage_sqlite::SqliteStore;
 use tokio::net::TcpListener;
 
 const SCHEMA: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT NOT NULL)";
@@ -55,7 +55,7 @@ impl TypedJob for ShipOrder {
     const NAME: &str = "order.ship";
 }
 
-fn worker(store: SqliteStore, warehouse: String) -> storage_core::Result<Worker> {
+fn worker(store: SqliteStore, warehouse: String) -> outbox::Result<Worker> {
     let http = Client::builder(TokioExecutor::new()).build_http();
     Worker::builder(store)
         .concurrency(100)

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use diesel::prelude::*;
+use outbox::SqliteStore;
+use outbox::prelude::*;
+use outbox::worker::{Backoff, Context, Failure, HandlerResult, Until, Worker};
+use outbox::{DeadFilter, Paging};
 use serde::{Deserialize, Serialize};
-use storage_core::prelude::*;
-use storage_core::worker::{Backoff, Context, Failure, HandlerResult, Until, Worker};
-use storage_core::{DeadFilter, Paging};
-use storage_sqlite::SqliteStore;
 
 const SCHEMA: &str =
     "CREATE TABLE orders (id INTEGER PRIMARY KEY, email TEXT NOT NULL, cents INTEGER NOT NULL)";

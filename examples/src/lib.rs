@@ -30,8 +30,9 @@ pub fn lines(stdout: &str) -> Vec<&str> {
 }
 
 macro_rules! pages {
-    ($($name:ident = $path:literal,)*) => {$(
+    ($($(#[$when:meta])? $name:ident = $path:literal,)*) => {$(
         #[cfg(doctest)]
+        $(#[$when])?
         #[doc = include_str!(concat!("../../", $path))]
         mod $name {}
     )*};
@@ -42,7 +43,11 @@ pages! {
     architecture = "docs/architecture.md",
     backends = "docs/backends.md",
     cli = "docs/cli.md",
+    #[cfg(feature = "drivers")]
+    drivers = "docs/drivers.md",
     guarantees = "docs/guarantees.md",
     guide = "docs/guide.md",
+    #[cfg(feature = "drivers")]
+    postgres = "docs/postgres.md",
     sqlite = "docs/sqlite.md",
 }

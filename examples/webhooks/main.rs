@@ -7,10 +7,10 @@ mod receiver;
 use std::time::Duration;
 
 use anyhow::Result;
-use storage_core::prelude::*;
-use storage_core::worker::{Backoff, Context, Failure, HandlerResult, Route, Until, Worker};
-use storage_core::{DeadFilter, Delivery, Event, Paging, Target};
-use storage_sqlite::SqliteStore;
+use outbox::SqliteStore;
+use outbox::prelude::*;
+use outbox::worker::{Backoff, Context, Failure, HandlerResult, Route, Until, Worker};
+use outbox::{DeadFilter, Delivery, Event, Paging, Target};
 
 use crate::receiver::Receiver;
 

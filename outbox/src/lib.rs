@@ -44,6 +44,7 @@
 //! | `postgres` | The PostgreSQL backend, on the system's libpq |
 //! | `postgres-bundled` | The same with libpq compiled in, which needs OpenSSL's headers |
 //! | `memory` | The backend for tests |
+//! | `conformance` | `Faulty`, a store that fails on demand, and the kit for authors of backends |
 //! | `serde` | `TypedJob`: jobs as serde types, stored as JSON |
 //! | `tokio` | Async handlers, `Worker::run_async` and `AsyncOutbox` |
 //! | `cron` | `Schedule::cron`, in IANA time zones |
@@ -61,6 +62,8 @@ pub use address::Address;
 #[cfg(feature = "sqlite-system")]
 #[doc(hidden)]
 pub use address::password_start;
+#[cfg(feature = "conformance")]
+pub use conformance;
 pub use connect::{migrate, open};
 /// The Diesel whose connections the SQL backends lend.
 #[cfg(any(feature = "sqlite-system", feature = "postgres"))]

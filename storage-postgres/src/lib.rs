@@ -33,7 +33,3 @@ pub use error::classify;
 pub use migrations::{migration_sql, migration_sql_after};
 pub use store::PostgresStore;
 pub use transaction::{PostgresReadTx, PostgresTx};
-
-#[cfg(all(doctest, feature = "diesel-async"))]
-#[doc = include_str!("../../docs/postgres.md")]
-struct Manual;

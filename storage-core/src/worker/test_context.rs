@@ -12,18 +12,10 @@ impl Context {
     ///
     /// ```
     /// use storage_core::NewJob;
-    /// use storage_core::worker::{Context, Failure, HandlerResult, Payload};
-    ///
-    /// fn send(_address: Payload, context: Context) -> HandlerResult {
-    ///     match context.attempt() {
-    ///         ..3 => Err("no answer".into()),
-    ///         _ => Err(Failure::permanent("gave up")),
-    ///     }
-    /// }
+    /// use storage_core::worker::Context;
     ///
     /// let context = Context::for_test(NewJob::new("email.send", "ada")).attempt(3).build()?;
-    /// let failure = send(context.payload(), context).unwrap_err();
-    /// assert_eq!((failure.text(), failure.is_permanent()), (Some("gave up"), true));
+    /// assert_eq!((&*context.payload(), context.attempt()), (&b"ada"[..], 3));
     /// # Ok::<(), storage_core::Error>(())
     /// ```
     pub fn for_test(job: impl Into<NewJob>) -> TestContext {

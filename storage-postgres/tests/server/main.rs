@@ -1,7 +1,7 @@
 //! The backend on a real server. These tests show as ignored unless they are asked for:
 //!
 //! ```text
-//! scripts/with-postgres cargo test -p storage-postgres --all-features -- --include-ignored
+//! scripts/with-postgres cargo test -p storage-postgres --features diesel-async -- --include-ignored
 //! ```
 
 #[cfg(feature = "diesel-async")]

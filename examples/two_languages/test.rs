@@ -1,0 +1,42 @@
+use std::process::Command;
+
+use outbox::prelude::*;
+use outbox::{JobFilter, Paging};
+
+#[allow(dead_code, reason = "shared with the backend's tests")]
+#[path = "../../storage-postgres/tests/support/mod.rs"]
+mod support;
+
+const EXPECTED: &str = "\
+python: order 1 committed
+python: order 2 rolled back
+python: order 3 committed
+worker: a receipt for order 1
+worker: a receipt for order 3
+sqlx: order 4 committed
+worker: a receipt for order 4
+3 jobs done";
+
+#[test]
+fn prints_what_happened() -> anyhow::Result<()> {
+    let output = examples::process("test::prints_what_happened", super::main)?.output()?;
+    assert!(output.status.success(), "{output:?}");
+    let stdout = String::from_utf8(output.stdout)?;
+    assert_eq!(examples::lines(&stdout).join("\n"), EXPECTED);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn the_same_statement_works_from_psql() -> anyhow::Result<()> {
+    let schema = support::Schema::new()?;
+    let store = outbox::migrate(&schema.url)?;
+    let output = Command::new("psql")
+        .args([&schema.url, "--no-psqlrc", "--variable", "order_id=5"])
+        .args(["--file", &format!("{}/put.sql", super::FOLDER)])
+        .output()?;
+    assert_eq!(output.stdout, b"INSERT 0 1\n", "{output:?}");
+    let rows = store.jobs(JobFilter::all(), Paging::default())?.rows;
+    assert_eq!(rows[0].job.payload, b"order 5");
+    Ok(())
+}
