@@ -43,7 +43,6 @@ impl Producer {
         self
     }
 
-    #[allow(dead_code, reason = "only adapters call it, and each is optional")]
     pub(crate) fn injected_time(&self) -> Option<Timestamp> {
         self.clock.as_ref().map(|clock| clock.now())
     }

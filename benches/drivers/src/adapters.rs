@@ -1,19 +1,26 @@
 //! One put through each adapter, against that driver's insert of one row.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::Result;
 use outbox::{NewJob, Producer};
 
-use crate::driver::{Connection, Driver};
+use crate::driver::{Connection, Driver, Table};
 use crate::site::{Engine, Site};
 use crate::{PAYLOAD, TURNS, median};
 
-const CALLS: usize = 500;
+/// Calls in one turn. On SQLite they are enough for every turn to have its share of checkpoints.
+fn calls(engine: Engine) -> usize {
+    match engine {
+        Engine::Sqlite => 4000,
+        Engine::Postgres => 500,
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Call {
-    Insert,
+    Insert(Table),
     Put,
     UniquePut,
 }
@@ -29,58 +36,68 @@ async fn time(
     connection: &mut Connection,
     call: Call,
     transactions: Transactions,
-    keys: &mut impl Iterator<Item = usize>,
+    keys: Range<usize>,
 ) -> Result<f64> {
-    let (producer, began) = (Producer::new(), Instant::now());
+    let (producer, calls, began) = (Producer::new(), keys.len(), Instant::now());
     let job = || NewJob::new("email.send", PAYLOAD);
-    for (number, key) in keys.take(CALLS).enumerate() {
+    for (number, key) in keys.enumerate() {
         let is_alone = transactions == Transactions::OneForEachCall;
         if is_alone || number == 0 {
             connection.execute("BEGIN").await?;
         }
         match call {
-            Call::Insert => connection.insert().await?,
+            Call::Insert(table) => connection.insert(table).await?,
             Call::Put => connection.put(&producer, job()).await?,
             Call::UniquePut => {
                 let job = job().unique_key(format!("order-{key}"));
                 connection.put(&producer, job).await?;
             }
         }
-        if is_alone || number == CALLS - 1 {
+        if is_alone || number == calls - 1 {
             connection.execute("COMMIT").await?;
         }
     }
-    Ok(began.elapsed().as_secs_f64() * 1e6 / CALLS as f64)
+    Ok(began.elapsed().as_secs_f64() * 1e6 / calls as f64)
 }
 
-/// The cells of one row: the insert's time, and each put's with its ratio.
+/// The cells of one row: the time of each call, and the ratios of the put to both inserts.
 async fn compare(driver: Driver, engine: Engine, transactions: Transactions) -> Result<String> {
     let site = Site::new(engine)?;
     let mut connection = Connection::open(driver, engine, &site).await?;
-    let (mut turns, mut keys) = (Vec::new(), 0..);
-    for _ in 0..TURNS {
+    let (mut turns, calls) = (Vec::new(), calls(engine));
+    for turn in 0..TURNS {
+        let keys = turn * calls..(turn + 1) * calls;
         let mut times = Vec::new();
-        for call in [Call::Insert, Call::Put, Call::UniquePut] {
-            times.push(time(&mut connection, call, transactions, &mut keys).await?);
+        for call in [
+            Call::Insert(Table::Bare),
+            Call::Insert(Table::Indexed),
+            Call::Put,
+            Call::UniquePut,
+        ] {
+            times.push(time(&mut connection, call, transactions, keys.clone()).await?);
         }
         turns.push(times);
     }
-    site.check_jobs(2 * TURNS * CALLS)?;
+    site.check_jobs(2 * TURNS * calls)?;
 
     let micros = |call: usize| median(turns.iter().map(|times| times[call]).collect());
-    let ratio = |call: usize| median(turns.iter().map(|times| times[call] / times[0]).collect());
-    let put = |call| format!("{:.1} | {:.2}×", micros(call), ratio(call));
-    Ok(format!("{:.1} | {} | {}", micros(0), put(1), put(2)))
+    let ratio = |call: usize| median(turns.iter().map(|times| times[2] / times[call]).collect());
+    let times = [0, 1, 2, 3]
+        .map(|call| format!("{:.1}", micros(call)))
+        .join(" | ");
+    Ok(format!("{times} | {:.2}× | {:.2}×", ratio(0), ratio(1)))
 }
 
 pub(crate) async fn run() -> Result<()> {
     for (transactions, title) in [
         (Transactions::OneForEachCall, "in a transaction of its own"),
-        (Transactions::OneForAll, "among 500 in one transaction"),
+        (Transactions::OneForAll, "among many in one transaction"),
     ] {
         println!("\nMicroseconds for a call {title}:\n");
-        println!("| driver | insert | put | ÷ insert | unique put | ÷ insert |");
-        println!("|---|--:|--:|--:|--:|--:|");
+        println!(
+            "| driver | insert | indexed insert | put | unique put | put ÷ insert | put ÷ indexed |"
+        );
+        println!("|---|--:|--:|--:|--:|--:|--:|");
         for (name, driver, engine) in [
             ("rusqlite", Driver::Rusqlite, Engine::Sqlite),
             ("sqlx, SQLite", Driver::Sqlx, Engine::Sqlite),

@@ -1,5 +1,5 @@
-//! One connection of each driver. SQLite has WAL with `synchronous=NORMAL`, and PostgreSQL its
-//! defaults. Every driver's own insert is prepared once.
+//! One connection of each driver, with the store's own settings on SQLite and the defaults on
+//! PostgreSQL. Every driver's own insert is prepared once.
 
 use anyhow::Result;
 use outbox::{NewJob, Producer};
@@ -9,7 +9,29 @@ use sqlx::Connection as _;
 use crate::PAYLOAD;
 use crate::site::{Engine, Site};
 
-const INSERT: &str = "INSERT INTO orders (body) VALUES ($1)";
+const PRAGMAS: [&str; 3] = [
+    "PRAGMA synchronous = NORMAL",
+    "PRAGMA cache_size = -16384",
+    "PRAGMA wal_autocheckpoint = 4000",
+];
+
+/// A table of the application's.
+#[derive(Clone, Copy)]
+pub(crate) enum Table {
+    /// It has only its primary key.
+    Bare,
+    /// It has one more index, as any queue must.
+    Indexed,
+}
+
+impl Table {
+    fn insert(self) -> &'static str {
+        match self {
+            Self::Bare => "INSERT INTO orders (body) VALUES ($1)",
+            Self::Indexed => "INSERT INTO parcels (state, body) VALUES ('new', $1)",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Driver {
@@ -24,7 +46,7 @@ pub(crate) enum Connection {
     SqlxSqlite(sqlx::SqliteConnection),
     SqlxPostgres(sqlx::PgConnection),
     SeaOrm(DatabaseConnection, Option<DatabaseTransaction>),
-    TokioPostgres(tokio_postgres::Client, tokio_postgres::Statement),
+    TokioPostgres(tokio_postgres::Client, [tokio_postgres::Statement; 2]),
 }
 
 impl Connection {
@@ -49,12 +71,15 @@ impl Connection {
             (Driver::TokioPostgres, _) => {
                 let (client, socket) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await?;
                 tokio::spawn(socket);
-                let insert = client.prepare(INSERT).await?;
-                Self::TokioPostgres(client, insert)
+                let bare = client.prepare(Table::Bare.insert()).await?;
+                let indexed = client.prepare(Table::Indexed.insert()).await?;
+                Self::TokioPostgres(client, [bare, indexed])
             }
         };
         if engine == Engine::Sqlite {
-            connection.execute("PRAGMA synchronous = NORMAL").await?;
+            for pragma in PRAGMAS {
+                connection.execute(pragma).await?;
+            }
         }
         Ok(connection)
     }
@@ -62,7 +87,7 @@ impl Connection {
     /// SeaORM has a pool, so there `BEGIN` and `COMMIT` become its calls.
     pub(crate) async fn execute(&mut self, sql: &'static str) -> Result<()> {
         match self {
-            Self::Rusqlite(it) => drop(it.prepare_cached(sql)?.execute([])?),
+            Self::Rusqlite(it) => drop(it.prepare_cached(sql)?.query([])?.next()?),
             Self::SqlxSqlite(it) => drop(sqlx::query(sql).execute(it).await?),
             Self::SqlxPostgres(it) => drop(sqlx::raw_sql(sql).execute(it).await?),
             Self::TokioPostgres(it, _) => it.batch_execute(sql).await?,
@@ -75,16 +100,18 @@ impl Connection {
         Ok(())
     }
 
-    pub(crate) async fn insert(&mut self) -> Result<()> {
-        let body = PAYLOAD.as_bytes();
+    pub(crate) async fn insert(&mut self, table: Table) -> Result<()> {
+        let (sql, body) = (table.insert(), PAYLOAD.as_bytes());
         match self {
-            Self::Rusqlite(it) => drop(it.prepare_cached(INSERT)?.execute([body])?),
-            Self::SqlxSqlite(it) => drop(sqlx::query(INSERT).bind(body).execute(it).await?),
-            Self::SqlxPostgres(it) => drop(sqlx::query(INSERT).bind(body).execute(it).await?),
-            Self::TokioPostgres(it, insert) => drop(it.execute(&*insert, &[&body]).await?),
+            Self::Rusqlite(it) => drop(it.prepare_cached(sql)?.execute([body])?),
+            Self::SqlxSqlite(it) => drop(sqlx::query(sql).bind(body).execute(it).await?),
+            Self::SqlxPostgres(it) => drop(sqlx::query(sql).bind(body).execute(it).await?),
+            Self::TokioPostgres(it, inserts) => {
+                it.execute(&inserts[table as usize], &[&body]).await?;
+            }
             Self::SeaOrm(pool, open) => {
                 let engine = pool.get_database_backend();
-                let insert = sea_orm::Statement::from_sql_and_values(engine, INSERT, [body.into()]);
+                let insert = sea_orm::Statement::from_sql_and_values(engine, sql, [body.into()]);
                 match open {
                     Some(tx) => tx.execute_raw(insert).await?,
                     None => pool.execute_raw(insert).await?,

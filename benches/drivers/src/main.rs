@@ -16,7 +16,7 @@ mod site;
 use anyhow::{Result, bail};
 
 /// Of this many turns, in which the contenders alternate, the median counts.
-const TURNS: usize = 15;
+const TURNS: usize = 9;
 const PAYLOAD: &str = "0123456789012345678901234567890123456789012345678901234567890123456789\
                        012345678901234567890123456789";
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use outbox::prelude::*;
 
-use crate::driver::{Connection, Driver};
+use crate::driver::{Connection, Driver, Table};
 use crate::site::{Engine, Site};
 use crate::{PAYLOAD, TURNS, median};
 
@@ -19,7 +19,7 @@ async fn turn(driver: Driver, engine: Engine) -> Result<[f64; 2]> {
     let mut connection = Connection::open(driver, engine, &site).await?;
     connection.execute("BEGIN").await?;
     for _ in 0..JOBS {
-        connection.insert().await?;
+        connection.insert(Table::Bare).await?;
     }
     connection.execute("COMMIT").await?;
 

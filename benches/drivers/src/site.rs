@@ -1,4 +1,4 @@
-//! A new database with an outbox, and the table `orders` for a driver's own inserts.
+//! A new database with an outbox, and tables for a driver's own inserts.
 
 use anyhow::{Context, Result, ensure};
 use outbox::AnyStore;
@@ -31,8 +31,11 @@ impl Site {
             Engine::Sqlite => {
                 let folder = tempfile::tempdir()?;
                 let path = folder.path().join("bench.db").display().to_string();
-                SqliteConnection::establish(&path)?
-                    .batch_execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, body BLOB)")?;
+                SqliteConnection::establish(&path)?.batch_execute(
+                    "CREATE TABLE orders (id INTEGER PRIMARY KEY, body BLOB);
+                     CREATE TABLE parcels (id INTEGER PRIMARY KEY, state TEXT, body BLOB);
+                     CREATE INDEX parcels_by_state ON parcels (state)",
+                )?;
                 (path, Place::Folder { _kept: folder })
             }
             Engine::Postgres => {
@@ -43,7 +46,9 @@ impl Site {
                 let mut connection = PgConnection::establish(&server)?;
                 connection.batch_execute(&format!(
                     "CREATE SCHEMA {name};
-                     CREATE TABLE {name}.orders (id bigserial PRIMARY KEY, body bytea)"
+                     CREATE TABLE {name}.orders (id bigserial PRIMARY KEY, body bytea);
+                     CREATE TABLE {name}.parcels (id bigserial PRIMARY KEY, state text, body bytea);
+                     CREATE INDEX ON {name}.parcels (state, id)"
                 ))?;
                 let joint = if server.contains('?') { '&' } else { '?' };
                 let url = format!("{server}{joint}options=-csearch_path%3D{name}");

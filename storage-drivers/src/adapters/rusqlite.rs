@@ -10,7 +10,7 @@ use storage_core::{Event, NewJob, Receipt, Result};
 use super::failure::{Cause, Scope};
 use super::{check_size, first};
 use crate::Producer;
-use crate::statements::sqlite_put::{Put, Row, Value};
+use crate::statements::sqlite::put::{Put, Row, Statement, Value};
 
 impl Producer {
     /// Puts on a rusqlite connection, or on a reference to its transaction or savepoint.
@@ -73,15 +73,25 @@ impl Puts<'_> {
 
     fn store(&self, jobs: &[CheckedJob], pages: &[Vec<u8>]) -> Result<Vec<Receipt>> {
         let put = Put::new(jobs, pages)?;
-        let (sql, values) = put.statement(self.producer.injected_time());
         let scope = Scope::new(!self.connection.is_autocommit());
-        let rows = self.rows(&self.producer.prefix.apply(sql), &values);
-        put.receipts(rows.map_err(|error| cause(&error).classify(scope).with_source(error))?)
+        let classify = |error| cause(&error).classify(scope).with_source(error);
+        if let Some(direct) = put.direct(self.producer)
+            && let Some(rowid) = self.new_rowid(direct).map_err(classify)?
+        {
+            return Ok(put.direct_receipts(rowid));
+        }
+        put.receipts(self.rows(put.general(self.producer)).map_err(classify)?)
+    }
+
+    fn new_rowid(&self, Statement { sql, values }: Statement<'_>) -> rusqlite::Result<Option<i64>> {
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        let rows = statement.execute(params_from_iter(values))?;
+        Ok((rows == 1).then(|| self.connection.last_insert_rowid()))
     }
 
     /// It reads to the end, because outside a transaction the last step is the commit.
-    fn rows(&self, sql: &str, values: &[Value<'_>]) -> rusqlite::Result<Vec<Row>> {
-        let mut statement = self.connection.prepare_cached(sql)?;
+    fn rows(&self, Statement { sql, values }: Statement<'_>) -> rusqlite::Result<Vec<Row>> {
+        let mut statement = self.connection.prepare_cached(&sql)?;
         let rows = statement.query_map(params_from_iter(values), |row| row.try_into())?;
         rows.collect()
     }

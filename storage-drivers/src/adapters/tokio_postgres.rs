@@ -11,7 +11,7 @@ use tokio_postgres::types::{ToSql, Type};
 use super::asynchronous::{Adapter, AsyncPuts, Storing};
 use super::failure::{Cause, Scope};
 use crate::Producer;
-use crate::statements::postgres::{PUT, Put, Stored, Value};
+use crate::statements::postgres::{Arrays, Put, Stored, Value};
 
 impl Producer {
     /// Puts on a tokio-postgres transaction or client.
@@ -37,8 +37,8 @@ impl<C: GenericClient + Sync> Adapter for TokioPostgres<'_, C> {
     ) -> Storing<'a> {
         Box::pin(async move {
             let put = Put::new(jobs, pages);
-            let values = put.values(producer.injected_time(), producer.notifications);
-            let stored = run(self.0, &producer.prefix.apply(PUT), &values).await;
+            let (sql, values) = put.statement(producer, Arrays::WithNulls);
+            let stored = run(self.0, &sql, &values).await;
             stored.map_err(classify)?.receipts(jobs)
         })
     }
@@ -63,6 +63,8 @@ fn parameter<'a>(value: &'a Value<'_>) -> (&'a (dyn ToSql + Sync), Type) {
     match value {
         Value::Boolean(value) => (value, Type::BOOL),
         Value::BigInt(value) => (value, Type::INT8),
+        Value::Text(value) => (value, Type::TEXT),
+        Value::Bytea(value) => (value, Type::BYTEA),
         Value::SmallInts(values) => (values, Type::INT2_ARRAY),
         Value::BigInts(values) => (values, Type::INT8_ARRAY),
         Value::Texts(values) => (values, Type::TEXT_ARRAY),

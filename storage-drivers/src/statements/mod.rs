@@ -4,8 +4,6 @@
 
 pub mod postgres;
 pub mod sqlite;
-#[cfg(any(feature = "rusqlite", feature = "sqlx-sqlite"))]
-pub(crate) mod sqlite_put;
 
 use storage_core::backend::CheckedJob;
 use storage_core::{Timestamp, When};

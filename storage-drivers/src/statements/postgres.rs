@@ -1,27 +1,40 @@
-//! A put on PostgreSQL: one call of the function `outbox_put_jobs`.
+//! A put on PostgreSQL: one call of a function that the migrations install.
 
 use storage_core::backend::CheckedJob;
 use storage_core::{Error, ErrorKind, JobId, Key, Receipt, Result, Timestamp};
 use uuid::Uuid;
 
 use super::{delay, instant};
+use crate::Producer;
 
 /// Takes [`Put::values`], and gives one row with the columns of [`Stored`].
 pub const PUT: &str = "SELECT * FROM
     outbox_put_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
 
 /// [`PUT`] for a driver whose arrays cannot hold a null. It sends -1 or an empty value instead.
-#[cfg(feature = "sea-orm-postgres")]
-pub(crate) const PUT_WITHOUT_NULLS: &str = "SELECT * FROM outbox_put_jobs(
+const PUT_WITHOUT_NULLS: &str = "SELECT * FROM outbox_put_jobs(
     $1, $2, $3, $4, $5, array_replace($6, -1, NULL), array_replace($7, -1, NULL),
     array_replace($8, '', NULL), array_replace($9, '', NULL), $10, $11, $12,
     array_replace($13, '', NULL), $14, $15)";
 
-/// A parameter, by its SQL type. All but the first two are arrays.
+/// One job without a unique key. It gives the same columns sooner, but needs format 2.
+const PUT_ONE: &str = "SELECT
+    ARRAY[outbox_put_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)] AS ids, '{}'::bytea[] AS known";
+
+/// What a driver can send in an array.
+#[derive(Clone, Copy, Debug)]
+pub enum Arrays {
+    WithNulls,
+    WithoutNulls,
+}
+
+/// A parameter, by its SQL type. The plural ones are arrays.
 #[derive(Debug)]
 pub enum Value<'a> {
     Boolean(bool),
     BigInt(Option<i64>),
+    Text(Option<&'a str>),
+    Bytea(&'a [u8]),
     SmallInts(Vec<Option<i16>>),
     BigInts(Vec<Option<i64>>),
     Texts(Vec<Option<&'a str>>),
@@ -53,7 +66,33 @@ impl<'a> Put<'a> {
         }
     }
 
-    /// The parameters, in order. With no `time`, the server reads its own clock.
+    /// The fastest SQL for this put on an adapter, and its parameters.
+    pub fn statement(&self, producer: &Producer, arrays: Arrays) -> (String, Vec<Value<'_>>) {
+        let (time, notify) = (producer.injected_time(), producer.notifications);
+        let ([job @ CheckedJob { unique: None, .. }], []) = (self.jobs, self.pages) else {
+            let sql = match arrays {
+                Arrays::WithNulls => PUT,
+                Arrays::WithoutNulls => PUT_WITHOUT_NULLS,
+            };
+            return (producer.prefix.apply(sql), self.values(time, notify).into());
+        };
+        let values = vec![
+            Value::BigInt(time.map(Timestamp::as_millis)),
+            Value::Boolean(notify),
+            Value::Text(Some(job.kind.name().as_str())),
+            Value::BigInt(Some(job.kind.version().into())),
+            Value::BigInt(Some(job.priority.rank())),
+            Value::BigInt(instant(job.due)),
+            Value::BigInt(delay(job.due)),
+            Value::Text(job.ordering_key.as_ref().map(Key::as_str)),
+            Value::Text(job.group.as_ref().map(Key::as_str)),
+            Value::Bytea(&self.headers[0]),
+            Value::Bytea(&job.payload),
+        ];
+        (producer.prefix.apply(PUT_ONE), values)
+    }
+
+    /// The parameters of [`PUT`]. With no `time`, the server reads its own clock.
     pub fn values(&self, time: Option<Timestamp>, notify: bool) -> [Value<'_>; 15] {
         let jobs = self.jobs;
         [

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use storage_core::prelude::*;
-use storage_core::{Clock, ErrorKind, Event, SystemClock, Target, Wake};
+use storage_core::{
+    AnyStore, Claim, Clock, ErrorKind, Event, Kind, LeaseTtl, SystemClock, Target, Timestamp, Wake,
+};
 use storage_drivers::PUT_BYTES;
+use storage_postgres::PostgresStore;
 
 use crate::driver::{Driver, call};
 use crate::site::{Site, failure, job, rows};
@@ -95,7 +98,35 @@ fn a_batch_past_the_limit_is_refused(driver: Driver) -> Result<()> {
     Ok(())
 }
 
+fn a_worker_that_is_ahead_finds_an_overdue_job(driver: Driver) -> Result<()> {
+    let site = Site::new(driver.engine())?;
+    let store = match site.schema() {
+        // A store that cannot count pages always remembers its place in the queue.
+        Some(schema) => {
+            let builder = PostgresStore::builder(schema.url_with_setting("track_counts", "off"));
+            AnyStore::new(builder.prefix(site.prefix.clone()).open()?)
+        }
+        None => site.open()?,
+    };
+    let mut connection = driver.connect(&site)?;
+    let claim = Claim::new(9, LeaseTtl::new(PATIENCE)?)?.with_kind(Kind::new("work", 1)?, 9);
+    let overdue = job("overdue").due(Timestamp::MIN);
+    for job in [
+        job("a"),
+        job("b"),
+        job("c"),
+        overdue.clone(),
+        overdue.ordering_key("k"),
+    ] {
+        let id = call!(connection, put(job))?.id;
+        let taken = store.write(|tx| tx.claim(&claim))?;
+        assert_eq!(taken.iter().map(|it| it.job.id).collect::<Vec<_>>(), [id]);
+    }
+    Ok(())
+}
+
 crate::for_each_driver!(
+    a_worker_that_is_ahead_finds_an_overdue_job,
     rows_jobs_and_events_commit_or_vanish_together,
     outside_a_transaction_a_put_commits_and_wakes,
     the_put_hook_sees_the_callers_context,

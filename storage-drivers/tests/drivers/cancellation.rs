@@ -37,7 +37,7 @@ fn cut_at_each_step(
 ) -> Result<()> {
     let mut dispatcher = Worker::builder(store.clone()).dispatch_fanout().build()?;
     let mut wakes = 0;
-    loop {
+    for _ in 0..100 {
         let before = store.stats()?.counts.total();
         let has_finished = put(wakes)?;
         dispatcher.run_due()?;
@@ -46,18 +46,20 @@ fn cut_at_each_step(
             added == size || (added == 0 && !has_finished),
             "{added} jobs"
         );
-        if has_finished {
-            assert!(wakes > 0, "no put was cut off");
-            return Ok(());
+        match (has_finished, wakes) {
+            // The driver's own thread was quick enough for the first poll, so nothing was cut off.
+            (true, 0) => {}
+            (true, _) => return Ok(()),
+            (false, _) => wakes = (wakes * 2).max(1),
         }
-        wakes = (wakes * 2).max(1);
     }
+    anyhow::bail!("no put was cut off")
 }
 
 fn all_or_none_is_committed(driver: Driver) -> Result<()> {
     const SIZE: u64 = 1500;
     let site = Site::new(driver.engine())?;
-    let store = site.open()?;
+    let (store, mut calls) = (site.open()?, 0);
     for is_event in [false, true] {
         cut_at_each_step(&store, SIZE, |wakes| {
             let mut connection = driver.connect(&site)?;
@@ -65,10 +67,11 @@ fn all_or_none_is_committed(driver: Driver) -> Result<()> {
             let AnyPuts::Async(mut puts) = connection.puts() else {
                 anyhow::bail!("{driver:?} has no future");
             };
-            let keys = (0..SIZE).map(|number| format!("{wakes}-{number}"));
+            calls += 1;
+            let keys = (0..SIZE).map(|number| format!("{calls}-{number}"));
             let has_finished = if is_event {
                 let targets = keys.map(|key| Target::new("hook", key));
-                let event = Event::new(wakes.to_string(), "placed", "").targets(targets);
+                let event = Event::new(calls.to_string(), "placed", "").targets(targets);
                 run_for(wakes, puts.publish(event))?
             } else {
                 run_for(

@@ -41,7 +41,7 @@ BEGIN
             'outbox_prune_arrivals', 'outbox_recall_places', 'outbox_rewind_places',
             'outbox_stragglers', 'outbox_check_stragglers', 'outbox_is_valid_text',
             'outbox_encode_headers', 'outbox_fingerprint', 'outbox_refuse', 'outbox_reserve_key',
-            'outbox_sized'
+            'outbox_sized', 'outbox_check_options', 'outbox_put_job'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
         UNION ALL

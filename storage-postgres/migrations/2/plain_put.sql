@@ -29,7 +29,7 @@ CREATE FUNCTION outbox_sized(_bytes bytea) RETURNS bytea LANGUAGE sql IMMUTABLE 
 $$;
 
 -- The stored form of a JSON object of strings: each name and value, in the order of the names.
-CREATE FUNCTION outbox_encode_headers(_json text) RETURNS bytea LANGUAGE plpgsql AS $$
+CREATE FUNCTION outbox_encode_headers(_json text) RETURNS bytea LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _slash constant text := chr(92);
     _headers jsonb;
@@ -72,7 +72,7 @@ BEGIN
     ELSIF NOT _names_valid THEN
         PERFORM outbox_refuse('.headers must have no name that is empty or has a control character');
     END IF;
-    RETURN coalesce(_encoded, '');
+    RETURN _encoded;
 END
 $$;
 
@@ -106,29 +106,50 @@ BEGIN
 END
 $$;
 
--- It has its owner's rights, so that a role can be granted the view and nothing else.
+-- What is wrong with the optional columns of a row, or null.
+CREATE FUNCTION outbox_check_options(_row outbox_put, _now bigint) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN _row.schema_version NOT BETWEEN 1 AND 4294967295 THEN
+            '.schema_version must be a whole number from 1 to 4294967295'
+        WHEN _row.priority NOT IN ('high', 'normal', 'low') THEN
+            '.priority must be high, normal or low'
+        WHEN _row.delay_ms IS NOT NULL AND _row.due_at_ms IS NOT NULL THEN
+            ' takes at most one of delay_ms and due_at_ms'
+        WHEN _row.delay_ms NOT BETWEEN 0 AND 253402300799999 - _now THEN
+            '.delay_ms must be a whole number from 0, and end by the year 9999'
+        WHEN _row.due_at_ms NOT BETWEEN 0 AND 253402300799999 THEN
+            '.due_at_ms must be a whole number from 0 to 253402300799999'
+        WHEN NOT outbox_is_valid_text(_row.unique_key, 1024) THEN
+            '.unique_key must be 1 to 1024 bytes of UTF-8 text without control characters'
+        WHEN NOT outbox_is_valid_text(_row.ordering_key, 1024) THEN
+            '.ordering_key must be 1 to 1024 bytes of UTF-8 text without control characters'
+        WHEN NOT outbox_is_valid_text(_row.group_name, 1024) THEN
+            '.group_name must be 1 to 1024 bytes of UTF-8 text without control characters'
+        WHEN _row.id IS NOT NULL OR _row.created IS NOT NULL THEN
+            '.id and created cannot be given; they are for RETURNING'
+    END
+$$;
+
+-- It has its owner's rights, so that a role can be granted the view and nothing else. It runs for
+-- each row, so a row without options takes as few steps as it can.
 CREATE FUNCTION outbox_put_row() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     -- The id must come before the clock; see places.sql.
     _xid xid8 := pg_current_xact_id();
     _now bigint := outbox_read_clock(NULL);
-    _version bigint;
-    _priority smallint;
-    _payload bytea;
+    _seq bigint := nextval('outbox_put_order');
+    _id uuid := outbox_make_id(_now, _seq);
     _problem text;
-    _headers bytea := '';
-    _due bigint;
-    _seq bigint;
-    _id uuid;
+    _priority smallint := 2;
+    _due bigint := _now;
+    _headers bytea;
 BEGIN
     -- On another table, the types of the columns could run their owner's code with these rights.
     IF TG_RELID <> 'outbox_put'::regclass THEN
         RAISE insufficient_privilege USING MESSAGE = 'outbox_put_row serves outbox_put alone';
     END IF;
 
-    _version := coalesce(NEW.schema_version, 1);
-    _priority := array_position('{high,normal,low}'::text[], coalesce(NEW.priority, 'normal'));
-    _payload := coalesce(NEW.payload_bytes, convert_to(NEW.payload, 'UTF8'));
     _problem := CASE
         WHEN NEW.name IS NULL THEN '.name is missing; give 1 to 255 bytes of text'
         WHEN NOT outbox_is_valid_text(NEW.name, 255) THEN
@@ -140,55 +161,45 @@ BEGIN
         WHEN octet_length(NEW.payload) > 16777216 THEN '.payload must have at most 16777216 bytes'
         WHEN octet_length(NEW.payload_bytes) > 16777216 THEN
             '.payload_bytes must have at most 16777216 bytes'
-        WHEN _version NOT BETWEEN 1 AND 4294967295 THEN
-            '.schema_version must be a whole number from 1 to 4294967295'
-        WHEN _priority IS NULL THEN '.priority must be high, normal or low'
-        WHEN NEW.delay_ms IS NOT NULL AND NEW.due_at_ms IS NOT NULL THEN
-            ' takes at most one of delay_ms and due_at_ms'
-        WHEN NEW.delay_ms NOT BETWEEN 0 AND 253402300799999 - _now THEN
-            '.delay_ms must be a whole number from 0, and end by the year 9999'
-        WHEN NEW.due_at_ms NOT BETWEEN 0 AND 253402300799999 THEN
-            '.due_at_ms must be a whole number from 0 to 253402300799999'
-        WHEN NOT outbox_is_valid_text(NEW.unique_key, 1024) THEN
-            '.unique_key must be 1 to 1024 bytes of UTF-8 text without control characters'
-        WHEN NOT outbox_is_valid_text(NEW.ordering_key, 1024) THEN
-            '.ordering_key must be 1 to 1024 bytes of UTF-8 text without control characters'
-        WHEN NOT outbox_is_valid_text(NEW.group_name, 1024) THEN
-            '.group_name must be 1 to 1024 bytes of UTF-8 text without control characters'
-        WHEN NEW.id IS NOT NULL OR NEW.created IS NOT NULL THEN
-            '.id and created cannot be given; they are for RETURNING'
     END;
-    IF _problem IS NOT NULL THEN
-        PERFORM outbox_refuse(_problem);
-    END IF;
-    IF NEW.headers IS NOT NULL THEN
+
+    IF num_nonnulls(_problem, NEW.schema_version, NEW.priority, NEW.delay_ms, NEW.due_at_ms,
+        NEW.unique_key, NEW.ordering_key, NEW.group_name, NEW.headers, NEW.id, NEW.created) > 0
+    THEN
+        _problem := coalesce(_problem, outbox_check_options(NEW, _now));
+        IF _problem IS NOT NULL THEN
+            PERFORM outbox_refuse(_problem);
+        END IF;
+        _priority := CASE NEW.priority WHEN 'high' THEN 1 WHEN 'low' THEN 3 ELSE 2 END;
+        _due := coalesce(NEW.due_at_ms, _now + NEW.delay_ms, _now);
         _headers := outbox_encode_headers(NEW.headers);
+
+        IF NEW.unique_key IS NOT NULL THEN
+            NEW.id := outbox_reserve_key(_id, NEW.unique_key, outbox_fingerprint(
+                NEW.name, coalesce(NEW.schema_version, 1),
+                coalesce(NEW.payload_bytes, convert_to(NEW.payload, 'UTF8')),
+                NEW.ordering_key, NEW.due_at_ms));
+            IF NEW.id <> _id THEN
+                NEW.created := false;
+                RETURN NEW;
+            END IF;
+        END IF;
+        IF NEW.ordering_key IS NOT NULL OR _due < _now THEN
+            PERFORM outbox_announce_jobs(ARRAY[(NEW.name, coalesce(NEW.schema_version, 1),
+                _priority, _due, _seq, NEW.ordering_key)::outbox_entry]);
+        END IF;
     END IF;
 
-    _seq := nextval('outbox_put_order');
-    _id := outbox_make_id(_now, _seq);
-    NEW.id := _id;
-    IF NEW.unique_key IS NOT NULL THEN
-        NEW.id := outbox_reserve_key(_id, NEW.unique_key,
-            outbox_fingerprint(NEW.name, _version, _payload, NEW.ordering_key, NEW.due_at_ms));
-    END IF;
-    NEW.created := NEW.id = _id;
-    IF NOT NEW.created THEN
-        RETURN NEW;
-    END IF;
-
-    _due := coalesce(NEW.due_at_ms, _now + coalesce(NEW.delay_ms, 0));
     INSERT INTO outbox_jobs
         (id, seq, name, version, priority, due, waits, ordering_key, group_name, headers, payload)
-    VALUES (_id, _seq, NEW.name, _version, _priority, _due, NEW.ordering_key IS NOT NULL,
-            NEW.ordering_key, NEW.group_name, _headers, _payload);
-    IF NEW.ordering_key IS NOT NULL OR _due < _now THEN
-        PERFORM outbox_announce_jobs(
-            ARRAY[(NEW.name, _version, _priority, _due, _seq, NEW.ordering_key)::outbox_entry]);
-    END IF;
+    VALUES (_id, _seq, NEW.name, coalesce(NEW.schema_version, 1), _priority, _due,
+            NEW.ordering_key IS NOT NULL, NEW.ordering_key, NEW.group_name, coalesce(_headers, ''),
+            coalesce(NEW.payload_bytes, convert_to(NEW.payload, 'UTF8')));
     IF current_setting('outbox.notify', true) IS DISTINCT FROM 'off' THEN
         NOTIFY outbox_new_work;
     END IF;
+    NEW.id := _id;
+    NEW.created := true;
     RETURN NEW;
 END
 $$;

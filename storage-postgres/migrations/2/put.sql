@@ -61,3 +61,34 @@ BEGIN
     END IF;
 END
 $$;
+
+-- One job without a unique key, for the adapters. Plain values take a good part less time than the
+-- arrays above, and it has no statement that needs the planner's settings.
+CREATE FUNCTION outbox_put_job(
+    _clock bigint, _notify boolean, _name text, _version bigint, _priority bigint, _instant bigint,
+    _delay bigint, _ordering_key text, _group text, _headers bytea, _payload bytea
+) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    -- The id must come before the clock; see places.sql.
+    _xid xid8 := pg_current_xact_id();
+    _server_now bigint := outbox_read_clock(NULL);
+    _now bigint := coalesce(_clock, _server_now);
+    _due bigint := coalesce(_instant, outbox_time_after(_now, _delay));
+    _seq bigint := nextval('outbox_put_order');
+    _id uuid := outbox_make_id(_now, _seq);
+BEGIN
+    PERFORM outbox_check_format();
+    INSERT INTO outbox_jobs
+        (id, seq, name, version, priority, due, waits, ordering_key, group_name, headers, payload)
+    VALUES (_id, _seq, _name, _version, _priority, _due, _ordering_key IS NOT NULL, _ordering_key,
+            _group, _headers, _payload);
+    IF _ordering_key IS NOT NULL OR _due < _server_now THEN
+        PERFORM outbox_announce_jobs(
+            ARRAY[(_name, _version, _priority, _due, _seq, _ordering_key)::outbox_entry]);
+    END IF;
+    IF _notify THEN
+        NOTIFY outbox_new_work;
+    END IF;
+    RETURN _id;
+END
+$$;

@@ -59,6 +59,8 @@ pub(crate) fn query(
     let bind = |query: Query, value| match value {
         Value::Boolean(value) => query.bind::<Bool, _>(value),
         Value::BigInt(value) => query.bind::<Nullable<BigInt>, _>(value),
+        Value::Text(value) => query.bind::<Nullable<Text>, _>(value.map(str::to_owned)),
+        Value::Bytea(value) => query.bind::<Binary, _>(value.to_vec()),
         Value::SmallInts(values) => query.bind::<Array<Nullable<SmallInt>>, _>(values),
         Value::BigInts(values) => query.bind::<Array<Nullable<BigInt>>, _>(values),
         Value::Texts(values) => query.bind::<Array<Nullable<Text>>, _>(owned(values)),

@@ -8,7 +8,7 @@ use super::classify;
 use crate::Producer;
 use crate::adapters::asynchronous::{Adapter, AsyncPuts, Storing};
 use crate::adapters::failure::Scope;
-use crate::statements::postgres::{PUT, Put, Stored, Value};
+use crate::statements::postgres::{Arrays, Put, Stored, Value};
 
 impl Producer {
     /// Puts on an sqlx connection to PostgreSQL. `&mut tx` of a transaction or a pooled connection
@@ -27,11 +27,14 @@ impl Adapter for &mut PgConnection {
     ) -> Storing<'a> {
         Box::pin(async move {
             let put = Put::new(jobs, pages);
-            let mut query = sqlx::query(AssertSqlSafe(producer.prefix.apply(PUT)));
-            for value in put.values(producer.injected_time(), producer.notifications) {
+            let (sql, values) = put.statement(producer, Arrays::WithNulls);
+            let mut query = sqlx::query(AssertSqlSafe(sql));
+            for value in values {
                 query = match value {
                     Value::Boolean(value) => query.bind(value),
                     Value::BigInt(value) => query.bind(value),
+                    Value::Text(value) => query.bind(value),
+                    Value::Bytea(value) => query.bind(value),
                     Value::SmallInts(values) => query.bind(values),
                     Value::BigInts(values) => query.bind(values),
                     Value::Texts(values) => query.bind(values),

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-use sqlx::{AssertSqlSafe, Connection};
-use sqlx_sqlite::SqliteConnection;
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, Connection, FromRow};
+use sqlx_sqlite::{Sqlite, SqliteArguments, SqliteConnection};
 use storage_core::backend::CheckedJob;
 
 use super::classify;
 use crate::Producer;
 use crate::adapters::asynchronous::{Adapter, AsyncPuts, Storing};
 use crate::adapters::failure::Scope;
-use crate::statements::sqlite_put::{Put, Value};
+use crate::statements::sqlite::put::{Put, Row, Statement, Value};
 
 impl Producer {
     /// Puts on an sqlx connection to SQLite. `&mut tx` of a transaction or a pooled connection is
@@ -29,19 +30,29 @@ impl Adapter for &mut SqliteConnection {
     ) -> Storing<'a> {
         Box::pin(async move {
             let put = Put::new(jobs, pages)?;
-            let (sql, values) = put.statement(producer.injected_time());
-            let mut query = sqlx::query_as(AssertSqlSafe(producer.prefix.apply(sql)));
-            for value in values {
-                query = match value {
-                    Value::Integer(number) => query.bind(number),
-                    Value::Text(text) => query.bind(text.map(Cow::into_owned)),
-                    Value::Blob(bytes) => query.bind(bytes.map(Cow::into_owned)),
-                };
-            }
             let scope = Scope::new(self.is_in_transaction());
+            let classify = |error| classify(&error, scope).with_source(error);
+            if let Some(direct) = put.direct(producer) {
+                let done = query(direct).execute(&mut **self).await.map_err(classify)?;
+                if done.rows_affected() == 1 {
+                    return Ok(put.direct_receipts(done.last_insert_rowid()));
+                }
+            }
+            let general = query(put.general(producer)).try_map(|row| Row::from_row(&row));
             // To the end, because outside a transaction the last step is the commit.
-            let rows = query.fetch_all(&mut **self).await;
-            put.receipts(rows.map_err(|error| classify(&error, scope).with_source(error))?)
+            put.receipts(general.fetch_all(&mut **self).await.map_err(classify)?)
         })
     }
+}
+
+fn query(Statement { sql, values }: Statement<'_>) -> Query<'static, Sqlite, SqliteArguments> {
+    let mut query = sqlx::query(AssertSqlSafe(sql));
+    for value in values {
+        query = match value {
+            Value::Integer(number) => query.bind(number),
+            Value::Text(text) => query.bind(text.map(Cow::into_owned)),
+            Value::Blob(bytes) => query.bind(bytes.map(Cow::into_owned)),
+        };
+    }
+    query
 }

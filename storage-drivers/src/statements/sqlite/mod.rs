@@ -1,4 +1,9 @@
-//! What SQLite's [result codes](https://sqlite.org/rescode.html) mean.
+//! SQLite's put, and what its [result codes](https://sqlite.org/rescode.html) mean.
+
+#[cfg(any(feature = "rusqlite", feature = "sqlx-sqlite"))]
+pub(crate) mod put;
+#[cfg(any(feature = "rusqlite", feature = "sqlx-sqlite"))]
+mod sql;
 
 use storage_core::ErrorKind;
 
