@@ -1,6 +1,6 @@
 //! Puts jobs inside a transaction of the database driver that an application already uses.
 //!
-//! A [`Producer`] holds no connection. It is lent one for each call, and runs one statement on it:
+//! A [`Producer`] holds no connection. It is lent one for each call, and writes by one statement:
 //!
 //! ```no_run
 //! # #[cfg(feature = "sqlx-postgres")]

@@ -22,9 +22,9 @@ pub(super) trait Adapter: Send {
     ) -> Storing<'a>;
 }
 
-/// Puts on an async driver's connection, from one of a [`Producer`]'s `on_` methods.
+/// One put on an async driver's connection, from one of a [`Producer`]'s `on_` methods.
 ///
-/// Each call joins the open transaction, or commits on its own if there is none. It is one
+/// A call joins the open transaction, or commits on its own if there is none. It writes by one
 /// statement, so if its future is dropped, either all of it has happened or none.
 ///
 /// # Errors
@@ -47,14 +47,14 @@ impl<'a> AsyncPuts<'a> {
     }
 
     /// Puts one job: a [`NewJob`], or a reference to a typed job.
-    pub fn put(&mut self, job: impl Into<NewJob>) -> impl Future<Output = Result<Receipt>> + Send {
+    pub fn put(self, job: impl Into<NewJob>) -> impl Future<Output = Result<Receipt>> + Send {
         let job = CheckedJob::new(job);
         async move { first(self.insert(&[job?]).await?) }
     }
 
     /// Puts all of `jobs` or none, and returns their receipts in order.
     pub fn put_all(
-        &mut self,
+        self,
         jobs: impl IntoIterator<Item = impl Into<NewJob>>,
     ) -> impl Future<Output = Result<Vec<Receipt>>> + Send {
         let jobs = CheckedJob::all(jobs);
@@ -62,13 +62,13 @@ impl<'a> AsyncPuts<'a> {
     }
 
     /// Stores `event` with all its targets.
-    pub fn publish(&mut self, event: Event) -> impl Future<Output = Result<Receipt>> + Send {
+    pub fn publish(self, event: Event) -> impl Future<Output = Result<Receipt>> + Send {
         let event = CheckedEvent::new(event);
         async move { self.insert_event(&event?).await }
     }
 
     /// [`put_all`](Self::put_all), for jobs that are checked already.
-    pub async fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
+    pub async fn insert(mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
         check_size(jobs)?;
         if jobs.is_empty() {
             return Ok(Vec::new());
@@ -77,7 +77,7 @@ impl<'a> AsyncPuts<'a> {
     }
 
     /// [`publish`](Self::publish), for an event that is checked already.
-    pub async fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
+    pub async fn insert_event(mut self, event: &CheckedEvent) -> Result<Receipt> {
         let job = slice::from_ref(&event.job);
         first(self.adapter.store(self.producer, job, &event.pages).await?)
     }

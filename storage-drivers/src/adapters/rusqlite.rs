@@ -22,9 +22,9 @@ impl Producer {
     }
 }
 
-/// Puts on a blocking driver's connection, from [`Producer::on_rusqlite`].
+/// One put on a blocking driver's connection, from [`Producer::on_rusqlite`].
 ///
-/// Each call joins the open transaction, or commits on its own if there is none.
+/// A call joins the open transaction, or commits on its own if there is none.
 ///
 /// # Errors
 ///
@@ -40,25 +40,25 @@ pub struct Puts<'a> {
 #[allow(clippy::missing_errors_doc, reason = "stated once, on the type")]
 impl Puts<'_> {
     /// Puts one job: a [`NewJob`], or a reference to a typed job.
-    pub fn put(&mut self, job: impl Into<NewJob>) -> Result<Receipt> {
+    pub fn put(self, job: impl Into<NewJob>) -> Result<Receipt> {
         first(self.insert(&[CheckedJob::new(job)?])?)
     }
 
     /// Puts all of `jobs` or none, and returns their receipts in order.
     pub fn put_all(
-        &mut self,
+        self,
         jobs: impl IntoIterator<Item = impl Into<NewJob>>,
     ) -> Result<Vec<Receipt>> {
         self.insert(&CheckedJob::all(jobs)?)
     }
 
     /// Stores `event` with all its targets.
-    pub fn publish(&mut self, event: Event) -> Result<Receipt> {
+    pub fn publish(self, event: Event) -> Result<Receipt> {
         self.insert_event(&CheckedEvent::new(event)?)
     }
 
     /// [`put_all`](Self::put_all), for jobs that are checked already.
-    pub fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
+    pub fn insert(self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
         check_size(jobs)?;
         if jobs.is_empty() {
             return Ok(Vec::new());
@@ -67,7 +67,7 @@ impl Puts<'_> {
     }
 
     /// [`publish`](Self::publish), for an event that is checked already.
-    pub fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
+    pub fn insert_event(self, event: &CheckedEvent) -> Result<Receipt> {
         first(self.store(slice::from_ref(&event.job), &event.pages)?)
     }
 

@@ -12,6 +12,7 @@ use storage_core::{AnyStore, Event, Target};
 
 use crate::driver::{AnyPuts, Driver, RUNTIME};
 use crate::site::{Engine, Site, job};
+use crate::support::PATIENCE;
 
 /// Drops `future` when it has been woken `wakes` times. Tells whether it had finished by then.
 fn run_for<T>(wakes: usize, future: impl Future<Output = storage_core::Result<T>>) -> Result<bool> {
@@ -64,7 +65,7 @@ fn all_or_none_is_committed(driver: Driver) -> Result<()> {
         cut_at_each_step(&store, SIZE, |wakes| {
             let mut connection = driver.connect(&site)?;
             connection.execute("BEGIN")?;
-            let AnyPuts::Async(mut puts) = connection.puts() else {
+            let AnyPuts::Async(puts) = connection.puts() else {
                 anyhow::bail!("{driver:?} has no future");
             };
             calls += 1;
@@ -79,7 +80,6 @@ fn all_or_none_is_committed(driver: Driver) -> Result<()> {
                     puts.put_all(keys.map(|key| job("a").unique_key(key))),
                 )?
             };
-            drop(puts);
             connection.execute("COMMIT")?;
             Ok(has_finished)
         })?;
@@ -114,4 +114,19 @@ fn on_diesel_async_with_a_batch_that_the_blocking_put_would_split() -> Result<()
         RUNTIME.block_on(connection.batch_execute("COMMIT"))?;
         Ok(has_finished)
     })
+}
+
+#[test]
+fn a_put_is_one_expression_in_a_select_on_any_task() -> Result<()> {
+    let site = Site::new(Engine::Sqlite)?;
+    let (producer, url) = (site.producer(), format!("sqlite:{}", site.target()));
+    let receipt = RUNTIME.block_on(RUNTIME.spawn(async move {
+        let mut connection = <sqlx::SqliteConnection as sqlx::Connection>::connect(&url).await?;
+        tokio::select! {
+            receipt = producer.on_sqlx_sqlite(&mut connection).put(job("a")) => Ok(receipt?),
+            () = tokio::time::sleep(PATIENCE) => anyhow::bail!("the put did not end"),
+        }
+    }))??;
+    assert!(site.open()?.job(receipt.id)?.is_some());
+    Ok(())
 }

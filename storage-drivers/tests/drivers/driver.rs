@@ -94,8 +94,8 @@ pub(crate) enum AnyPuts<'a> {
 macro_rules! call {
     ($connection:expr, $($call:tt)*) => {
         match $connection.puts() {
-            $crate::driver::AnyPuts::Blocking(mut puts) => puts.$($call)*,
-            $crate::driver::AnyPuts::Async(mut puts) => {
+            $crate::driver::AnyPuts::Blocking(puts) => puts.$($call)*,
+            $crate::driver::AnyPuts::Async(puts) => {
                 $crate::driver::RUNTIME.block_on(puts.$($call)*)
             }
         }

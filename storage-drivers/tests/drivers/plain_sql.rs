@@ -138,6 +138,10 @@ fn a_malformed_row_is_refused_with_its_reason(engine: Engine) -> Result<()> {
         r#"(name, payload, headers) VALUES ('a', '', '{}')"#,
         "[".repeat(100_000)
     );
+    let padded = format!(
+        "(name, payload, headers) VALUES ('a', '', '{{}}{}')",
+        " ".repeat(1 << 20)
+    );
     let mut rows = vec![
         ("(payload) VALUES ('')".to_owned(), "name is missing"),
         (
@@ -153,6 +157,7 @@ fn a_malformed_row_is_refused_with_its_reason(engine: Engine) -> Result<()> {
             "at most one of delay_ms and",
         ),
         (deep, "headers must"),
+        (padded, "at most 1048576 bytes"),
     ];
     for headers in [
         "",
@@ -180,7 +185,20 @@ fn a_malformed_row_is_refused_with_its_reason(engine: Engine) -> Result<()> {
     Ok(())
 }
 
+fn of_a_header_that_is_given_twice_the_last_counts(engine: Engine) -> Result<()> {
+    let site = Site::new(engine)?;
+    let long = "x".repeat(limits::HEADER_BYTES);
+    site.execute(&format!(
+        r#"INSERT INTO outbox_put (name, payload, headers)
+           VALUES ('a', '', '{{"a": 1, "a": "{long}", "\u0061": "last"}}')"#
+    ))?;
+    let headers = rows(&site.open()?)?.remove(0).job.headers;
+    assert_eq!(headers.iter().collect::<Vec<_>>(), [("a", "last")]);
+    Ok(())
+}
+
 crate::for_each_engine!(
+    of_a_header_that_is_given_twice_the_last_counts,
     jobs_take_their_place_among_those_from_rust,
     text_arrives_byte_for_byte,
     a_value_at_its_limit_is_kept_and_one_past_it_is_named,

@@ -10,6 +10,14 @@ CREATE VIEW outbox_put AS SELECT
     NULL::uuid AS id, NULL::boolean AS created
 WHERE false;
 
+-- As a replica a session fires no trigger, and the job would be lost unseen. The cast then fails with
+-- this text. It calls none of our functions, which the caller may not be allowed to run.
+ALTER VIEW outbox_put ALTER COLUMN created SET DEFAULT
+    CASE WHEN current_setting('session_replication_role') = 'replica' THEN
+        ('outbox_put cannot store a job while session_replication_role is '
+            || current_setting('session_replication_role'))::boolean
+    END;
+
 CREATE FUNCTION outbox_refuse(_problem text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'outbox_put' || _problem;
@@ -38,18 +46,20 @@ DECLARE
     _all_strings boolean;
     _names_valid boolean;
 BEGIN
-    IF octet_length(_json) <= 1048576 THEN
-        BEGIN
-            -- No text can hold a NUL, so it crosses the parser as the characters 1 and 3, and a 1
-            -- as 1 and 2. Escaped backslashes are first spelt so that they cannot start an escape.
-            _headers := replace(replace(replace(_json,
-                _slash || _slash, _slash || 'u005c'),
-                _slash || 'u0001', _slash || 'u0001' || _slash || 'u0002'),
-                _slash || 'u0000', _slash || 'u0001' || _slash || 'u0003')::jsonb;
-        EXCEPTION WHEN data_exception OR statement_too_complex THEN
-            _headers := NULL;
-        END;
+    IF octet_length(_json) > 1048576 THEN
+        PERFORM outbox_refuse(
+            '.headers must have at most 1048576 bytes of JSON, and 65536 of names and values');
     END IF;
+    BEGIN
+        -- No text can hold a NUL, so it crosses the parser as the characters 1 and 3, and a 1 as
+        -- 1 and 2. Escaped backslashes are first spelt so that they cannot start an escape.
+        _headers := replace(replace(replace(_json,
+            _slash || _slash, _slash || 'u005c'),
+            _slash || 'u0001', _slash || 'u0001' || _slash || 'u0002'),
+            _slash || 'u0000', _slash || 'u0001' || _slash || 'u0003')::jsonb;
+    EXCEPTION WHEN data_exception OR statement_too_complex THEN
+        _headers := NULL;
+    END;
 
     IF jsonb_typeof(_headers) = 'object' THEN
         SELECT string_agg(outbox_sized(name) || outbox_sized(content), '' ORDER BY name),
@@ -65,8 +75,7 @@ BEGIN
     END IF;
 
     IF NOT _all_strings THEN
-        PERFORM outbox_refuse('.headers must be the text of a JSON object of strings, with at most '
-            '65536 bytes of names and values');
+        PERFORM outbox_refuse('.headers must be the text of a JSON object of strings');
     ELSIF _bytes > 65536 THEN
         PERFORM outbox_refuse('.headers must have at most 65536 bytes of names and values');
     ELSIF NOT _names_valid THEN
@@ -195,7 +204,7 @@ BEGIN
     VALUES (_id, _seq, NEW.name, coalesce(NEW.schema_version, 1), _priority, _due,
             NEW.ordering_key IS NOT NULL, NEW.ordering_key, NEW.group_name, coalesce(_headers, ''),
             coalesce(NEW.payload_bytes, convert_to(NEW.payload, 'UTF8')));
-    IF current_setting('outbox.notify', true) IS DISTINCT FROM 'off' THEN
+    IF coalesce(nullif(current_setting('outbox.notify', true), '')::boolean, true) THEN
         NOTIFY outbox_new_work;
     END IF;
     NEW.id := _id;

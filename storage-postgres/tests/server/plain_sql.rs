@@ -131,3 +131,15 @@ fn a_store_that_remembers_its_place_finds_late_and_overdue_jobs() -> Result<()> 
     assert_eq!(drain(&store)?, ["overdue", "keyed"]);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_session_that_fires_no_triggers_is_refused() -> Result<()> {
+    let (schema, _) = outbox()?;
+    let refused = schema.execute(&format!(
+        "SET session_replication_role = replica; {}",
+        put("a")
+    ));
+    assert!(refused.is_err_and(|error| error.to_string().contains("session_replication_role")));
+    Ok(())
+}

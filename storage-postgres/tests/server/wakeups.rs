@@ -194,7 +194,9 @@ fn plain_sql_notifies_once_at_its_commit_unless_told_not_to() -> Result<()> {
     assert!(heard(&schema, &mut listener)?.is_empty());
     connection.batch_execute("COMMIT")?;
     assert_eq!(heard(&schema, &mut listener)?, [""]);
-    connection.batch_execute(&format!("SET outbox.notify = off; {put}"))?;
-    assert!(heard(&schema, &mut listener)?.is_empty());
+    for (setting, notifications) in [("off", 0), ("'FALSE'", 0), ("DEFAULT", 1)] {
+        connection.batch_execute(&format!("SET outbox.notify = {setting}; {put}"))?;
+        assert_eq!(heard(&schema, &mut listener)?.len(), notifications);
+    }
     Ok(())
 }

@@ -97,13 +97,29 @@ BEGIN
         WHEN NEW.due_at_ms IS NOT NULL AND (CAST(NEW.due_at_ms AS INTEGER) <> NEW.due_at_ms
             OR CAST(NEW.due_at_ms AS INTEGER) NOT BETWEEN 0 AND 253402300799999) THEN RAISE(ABORT,
             'outbox_put.due_at_ms must be a whole number from 0 to 253402300799999')
-        WHEN NEW.headers IS NOT NULL AND CASE
-            WHEN typeof(NEW.headers) <> 'text' OR length(CAST(NEW.headers AS BLOB)) > 1048576
-                OR instr(CAST(NEW.headers AS BLOB), x'00') OR NOT json_valid(NEW.headers) THEN 1
+        WHEN NEW.headers IS NULL THEN NULL
+        WHEN length(CAST(NEW.headers AS BLOB)) > 1048576 THEN RAISE(ABORT,
+            'outbox_put.headers must have at most 1048576 bytes of JSON, and 65536 of names and values')
+        WHEN CASE
+            WHEN typeof(NEW.headers) <> 'text' OR instr(CAST(NEW.headers AS BLOB), x'00') THEN 1
+            WHEN NOT json_valid(NEW.headers) THEN 1
             ELSE json_type(NEW.headers) <> 'object'
-                OR EXISTS (SELECT 1 FROM json_each(NEW.headers) WHERE type <> 'text')
-        END THEN RAISE(ABORT,
-            'outbox_put.headers must be the text of a JSON object of strings, with at most 65536 bytes of names and values')
+        END THEN RAISE(ABORT, 'outbox_put.headers must be the text of a JSON object of strings')
+        ELSE (
+            SELECT CASE
+                WHEN max(type <> 'text') THEN RAISE(ABORT,
+                    'outbox_put.headers must be the text of a JSON object of strings')
+                WHEN sum(length(CAST(key || value AS BLOB))) > 65536 THEN RAISE(ABORT,
+                    'outbox_put.headers must have at most 65536 bytes of names and values')
+            END
+            FROM (
+                -- Of a name that is given twice, the last value counts. Older versions end a JSON
+                -- string at a NUL, so another control character stands for it.
+                SELECT key, value, type, max(id)
+                FROM json_each(replace(replace(NEW.headers, '\\', '\u005c'), '\u0000', '\u0001'))
+                GROUP BY key
+            )
+        )
     END;
 
     SELECT CASE field
@@ -116,19 +132,21 @@ BEGIN
         WHEN 'group_name' THEN RAISE(ABORT,
             'outbox_put.group_name must be 1 to 1024 bytes of UTF-8 text without control characters')
         ELSE RAISE(ABORT,
-            'outbox_put.headers must be at most 65536 bytes of UTF-8 text, and no name may be empty or have a control character')
+            'outbox_put.headers must be UTF-8 text, and have no name that is empty or has a control character')
     END
     FROM (
         SELECT 'name' AS field, NEW.name AS value, 255 AS most_bytes
         UNION ALL SELECT 'unique_key', NEW.unique_key, 1024 WHERE NEW.unique_key IS NOT NULL
         UNION ALL SELECT 'ordering_key', NEW.ordering_key, 1024 WHERE NEW.ordering_key IS NOT NULL
         UNION ALL SELECT 'group_name', NEW.group_name, 1024 WHERE NEW.group_name IS NOT NULL
-        -- Older versions end a JSON string at a NUL, so another control character stands for it.
-        UNION ALL SELECT 'header name', key, 65536
-            FROM json_each(replace(NEW.headers, '\u0000', '\u0001')) WHERE NEW.headers IS NOT NULL
-        UNION ALL SELECT 'header value', value, 65536
-            FROM json_each(replace(NEW.headers, '\u0000', '\u0001'))
-            WHERE NEW.headers IS NOT NULL AND value <> ''
+        UNION ALL SELECT part, iif(part = 'header name', key, value), 65536
+            FROM (
+                SELECT key, value, max(id)
+                FROM json_each(replace(replace(NEW.headers, '\\', '\u005c'), '\u0000', '\u0001'))
+                GROUP BY key
+            ), (SELECT 'header name' AS part UNION ALL SELECT 'header value')
+            WHERE NEW.headers IS NOT NULL AND (part = 'header name' OR value <> '')
+        -- This keeps the test below from being copied into each part above.
         LIMIT -1
     )
     WHERE typeof(value) IN ('blob', 'real')
@@ -175,14 +193,10 @@ BEGIN
         0, CAST(NEW.unique_key AS TEXT), x'00',
         -- Each name and value, after its length in four bytes, in the order of the names.
         CASE WHEN NEW.headers IS NOT NULL THEN (
-            SELECT CASE
-                WHEN sum(size) > 65536 THEN RAISE(ABORT,
-                    'outbox_put.headers must have at most 65536 bytes of names and values')
-                ELSE CAST(group_concat(
-                    x'00' || substr(bytes, (size >> 16) + 1, 1)
-                        || substr(bytes, (size >> 8 & 255) + 1, 1)
-                        || substr(bytes, (size & 255) + 1, 1) || part, '') AS BLOB)
-            END
+            SELECT CAST(group_concat(
+                x'00' || substr(bytes, (size >> 16) + 1, 1)
+                    || substr(bytes, (size >> 8 & 255) + 1, 1)
+                    || substr(bytes, (size & 255) + 1, 1) || part, '') AS BLOB)
             FROM (
                 SELECT part, length(CAST(part AS BLOB)) AS size, CAST(
                     x'000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f'
@@ -199,7 +213,6 @@ BEGIN
                     SELECT key, is_value, replace(replace(iif(is_value, value, key),
                         char(1, 3), char(0)), char(1, 2), char(1)) AS part
                     FROM (
-                        -- Of a name that is given twice, the last value counts.
                         SELECT key, value, max(id)
                         FROM json_each(replace(replace(replace(NEW.headers,
                             '\\', '\u005c'), '\u0001', '\u0001\u0002'), '\u0000', '\u0001\u0003'))

@@ -15,7 +15,7 @@ use storage_core::worker::{Cancellation, Context, Control, Failure, HandlerResul
 use super::process::{Ending, Order, Process};
 use super::shutdown::Shutdown;
 use super::system::stdout::{self, Congestion};
-use super::system::{Children, is_bad_environment, is_shortage};
+use super::system::{self, Children, TEMP_VARIABLE, is_bad_environment, is_shortage};
 use super::trouble::Trouble;
 use super::{MARGIN, job_input};
 use crate::content::Content;
@@ -46,14 +46,14 @@ pub(super) struct Handler {
 impl Handler {
     pub(super) fn new(mut command: Vec<OsString>, timeout: Duration) -> Result<Self> {
         let program = command.remove(0);
-        which::which(&program).ok().with_context(|| {
+        let found = which::which(&program).ok().with_context(|| {
             format!(
                 "{program:?} is not a program that can be run; check its path and its \
                  permissions, or give shell syntax to `sh -c`"
             )
         })?;
         Ok(Self {
-            program,
+            program: system::program(program, found),
             arguments: command,
             timeout,
             children: Children::watch().context("cannot watch for the end of commands")?,
@@ -124,7 +124,7 @@ impl Handler {
         }
         let folder = std::env::temp_dir();
         let problem = format!(
-            "cannot keep a payload in {folder:?} (set TMPDIR to a folder with room): {error}"
+            "cannot keep a payload in {folder:?} (set {TEMP_VARIABLE} to a folder with room): {error}"
         );
         self.give_up(attempt, problem)
     }

@@ -4,23 +4,36 @@ mod children;
 mod signals;
 pub(crate) mod stdout;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
+use std::path::PathBuf;
 
 use storage_core::worker::Failure;
 
 pub(crate) use self::children::{Child, Children};
 pub(crate) use self::signals::{listen, was_signalled};
 
-/// `bytes` as the value of an environment variable, which here must be text.
-pub(crate) fn variable(bytes: &[u8]) -> Result<&OsStr, Failure> {
-    let refuse = |_| Failure::permanent("the snapshot is not UTF-8, so no variable can hold it");
-    str::from_utf8(bytes).map(OsStr::new).map_err(refuse)
+/// What names the folder for temporary files.
+pub(crate) const TEMP_VARIABLE: &str = "TMP";
+
+/// What to start. Given `npm`, the standard library would look for `npm.exe` and miss `npm.cmd`.
+pub(crate) fn program(_given: OsString, found: PathBuf) -> OsString {
+    found.into()
 }
 
-/// Whether a command did not start because a variable has a NUL.
-pub(crate) fn is_bad_environment(error: &io::Error) -> bool {
-    error.raw_os_error().is_none() && error.kind() == io::ErrorKind::InvalidInput
+/// `bytes` as the value of an environment variable, which here must be text.
+pub(crate) fn variable(bytes: &[u8]) -> Result<&OsStr, Failure> {
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let problem = "the snapshot is not UTF-8 or has a NUL, so no variable can hold it";
+    text.map(OsStr::new)
+        .ok_or_else(|| Failure::permanent(problem))
+}
+
+/// Never: the environment has no limit here, and [`variable`] has refused any NUL.
+pub(crate) fn is_bad_environment(_: &io::Error) -> bool {
+    false
 }
 
 /// Whether a command did not start for want of something that may soon be there.
