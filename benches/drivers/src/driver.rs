@@ -87,14 +87,14 @@ impl Connection {
     /// SeaORM has a pool, so there `BEGIN` and `COMMIT` become its calls.
     pub(crate) async fn execute(&mut self, sql: &'static str) -> Result<()> {
         match self {
-            Self::Rusqlite(it) => drop(it.prepare_cached(sql)?.query([])?.next()?),
-            Self::SqlxSqlite(it) => drop(sqlx::query(sql).execute(it).await?),
-            Self::SqlxPostgres(it) => drop(sqlx::raw_sql(sql).execute(it).await?),
+            Self::Rusqlite(it) => _ = it.prepare_cached(sql)?.query([])?.next()?,
+            Self::SqlxSqlite(it) => _ = sqlx::query(sql).execute(it).await?,
+            Self::SqlxPostgres(it) => _ = sqlx::raw_sql(sql).execute(it).await?,
             Self::TokioPostgres(it, _) => it.batch_execute(sql).await?,
             Self::SeaOrm(pool, open) => match (sql, open.take()) {
                 ("BEGIN", _) => *open = Some(pool.begin().await?),
                 ("COMMIT", Some(tx)) => tx.commit().await?,
-                _ => drop(pool.execute_unprepared(sql).await?),
+                _ => _ = pool.execute_unprepared(sql).await?,
             },
         }
         Ok(())
@@ -103,9 +103,9 @@ impl Connection {
     pub(crate) async fn insert(&mut self, table: Table) -> Result<()> {
         let (sql, body) = (table.insert(), PAYLOAD.as_bytes());
         match self {
-            Self::Rusqlite(it) => drop(it.prepare_cached(sql)?.execute([body])?),
-            Self::SqlxSqlite(it) => drop(sqlx::query(sql).bind(body).execute(it).await?),
-            Self::SqlxPostgres(it) => drop(sqlx::query(sql).bind(body).execute(it).await?),
+            Self::Rusqlite(it) => _ = it.prepare_cached(sql)?.execute([body])?,
+            Self::SqlxSqlite(it) => _ = sqlx::query(sql).bind(body).execute(it).await?,
+            Self::SqlxPostgres(it) => _ = sqlx::query(sql).bind(body).execute(it).await?,
             Self::TokioPostgres(it, inserts) => {
                 it.execute(&inserts[table as usize], &[&body]).await?;
             }

@@ -124,15 +124,15 @@ impl Connection {
         RUNTIME.block_on(async {
             match self.native.as_mut().expect("it is not dropped") {
                 Native::Rusqlite(connection) => connection.execute_batch(sql)?,
-                Native::SqlxSqlite(connection) => drop(raw.execute(connection).await?),
-                Native::SqlxPostgres(connection) => drop(raw.execute(connection).await?),
+                Native::SqlxSqlite(connection) => _ = raw.execute(connection).await?,
+                Native::SqlxPostgres(connection) => _ = raw.execute(connection).await?,
                 Native::TokioPostgres(client) => client.batch_execute(sql).await?,
                 Native::SeaOrm(pool, open) => match (sql, open.take()) {
                     ("BEGIN", _) => *open = Some(pool.begin().await?),
                     ("COMMIT", Some(tx)) => tx.commit().await?,
                     ("ROLLBACK", Some(tx)) => tx.rollback().await?,
-                    (_, Some(tx)) => drop(open.insert(tx).execute_unprepared(sql).await?),
-                    (_, None) => drop(pool.execute_unprepared(sql).await?),
+                    (_, Some(tx)) => _ = open.insert(tx).execute_unprepared(sql).await?,
+                    (_, None) => _ = pool.execute_unprepared(sql).await?,
                 },
             }
             Ok(())
