@@ -2,8 +2,7 @@
 
 use std::slice;
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ToSql, params_from_iter};
+use rusqlite::{CachedStatement, Connection};
 use storage_core::backend::{CheckedEvent, CheckedJob};
 use storage_core::{Event, NewJob, Receipt, Result};
 
@@ -83,35 +82,36 @@ impl Puts<'_> {
         put.receipts(self.rows(put.general(self.producer)).map_err(classify)?)
     }
 
-    fn new_rowid(&self, Statement { sql, values }: Statement<'_>) -> rusqlite::Result<Option<i64>> {
-        let mut statement = self.connection.prepare_cached(&sql)?;
-        let rows = statement.execute(params_from_iter(values))?;
+    fn new_rowid(&self, statement: Statement<'_>) -> rusqlite::Result<Option<i64>> {
+        let rows = self.prepare(statement)?.raw_execute()?;
         Ok((rows == 1).then(|| self.connection.last_insert_rowid()))
     }
 
     /// It reads to the end, because outside a transaction the last step is the commit.
-    fn rows(&self, Statement { sql, values }: Statement<'_>) -> rusqlite::Result<Vec<Row>> {
-        let mut statement = self.connection.prepare_cached(&sql)?;
-        let rows = statement.query_map(params_from_iter(values), |row| row.try_into())?;
-        rows.collect()
+    fn rows(&self, statement: Statement<'_>) -> rusqlite::Result<Vec<Row>> {
+        let mut prepared = self.prepare(statement)?;
+        prepared.raw_query().mapped(|row| row.try_into()).collect()
+    }
+
+    /// Binds rusqlite's own types, because the method of its `ToSql` trait differs between versions.
+    fn prepare(&self, statement: Statement<'_>) -> rusqlite::Result<CachedStatement<'_>> {
+        let mut prepared = self.connection.prepare_cached(&statement.sql)?;
+        for (number, value) in (1_usize..).zip(&statement.values) {
+            match value {
+                Value::Integer(integer) => prepared.raw_bind_parameter(number, integer),
+                Value::Text(text) => prepared.raw_bind_parameter(number, text.as_deref()),
+                Value::Blob(bytes) => prepared.raw_bind_parameter(number, bytes.as_deref()),
+            }?;
+        }
+        Ok(prepared)
     }
 }
 
-impl ToSql for Value<'_> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Self::Integer(Some(number)) => ValueRef::Integer(*number),
-            Self::Text(Some(text)) => ValueRef::Text(text.as_bytes()),
-            Self::Blob(Some(bytes)) => ValueRef::Blob(bytes),
-            Self::Integer(None) | Self::Text(None) | Self::Blob(None) => ValueRef::Null,
-        }))
-    }
-}
-
+#[allow(clippy::useless_conversion, reason = "from 0.44 the code is non-zero")]
 fn cause(error: &rusqlite::Error) -> Cause<'_> {
     match error {
         rusqlite::Error::SqliteFailure(error, message) => Cause::Sqlite {
-            code: error.extended_code,
+            code: error.extended_code.into(),
             message: message.as_deref().unwrap_or_default(),
         },
         _ => Cause::Unknown,
