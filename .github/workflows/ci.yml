@@ -19,6 +19,18 @@ jobs:
       - run: rustup toolchain install stable --profile minimal --component clippy,rustfmt
       - run: .ci/run
 
+  variants:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+      - run: rustup toolchain install stable --profile minimal --component clippy
+      - run: sudo apt-get update && sudo apt-get install --yes postgresql pgbouncer libpq-dev libsqlite3-dev
+      - run: scripts/check-variants
+      - run: scripts/check-upgrade
+
   oldest-rust:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -35,7 +47,7 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install stable --profile minimal
+      - run: rustup toolchain install stable --profile minimal --component clippy
       - run: sudo apt-get update && sudo apt-get install --yes postgresql libpq-dev libssl-dev
       - run: scripts/check-consumers
 
