@@ -1,7 +1,7 @@
 //! Fan-out's stored layouts and derived names. All of them are frozen.
 //!
 //! - An event job's payload is an envelope: format 1, id, topic, version, time (-1 for "when
-//!   published"), payload.
+//!   published"), payload. The groups that targets name follow it; see `groups`.
 //! - A page is targets, one after another: kind, id, snapshot.
 //! - A delivery's payload is the envelope with its time filled in, then one target.
 
@@ -71,18 +71,33 @@ pub(crate) struct Address {
     pub(crate) ordering_key: Option<Key>,
 }
 
-pub(crate) fn address(event: &Envelope<'_>, key: Option<&Key>, target: &Target) -> Result<Address> {
+/// `key` and `group` are the event's.
+pub(crate) fn address(
+    event: &Envelope<'_>,
+    key: Option<&Key>,
+    group: Option<&Key>,
+    target: &Target,
+) -> Result<Address> {
     let Target { kind, id, .. } = target;
     text::check("the target id", id, limits::KEY_BYTES)?;
     // The id's length says where it ends, since both it and the key may hold dots.
     let ordering_key = key.map(|key| format!("fanout.{kind}.{}.{id}.{key}", id.len()));
+    // Checked even if it is not used, since a dispatcher of release 1 would use it.
+    let default_group = Key::named("a delivery's group", &default_group(target))?;
     Ok(Address {
         kind: delivery_kind(kind, event.topic, event.version)?,
-        group: Key::named("a delivery's group", &format!("{kind}.{id}"))?,
+        group: match &target.group {
+            Some(own) => Key::named("a target's group", own)?,
+            None => group.cloned().unwrap_or(default_group),
+        },
         ordering_key: ordering_key
             .map(|key| Key::named("a delivery's ordering key", &key))
             .transpose()?,
     })
+}
+
+pub(crate) fn default_group(target: &Target) -> String {
+    format!("{}.{}", target.kind, target.id)
 }
 
 pub(crate) fn delivery_kind(target_kind: &str, topic: &str, version: u32) -> Result<Kind> {

@@ -2,7 +2,7 @@
 
 use super::codec::{self, Envelope};
 use crate::encoding::Decoder;
-use crate::{DeliveryId, Error, Job, Result, Target, Timestamp};
+use crate::{DeliveryId, Error, Job, Key, Result, Target, Timestamp};
 
 /// One event, for one of its targets.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub struct Delivery {
     pub id: DeliveryId,
     /// The event.
     pub event: PublishedEvent,
-    /// The target, with its snapshot.
+    /// The target, with its snapshot, and the group that it or its event named.
     pub target: Target,
 }
 
@@ -49,9 +49,11 @@ impl Delivery {
 
     fn decode(job: &Job) -> Option<Self> {
         let mut input = Decoder(&job.payload);
-        let (event, target) = (Envelope::read(&mut input)?, codec::read_target(&mut input)?);
+        let (event, mut target) = (Envelope::read(&mut input)?, codec::read_target(&mut input)?);
         let kind = codec::delivery_kind(&target.kind, event.topic, event.version).ok()?;
         (input.is_empty() && kind == job.kind).then_some(())?;
+        let group = job.group.as_ref().map(Key::to_string);
+        target.group = group.filter(|group| *group != codec::default_group(&target));
         Some(Self {
             id: codec::delivery_id(event.id, &target),
             event: PublishedEvent {

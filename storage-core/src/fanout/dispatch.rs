@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::codec::{self, Envelope};
+use super::groups;
 use crate::api::put::{fanout_of, only};
 use crate::backend::CheckedJob;
 use crate::encoding::Decoder;
@@ -29,11 +30,12 @@ pub fn dispatch_step<S: Store + ?Sized>(tx: &mut S) -> Result<Option<usize>> {
     let unreadable =
         |what| Verdict::Dead(ErrorText::new(format!("the event's {what} cannot be read")));
 
-    let (made, verdict) = match Envelope::read(&mut Decoder(&event.job.payload)) {
+    let mut payload = Decoder(&event.job.payload);
+    let (made, verdict) = match Envelope::read(&mut payload) {
         None => (0, unreadable("envelope")),
         Some(envelope) => match fanout_of(tx)?.take_page(event.job.id)? {
             None => (0, Verdict::Done),
-            Some(page) => match deliveries(&event.job, envelope, &page) {
+            Some(page) => match deliveries(&event.job, envelope, payload, &page) {
                 Some(jobs) => (tx.insert(&jobs)?.len(), Verdict::Release),
                 None => (0, unreadable("next page of targets")),
             },
@@ -48,12 +50,23 @@ pub fn dispatch_step<S: Store + ?Sized>(tx: &mut S) -> Result<Option<usize>> {
     }
 }
 
-fn deliveries(event: &Job, mut envelope: Envelope<'_>, page: &[u8]) -> Option<Vec<CheckedJob>> {
+fn deliveries(
+    event: &Job,
+    mut envelope: Envelope<'_>,
+    sections: Decoder<'_>,
+    page: &[u8],
+) -> Option<Vec<CheckedJob>> {
     envelope.occurred_at.get_or_insert(event.created_at);
-    let (encoded, mut page, mut jobs) = (envelope.encode(), Decoder(page), Vec::new());
+    let (mut page, mut targets) = (Decoder(page), Vec::new());
     while !page.is_empty() {
-        let target = codec::read_target(&mut page)?;
-        let address = codec::address(&envelope, event.ordering_key.as_ref(), &target).ok()?;
+        targets.push(codec::read_target(&mut page)?);
+    }
+    groups::assign(sections, &mut targets)?;
+
+    let (key, group) = (event.ordering_key.as_ref(), event.group.as_ref());
+    let (encoded, mut jobs) = (envelope.encode(), Vec::new());
+    for target in targets {
+        let address = codec::address(&envelope, key, group, &target).ok()?;
         let mut payload = Vec::with_capacity(codec::delivery_size(encoded.len(), &target));
         payload.extend_from_slice(&encoded);
         codec::write_target(&mut payload, &target);

@@ -3,6 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::codec::{self, Envelope};
+use super::groups;
 use crate::backend::{CheckedJob, KeySpace, UniqueKey};
 use crate::encoding::Encoder;
 use crate::job::new_job::{check_due, hash_due};
@@ -22,6 +23,8 @@ pub struct Target {
     pub id: String,
     /// What the handler needs to know about it, as of the event: a URL, say.
     pub snapshot: Vec<u8>,
+    /// The group of its delivery, if not the event's or the default.
+    pub group: Option<String>,
 }
 
 impl Target {
@@ -31,6 +34,7 @@ impl Target {
             kind: kind.into(),
             id: id.into(),
             snapshot: Vec::new(),
+            group: None,
         }
     }
 
@@ -41,15 +45,22 @@ impl Target {
         self
     }
 
-    fn identity(&self) -> (&str, &str) {
+    /// Puts its delivery in `group`, so that the targets of one tenant can share their limits.
+    #[must_use]
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.group = Some(group.into());
+        self
+    }
+
+    pub(super) fn identity(&self) -> (&str, &str) {
         (&self.kind, &self.id)
     }
 }
 
 /// Something that happened, and everyone who must hear of it. It is checked when published.
 ///
-/// Each target gets a job named `fanout.<target kind>.<topic>`, in the group
-/// `<target kind>.<target id>`, which retries and dies alone.
+/// Each target gets a job named `fanout.<target kind>.<topic>`, which retries and dies alone.
+/// Its group is `<target kind>.<target id>`, unless the target or the event names another.
 ///
 /// Publishing the same id again does nothing, until the id is pruned like a unique key. With other
 /// content it is a conflict; headers, the order of targets, and times left to the store do not
@@ -79,6 +90,7 @@ pub struct Event {
     headers: Vec<(String, String)>,
     priority: Priority,
     ordering_key: Option<String>,
+    group: Option<String>,
     due: When,
     targets: Vec<Target>,
 }
@@ -99,6 +111,7 @@ impl Event {
             headers: Vec::new(),
             priority: Priority::Normal,
             ordering_key: None,
+            group: None,
             due: When::NOW,
             targets: Vec::new(),
         }
@@ -137,6 +150,12 @@ impl Event {
     /// Makes each target get the events with this `key` one at a time, in order.
     pub fn ordering_key(mut self, key: impl Into<String>) -> Self {
         self.ordering_key = Some(key.into());
+        self
+    }
+
+    /// Puts the event in `group`, and every delivery whose target names none.
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.group = Some(group.into());
         self
     }
 
@@ -225,6 +244,7 @@ impl CheckedEvent {
             .ordering_key
             .map(|key| Key::named("the ordering key", &key))
             .transpose()?;
+        job.group = (event.group.map(|group| Key::named("the group", &group))).transpose()?;
         for (name, value) in event.headers {
             job.headers.insert(name, value)?;
         }
@@ -234,7 +254,17 @@ impl CheckedEvent {
             id,
             content(&job, &event.targets),
         ));
-        let pages = paginate(&envelope, &job, &event.targets)?;
+        let mut pages = Vec::new();
+        for targets in paginate(&envelope, &job, &event.targets)? {
+            let mut page = Vec::new();
+            for target in targets {
+                codec::write_target(&mut page, target);
+            }
+            pages.push(page);
+            groups::write_section(&mut job.payload, targets);
+        }
+        let what = "the payload with the targets' groups";
+        limits::at_most(what, job.payload.len(), limits::PAYLOAD_BYTES, "bytes")?;
         Ok(Self { job, pages })
     }
 }
@@ -248,25 +278,42 @@ fn content(job: &CheckedJob, targets: &[Target]) -> Sha256 {
     for target in targets {
         codec::write_target(&mut content, target);
     }
+    if job.group.is_some() || targets.iter().any(|target| target.group.is_some()) {
+        // No target's kind is empty, so this cannot be taken for one more of them.
+        content
+            .bytes("")
+            .optional(job.group.as_ref().map(Key::as_str));
+        for target in targets {
+            content.optional(target.group.as_ref());
+        }
+    }
     content
 }
 
 /// Checks each delivery, and cuts the targets into steps.
-fn paginate(envelope: &Envelope<'_>, job: &CheckedJob, targets: &[Target]) -> Result<Vec<Vec<u8>>> {
+fn paginate<'a>(
+    envelope: &Envelope<'_>,
+    job: &CheckedJob,
+    targets: &'a [Target],
+) -> Result<Vec<&'a [Target]>> {
     let header_bytes = Headers::to_bytes(&job.headers).len();
-    let (mut pages, mut page) = (Vec::new(), Vec::new());
-    let (mut jobs, mut bytes) = (0, 0);
-    for target in targets {
-        codec::address(envelope, job.ordering_key.as_ref(), target)?;
+    let (mut pages, mut start, mut bytes) = (Vec::new(), 0, 0);
+    for (index, target) in targets.iter().enumerate() {
+        codec::address(
+            envelope,
+            job.ordering_key.as_ref(),
+            job.group.as_ref(),
+            target,
+        )?;
         let size = codec::delivery_size(job.payload.len(), target);
         limits::at_most("a delivery's payload", size, limits::PAYLOAD_BYTES, "bytes")?;
+        let jobs = index - start;
         if jobs == STEP_JOBS || (jobs > 0 && bytes + size + header_bytes > STEP_BYTES) {
-            pages.push(std::mem::take(&mut page));
-            (jobs, bytes) = (0, 0);
+            pages.push(&targets[start..index]);
+            (start, bytes) = (index, 0);
         }
-        codec::write_target(&mut page, target);
-        (jobs, bytes) = (jobs + 1, bytes + size + header_bytes);
+        bytes += size + header_bytes;
     }
-    pages.extend((jobs > 0).then_some(page));
+    pages.extend(Some(&targets[start..]).filter(|rest| !rest.is_empty()));
     Ok(pages)
 }
