@@ -40,6 +40,7 @@
 //! | Choose the backend at run time | [`AnyStore`] |
 //! | Share a transaction with your own queries | The backend's `tx.connection()` and `store.on(conn)` |
 //! | Run jobs | [`worker`] |
+//! | Limit concurrency and rates, or be fair to tenants | [`PolicyChange`], [`Pause`] |
 //! | Count, list, cancel, pause and replay | [`Outbox`] |
 //! | Test without sleeping | [`ManualClock`], [`Worker::run_due`](worker::Worker::run_due) |
 //! | Write a backend | [`backend`], and the `conformance` crate |
@@ -66,6 +67,7 @@ mod error;
 mod fanout;
 mod job;
 pub mod limits;
+mod policy;
 mod store;
 mod sync;
 mod time;
@@ -75,6 +77,7 @@ pub mod worker;
 pub use api::asynchronous::AsyncOutbox;
 pub use api::listing::InspectExt;
 pub use api::outbox::Outbox;
+pub use api::policies::PolicyExt;
 pub use api::put::StoreExt;
 pub use api::sweep::Batches;
 pub use backend::schema::Prefix;
@@ -91,6 +94,11 @@ pub use job::stored::{DeadLetter, Job, JobState, QueuedJob};
 pub use job::text::{ErrorText, Key, Name};
 #[cfg(feature = "serde")]
 pub use job::typed::TypedJob;
+pub use policy::change::PolicyChange;
+pub use policy::definition::{GroupLimits, Limit, Policy};
+pub use policy::names::{IntoNames, Names};
+pub use policy::pause::{Pause, PauseScope, Paused};
+pub use policy::rate::Rate;
 pub use store::any::AnyStore;
 pub use store::claim::Claim;
 pub use store::cursor::{Cursor, Page, Paging};
@@ -100,7 +108,7 @@ pub use store::inspect::Inspect;
 pub use store::lease::{Fenced, Lease, LeaseTtl, LeasedJob, Settlement, Token, Verdict};
 pub use store::owner::Owner;
 pub use store::queue::{FanoutStore, Store};
-pub use store::stats::{Counts, KindStats, Stats};
+pub use store::stats::{Counts, GroupStats, KindStats, Stats};
 pub use store::steer::{Cancelled, RanNow, Steer};
 pub use store::transactor::{ReadTransaction, Transaction, Transactor};
 pub use time::{Timestamp, When};
@@ -111,5 +119,7 @@ pub mod prelude {
     pub use crate::AsyncOutbox;
     #[cfg(feature = "serde")]
     pub use crate::TypedJob;
-    pub use crate::{Inspect, InspectExt, NewJob, Outbox, Steer, Store, StoreExt, Transactor};
+    pub use crate::{
+        Inspect, InspectExt, NewJob, Outbox, PolicyExt, Steer, Store, StoreExt, Transactor,
+    };
 }

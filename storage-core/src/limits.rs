@@ -23,6 +23,8 @@ pub const TARGETS: usize = 100_000;
 pub const SNAPSHOT_BYTES: usize = 64 << 20;
 /// An event's payload bytes times its number of targets.
 pub const FANOUT_BYTES: u64 = 4 << 30;
+/// Policies and overrides for single groups, together, in one outbox.
+pub const POLICIES: usize = 10_000;
 
 pub(crate) fn at_most<N>(what: &str, value: N, limit: N, unit: &str) -> Result<()>
 where

@@ -2,7 +2,9 @@
 
 use std::ops::Bound;
 
-use storage_core::backend::{IdParts, KeySpace, KeySweep, Position, Scan, Sweep, SweepRow};
+use storage_core::backend::{
+    IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadRecords, Scan, Sweep, SweepRow,
+};
 use storage_core::{
     DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Kind, Priority, QueuedJob, Result, Stats,
     Timestamp,
@@ -108,6 +110,14 @@ impl Inspect for MemoryReadTx {
         });
         Ok(Some(rows.take(sweep.limit).collect()))
     }
+
+    fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+        Some(self)
+    }
+
+    fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        Some(self)
+    }
 }
 
 impl Inspect for MemoryTx {
@@ -141,5 +151,13 @@ impl Inspect for MemoryTx {
 
     fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
         self.0.preview_keys(sweep)
+    }
+
+    fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+        Some(&mut self.0)
+    }
+
+    fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        Some(&mut self.0)
     }
 }

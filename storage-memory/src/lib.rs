@@ -18,8 +18,10 @@
 #![forbid(unsafe_code)]
 
 mod dead_letters;
+mod groups;
 mod inspect;
 mod queue;
+mod records;
 mod state;
 mod steer;
 mod store;

@@ -1,6 +1,6 @@
 //! Put, claim, extend and settle.
 
-use storage_core::backend::{CheckedEvent, CheckedJob, LastFailure};
+use storage_core::backend::{CheckedEvent, CheckedJob, GroupStore, LastFailure, RecordStore};
 use storage_core::{
     Claim, FanoutStore, Fenced, JobId, Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result,
     Settlement, Store, Timestamp, Token, Verdict,
@@ -40,23 +40,9 @@ impl Store for MemoryTx {
         );
 
         let (token, lease_end) = (Token::random()?, now.saturating_add(claim.ttl().get()));
-        let lease = |id| {
-            let entry = state.update(id, |entry| {
-                // Counted now, not at failure: a job that kills its worker never reports back.
-                let count = if entry.lease.is_some() {
-                    &mut entry.lapses
-                } else {
-                    &mut entry.attempts
-                };
-                *count = count.saturating_add(1);
-                entry.lease = Some((token, lease_end));
-            })?;
-            Some(LeasedJob::new(entry.job(), token, lease_end))
-        };
         Ok(line
             .into_iter()
-            .map(|(.., id)| id)
-            .filter_map(lease)
+            .filter_map(|(.., id)| state.lease(id, token, lease_end))
             .collect())
     }
 
@@ -86,6 +72,14 @@ impl Store for MemoryTx {
     }
 
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+        Some(self)
+    }
+
+    fn records(&mut self) -> Option<&mut dyn RecordStore> {
+        Some(self)
+    }
+
+    fn groups(&mut self) -> Option<&mut dyn GroupStore> {
         Some(self)
     }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use storage_core::backend::{IdParts, IdSource, KeySpace, Position};
+use storage_core::backend::{IdParts, IdSource, KeySpace, Position, Record, RecordKey};
 use storage_core::{
-    DeadLetter, ErrorText, Job, JobId, JobState, Key, Kind, Lease, Name, Priority, Result,
-    Timestamp, Token,
+    DeadLetter, ErrorText, Job, JobId, JobState, Key, Kind, Lease, LeasedJob, Name, Priority,
+    Result, Timestamp, Token,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,9 @@ pub(crate) struct State {
     pub(crate) jobs: OrdMap<JobId, Entry>,
     /// For each kind, the jobs that are not blocked.
     pub(crate) lines: OrdMap<Kind, OrdSet<Place>>,
+    /// The same for each kind, priority and group, without the leased jobs. No key's group is
+    /// `None`; that is where a search starts.
+    pub(crate) groups: OrdMap<(Kind, Priority, Option<Key>), OrdSet<Place>>,
     /// For each ordering key, its jobs in put order.
     chains: OrdMap<Key, OrdMap<u64, JobId>>,
     pub(crate) dead: OrdMap<Position, Arc<DeadLetter>>,
@@ -23,6 +26,8 @@ pub(crate) struct State {
     pub(crate) keys_by_age: OrdMap<(KeySpace, Timestamp, JobId), Key>,
     pub(crate) pages: OrdMap<JobId, imbl::Vector<Arc<[u8]>>>,
     pub(crate) paused: OrdSet<Name>,
+    pub(crate) records: OrdMap<RecordKey, Record>,
+    pub(crate) expiries: OrdSet<(Timestamp, RecordKey)>,
     last_seq: u64,
     pub(crate) last_id_head: i64,
 }
@@ -68,7 +73,7 @@ impl Entry {
         JobState::at(now, self.lease_end(), self.blocked, self.due)
     }
 
-    fn place(&self) -> Option<Place> {
+    pub(crate) fn place(&self) -> Option<Place> {
         let lane = self.lease.is_none().then_some(self.content.priority);
         let at = self.lease_end().unwrap_or(self.due);
         (!self.blocked).then_some(Place {
@@ -108,7 +113,7 @@ impl State {
             last_error: None,
             content: Arc::new(job),
         };
-        relocate(&mut self.lines, &entry.content.kind, None, entry.place());
+        self.relocate(&entry.content, None, entry.place());
         self.jobs.insert(entry.content.id, entry);
     }
 
@@ -117,14 +122,44 @@ impl State {
         let entry = self.jobs.get_mut(&id)?;
         let from = entry.place();
         change(entry);
-        relocate(&mut self.lines, &entry.content.kind, from, entry.place());
-        Some(entry)
+        let (job, to) = (Arc::clone(&entry.content), entry.place());
+        self.relocate(&job, from, to);
+        self.jobs.get(&id)
+    }
+
+    fn relocate(&mut self, job: &Job, from: Option<Place>, to: Option<Place>) {
+        relocate(&mut self.lines, &job.kind, from, to);
+        if job.group.is_some() {
+            let [from, to] = [from, to].map(|place| place.filter(|it| it.lane.is_some()));
+            let key = (job.kind.clone(), job.priority, job.group.clone());
+            relocate(&mut self.groups, &key, from, to);
+        }
+    }
+
+    /// Leases the job `id`, which must be available.
+    pub(crate) fn lease(&mut self, id: JobId, token: Token, end: Timestamp) -> Option<LeasedJob> {
+        let entry = self.update(id, |entry| {
+            // Counted now, not at failure: a job that kills its worker never reports back.
+            let count = if entry.lease.is_some() {
+                &mut entry.lapses
+            } else {
+                &mut entry.attempts
+            };
+            *count = count.saturating_add(1);
+            entry.lease = Some((token, end));
+        })?;
+        Some(LeasedJob::new(entry.job(), token, end))
+    }
+
+    /// The oldest job of an ordering key.
+    pub(crate) fn head_of(&self, key: &Key) -> Option<&Entry> {
+        self.jobs.get(&self.chains.get(key)?.get_min()?.1)
     }
 
     /// Takes the job `id` out of the queue, and lets the next of its ordering key go.
     pub(crate) fn dequeue(&mut self, id: JobId) -> Option<Entry> {
         let entry = self.jobs.remove(&id)?;
-        relocate(&mut self.lines, &entry.content.kind, entry.place(), None);
+        self.relocate(&entry.content, entry.place(), None);
         if let Some(key) = &entry.content.ordering_key
             && let Some(chain) = self.chains.get_mut(key)
         {
@@ -166,16 +201,16 @@ impl State {
     }
 }
 
-fn relocate(
-    lines: &mut OrdMap<Kind, OrdSet<Place>>,
-    kind: &Kind,
+fn relocate<K: Ord + Clone>(
+    lines: &mut OrdMap<K, OrdSet<Place>>,
+    key: &K,
     from: Option<Place>,
     to: Option<Place>,
 ) {
-    if !lines.contains_key(kind) {
-        lines.insert(kind.clone(), OrdSet::new());
+    if !lines.contains_key(key) {
+        lines.insert(key.clone(), OrdSet::new());
     }
-    let Some(line) = lines.get_mut(kind) else {
+    let Some(line) = lines.get_mut(key) else {
         return;
     };
     if let Some(from) = from {
@@ -183,6 +218,6 @@ fn relocate(
     }
     line.extend(to);
     if line.is_empty() {
-        lines.remove(kind);
+        lines.remove(key);
     }
 }

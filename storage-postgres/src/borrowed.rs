@@ -1,15 +1,13 @@
 //! The outbox on the application's own connection.
 
 use diesel::PgConnection;
-use storage_core::backend::{CheckedEvent, CheckedJob};
-use storage_core::{
-    Claim, FanoutStore, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement,
-    Store,
-};
+use storage_core::Result;
 
-use crate::calls::{Session, Settings};
+use crate::calls::Session;
+use crate::connection::lock;
+use crate::store::Shared;
 
-/// A [`Store`] on a connection that the application owns, from
+/// The calls of a write transaction, on a connection that the application owns; from
 /// [`PostgresStore::on`](crate::PostgresStore::on).
 ///
 /// Each call joins the open transaction, at any isolation level, and never commits, rolls back,
@@ -18,42 +16,43 @@ use crate::calls::{Session, Settings};
 /// Pass every error on. After a failed statement PostgreSQL rolls the transaction back at its
 /// commit, and Diesel reports that as a success.
 #[derive(Debug)]
-pub struct Borrowed<'a>(Session<'a>);
+pub struct Borrowed<'a> {
+    shared: &'a Shared,
+    session: Session<'a>,
+}
 
 impl<'a> Borrowed<'a> {
-    pub(crate) fn new(settings: &'a Settings, connection: &'a mut PgConnection) -> Self {
-        Self(Session::borrowed(settings, connection))
-    }
-}
-
-impl Store for Borrowed<'_> {
-    fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
-        self.0.insert(jobs)
+    pub(crate) fn new(shared: &'a Shared, connection: &'a mut PgConnection) -> Self {
+        let format = lock(&shared.ledger).last_seen();
+        Self {
+            shared,
+            session: Session::borrowed(&shared.settings, connection, format),
+        }
     }
 
-    fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
-        self.0.claim(claim)
+    pub(crate) fn shared(&self) -> &Shared {
+        self.shared
     }
 
-    fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
-        self.0.extend(leases, ttl)
+    pub(crate) fn call<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        call(&mut self.session)
     }
 
-    fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>> {
-        self.0.settle(settlements)
+    pub(crate) fn call_to_claim<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.call(call)
     }
 
-    fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
-        Some(self)
-    }
-}
-
-impl FanoutStore for Borrowed<'_> {
-    fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
-        self.0.insert_event(event)
-    }
-
-    fn take_page(&mut self, job: JobId) -> Result<Option<Vec<u8>>> {
-        self.0.take_page(job)
+    /// For a call whose statement does not notify by itself, as those of puts and settles do.
+    pub(crate) fn call_to_steer<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.session.then_notify(call)
     }
 }

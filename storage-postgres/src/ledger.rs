@@ -26,6 +26,14 @@ pub(crate) struct Ledger {
     oldest_compatible: i64,
 }
 
+/// What a transaction knows of the outbox's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    First,
+    MayBeFirst,
+    Second,
+}
+
 #[derive(QueryableByName)]
 struct Server {
     #[diesel(sql_type = BigInt)]
@@ -67,6 +75,15 @@ impl Ledger {
         let ledger = Self::read(connection, prefix)?;
         ledger.check(FORMATS)?;
         Ok(ledger)
+    }
+
+    /// The format, given that another process may have migrated since this was read.
+    pub(crate) fn last_seen(self) -> Format {
+        if self.format < 2 {
+            Format::MayBeFirst
+        } else {
+            Format::Second
+        }
     }
 
     pub(crate) fn check(self, usable: RangeInclusive<i64>) -> Result<()> {

@@ -17,6 +17,7 @@ mod borrowed;
 mod builder;
 mod calls;
 mod connection;
+mod contract;
 mod error;
 mod ledger;
 mod migrations;

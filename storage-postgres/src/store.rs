@@ -85,7 +85,7 @@ impl PostgresStore {
     /// # anyhow::Ok(())
     /// ```
     pub fn on<'a>(&'a self, connection: &'a mut PgConnection) -> Borrowed<'a> {
-        Borrowed::new(&self.0.settings, connection)
+        Borrowed::new(&self.0, connection)
     }
 
     /// Like [`on`](Self::on), for puts on a diesel-async connection.

@@ -3,19 +3,13 @@
 use std::sync::Arc;
 
 use diesel::PgConnection;
-use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Search, Sweep, SweepRow,
-};
-use storage_core::{
-    Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind, FanoutStore,
-    Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, Owner, QueuedJob,
-    RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp,
-};
+use storage_core::backend::LastFailure;
+use storage_core::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Result};
 
-use crate::calls::{Disposal, Session};
+use crate::calls::Session;
 use crate::connection::{Access, Checkout, lock};
 use crate::error::{Context, sqlstate};
-use crate::ledger::Ledger;
+use crate::ledger::{Format, Ledger};
 use crate::places::Places;
 use crate::store::Shared;
 
@@ -33,6 +27,7 @@ pub struct PostgresReadTx {
     shared: Arc<Shared>,
     checkout: Checkout,
     owner: Owner,
+    format: Format,
     /// `None` on format 1 and on a standby, where every search starts from the front.
     places: Option<Places>,
     open_savepoints: usize,
@@ -55,6 +50,7 @@ impl PostgresReadTx {
             checkout: shared.pool.get(access, owner)?,
             shared: shared.clone(),
             owner,
+            format: Format::MayBeFirst,
             places: None,
             open_savepoints: 0,
             has_claimed: false,
@@ -62,9 +58,16 @@ impl PostgresReadTx {
         })
     }
 
-    fn call<T>(&mut self, call: impl FnOnce(&mut Session<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub(crate) fn call<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
         let (connection, places) = (self.checkout.connection(), self.places.as_mut());
-        let mut session = Session::pooled(&self.shared.settings, connection, places);
+        let mut session = Session::pooled(&self.shared.settings, connection, places, self.format);
         let result = call(&mut session);
         self.wakes |= session.wakes();
         result.inspect_err(|error| self.checkout.note(error))
@@ -81,6 +84,11 @@ impl PostgresReadTx {
         let places = self.shared.places.for_transaction();
         let ledger = self.send_begin(access);
         let ledger = ledger.inspect_err(|_| self.checkout.discard())?;
+        self.format = match self.owner {
+            // The `BEGIN` has checked the ledger.
+            Owner::Call | Owner::Worker { .. } if ledger.format < 2 => Format::First,
+            _ => ledger.last_seen(),
+        };
         if ledger.format >= 2 && !self.checkout.connection().is_standby() {
             self.places = Some(places);
         }
@@ -193,123 +201,54 @@ impl PostgresTx {
         self.0.open_savepoints -= 1;
         result
     }
-}
 
-impl Store for PostgresTx {
-    fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
-        self.0.call(|session| session.insert(jobs))
+    pub(crate) fn shared(&self) -> &Shared {
+        self.0.shared()
     }
 
-    fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
+    pub(crate) fn call<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.0.call(call)
+    }
+
+    pub(crate) fn call_to_claim<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
         self.0.has_claimed = true;
-        self.0.call(|session| session.claim(claim))
+        self.call(call)
     }
 
-    fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
+    /// The commit notifies, whichever call has made work.
+    pub(crate) fn call_to_steer<T>(
+        &mut self,
+        call: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.call(call)
+    }
+
+    pub(crate) fn extend_for_owner(
+        &mut self,
+        leases: &[Lease],
+        ttl: LeaseTtl,
+    ) -> Result<Vec<Fenced>> {
         match self.0.owner {
-            Owner::Worker { .. } => self.0.call(|session| session.extend_unlocked(leases, ttl)),
-            _ => self.0.call(|session| session.extend(leases, ttl)),
+            Owner::Worker { .. } => self.call(|session| session.extend_unlocked(leases, ttl)),
+            _ => self.call(|session| session.extend(leases, ttl)),
         }
     }
 
-    fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>> {
-        self.0.call(|session| session.settle(settlements))
-    }
-
-    fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
-        Some(self)
-    }
-
-    fn last_failure(&mut self) -> LastFailure {
+    pub(crate) fn recorded_failure(&mut self) -> LastFailure {
         let failure = self.0.checkout.connection().last_failure();
         failure.map_or(LastFailure::Nothing, LastFailure::Failed)
     }
 
-    fn expect_commit(&mut self, lease: LeaseTtl) -> Result<()> {
+    pub(crate) fn limit_time_to_commit(&mut self, lease: LeaseTtl) -> Result<()> {
         let result = self.0.checkout.connection().expect_commit(lease);
         result
             .map_err(crate::classify)
             .inspect_err(|error| self.0.checkout.note(error))
     }
 }
-
-impl FanoutStore for PostgresTx {
-    fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
-        self.0.call(|session| session.insert_event(event))
-    }
-
-    fn take_page(&mut self, job: JobId) -> Result<Option<Vec<u8>>> {
-        self.0.call(|session| session.take_page(job))
-    }
-}
-
-impl DeadLetterStore for PostgresTx {
-    fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
-        self.0
-            .call(|session| session.sweep(Disposal::Replay, sweep))
-    }
-
-    fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
-        self.0.call(|session| session.sweep(Disposal::Purge, sweep))
-    }
-}
-
-impl Steer for PostgresTx {
-    fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
-        self.0.call(|session| session.cancel(id, force))
-    }
-
-    fn run_now(&mut self, id: JobId) -> Result<RanNow> {
-        self.0.call(|session| session.run_now(id))
-    }
-
-    fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool> {
-        self.0.call(|session| session.set_paused(name, paused))
-    }
-
-    fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
-        self.0.call(|session| session.prune(sweep))
-    }
-}
-
-/// Both transactions read in the same way; `reader` is the path to the one that does it.
-macro_rules! inspect {
-    ($tx:ty $(, $reader:tt)?) => {
-        impl Inspect for $tx {
-            fn now(&mut self) -> Result<Timestamp> {
-                self$(.$reader)?.call(|session| session.now())
-            }
-
-            fn outbox_id(&mut self) -> Result<u64> {
-                Ok(self$(.$reader)?.shared.id)
-            }
-
-            fn stats(&mut self) -> Result<Stats> {
-                self$(.$reader)?.call(|session| session.stats())
-            }
-
-            fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
-                self$(.$reader)?.call(|session| session.scan_jobs(scan))
-            }
-
-            fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>> {
-                self$(.$reader)?.call(|session| session.scan_dead(scan))
-            }
-
-            fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
-                self$(.$reader)?.call(|session| session.next_due(kinds))
-            }
-
-            fn search_due(&mut self, kinds: &[Kind], search: Search) -> Result<Option<Timestamp>> {
-                self$(.$reader)?.call(|session| session.search_due(kinds, search))
-            }
-
-            fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
-                self$(.$reader)?.call(|session| session.preview_dead(sweep)).map(Some)
-            }
-        }
-    };
-}
-
-inspect!(PostgresReadTx);
-inspect!(PostgresTx, 0);

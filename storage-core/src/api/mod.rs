@@ -4,5 +4,7 @@
 pub(crate) mod asynchronous;
 pub(crate) mod listing;
 pub(crate) mod outbox;
+pub(crate) mod policies;
 pub(crate) mod put;
+mod stats;
 pub(crate) mod sweep;

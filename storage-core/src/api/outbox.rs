@@ -5,10 +5,14 @@ use std::time::Duration;
 use super::put::{fanout_of, only};
 use super::sweep::Disposal;
 use crate::backend::{CheckedEvent, CheckedJob, KeySpace, Sweep};
+use crate::policy::pause;
+use crate::policy::stored::read_policies;
+use crate::store::records::read_records_of;
 use crate::{
     AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, Event,
-    Inspect, InspectExt, JobFilter, JobId, Name, NewJob, Owner, Page, Paging, QueuedJob, RanNow,
-    Receipt, Result, Stats, Steer, Transactor,
+    GroupStats, InspectExt, IntoNames, JobFilter, JobId, Name, NewJob, Owner, Page, Paging, Pause,
+    Paused, Policy, PolicyChange, PolicyExt, QueuedJob, RanNow, Receipt, Result, Stats, Steer,
+    Transactor,
 };
 
 /// Calls that each make their own transaction, on any [`Transactor`].
@@ -35,9 +39,17 @@ pub trait Outbox: Transactor {
         self.write_as(Owner::Call, |tx| fanout_of(tx)?.insert_event(&event))
     }
 
-    /// Exact counts, in all and by kind.
+    /// Exact counts, in all and by kind, and what holds each kind back.
     fn stats(&self) -> Result<Stats> {
-        self.read_as(Owner::Call, |tx| tx.stats())
+        self.read_as(Owner::Call, super::stats::by_kind)
+    }
+
+    /// Exact counts for the `limit` groups with the most queued jobs, of `name` or of every name.
+    fn group_stats(&self, name: Option<&str>, limit: usize) -> Result<Vec<GroupStats>> {
+        let name = name.map(Name::new).transpose()?;
+        self.read_as(Owner::Call, |tx| {
+            super::stats::by_group(tx, name.as_ref(), limit)
+        })
     }
 
     /// A page of the jobs that match, newest first.
@@ -67,14 +79,44 @@ pub trait Outbox: Transactor {
 
     /// Stops all workers from claiming jobs called `name`. False if it was paused already.
     fn pause(&self, name: &str) -> Result<bool> {
-        let name = Name::new(name)?;
-        self.write_as(Owner::Call, |tx| tx.set_paused(&name, true))
+        self.set_pause(Pause::new(name))
     }
 
-    /// Undoes [`pause`](Self::pause). False if it was not paused.
+    /// Like [`pause`](Self::pause), for one group or until a time. False if nothing changed.
+    fn set_pause(&self, pause: Pause) -> Result<bool> {
+        pause.check()?;
+        self.write_as(Owner::Call, |tx| tx.set_pause(pause))
+    }
+
+    /// Ends a pause of the whole of `name`. False if it was not paused.
     fn resume(&self, name: &str) -> Result<bool> {
-        let name = Name::new(name)?;
-        self.write_as(Owner::Call, |tx| tx.set_paused(&name, false))
+        Name::new(name)?;
+        self.write_as(Owner::Call, |tx| tx.resume(name))
+    }
+
+    /// Ends the pause of one group of `name`. False if it was not paused.
+    fn resume_group(&self, name: &str, group: &str) -> Result<bool> {
+        self.write_as(Owner::Call, |tx| tx.resume_group(name, group))
+    }
+
+    /// The pauses in force that have an end or a group, sorted. [`Stats::paused`] has the others.
+    fn pauses(&self) -> Result<Vec<Paused>> {
+        self.read_as(Owner::Call, pause::list)
+    }
+
+    /// Changes a policy, for all workers. False if it was so already.
+    fn set_policy(&self, change: PolicyChange) -> Result<bool> {
+        self.write_as(Owner::Call, |tx| tx.set_policy(change))
+    }
+
+    /// Removes the policy of exactly these `names`, with its overrides. False if there is none.
+    fn clear_policy(&self, names: impl IntoNames) -> Result<bool> {
+        self.write_as(Owner::Call, |tx| tx.clear_policy(names))
+    }
+
+    /// Every policy, sorted by its names.
+    fn policies(&self) -> Result<Vec<Policy>> {
+        self.read_as(Owner::Call, |tx| read_policies(read_records_of(tx)?))
     }
 
     /// Forgets the unique keys and event ids that were first put at least `age` ago, and whose

@@ -13,8 +13,15 @@ pub use crate::fanout::event::CheckedEvent;
 pub use crate::job::id::{IdParts, IdSource};
 pub use crate::job::new_job::CheckedJob;
 pub use crate::job::unique::{KeySpace, UniqueKey};
+pub use crate::policy::claimer::Claimer;
 pub use crate::store::cursor::Position;
 pub use crate::store::dead_letters::Sweep;
+pub use crate::store::groups::{
+    Found, GroupCount, GroupStore, Part, Place, Probe, ReadGroups, Slot, Survey, Waiting,
+};
 pub use crate::store::inspect::{Scan, Search, SweepRow};
 pub use crate::store::queue::LastFailure;
+pub use crate::store::records::{
+    Fetched, ReadRecords, Record, RecordChange, RecordKey, RecordStore,
+};
 pub use crate::store::steer::KeySweep;

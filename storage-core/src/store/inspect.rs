@@ -1,6 +1,6 @@
 //! Looking at a store.
 
-use crate::backend::{KeySweep, Position, Sweep};
+use crate::backend::{KeySweep, Position, ReadGroups, ReadRecords, Sweep};
 use crate::{DeadFilter, DeadLetter, JobFilter, Kind, QueuedJob, Result, Stats, Timestamp};
 
 /// A checked request for the rows of a listing.
@@ -186,5 +186,19 @@ pub trait Inspect {
     /// If the store fails.
     fn preview_keys(&mut self, _sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
         Ok(None)
+    }
+
+    /// The reading half of [`Store::records`](crate::Store::records).
+    ///
+    /// Checked by `records::*`.
+    fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+        None
+    }
+
+    /// The reading half of [`Store::groups`](crate::Store::groups).
+    ///
+    /// Checked by `groups::*`.
+    fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        None
     }
 }

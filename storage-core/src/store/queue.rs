@@ -1,6 +1,6 @@
 //! The queue's four steps, and the two of fan-out.
 
-use crate::backend::{CheckedEvent, CheckedJob};
+use crate::backend::{CheckedEvent, CheckedJob, GroupStore, RecordStore};
 use crate::{Claim, Error, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement};
 
 /// Puts, claims, extends and settles, inside a write transaction.
@@ -94,6 +94,21 @@ pub trait Store {
     ///
     /// Checked by `fanout::*`.
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+        None
+    }
+
+    /// This store's records, if it has them. Policies need these, [`groups`](Self::groups), and
+    /// their two namesakes on [`Inspect`](crate::Inspect).
+    ///
+    /// Checked by `records::*`.
+    fn records(&mut self) -> Option<&mut dyn RecordStore> {
+        None
+    }
+
+    /// This store's leases of chosen jobs, if it has them.
+    ///
+    /// Checked by `groups::*`.
+    fn groups(&mut self) -> Option<&mut dyn GroupStore> {
         None
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{JobState, Kind, Name, Timestamp};
+use crate::{JobState, Key, Kind, Limit, Name, Timestamp};
 
 /// How many jobs are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,7 @@ impl Counts {
         self.available + self.scheduled + self.blocked + self.processing
     }
 
-    fn of(&mut self, state: JobState) -> &mut u64 {
+    pub(crate) fn of(&mut self, state: JobState) -> &mut u64 {
         match state {
             JobState::Processing => &mut self.processing,
             JobState::Blocked => &mut self.blocked,
@@ -46,6 +46,23 @@ pub struct KindStats {
     pub paused: bool,
     /// The earliest due time of an available job. If it is long ago, work is stuck.
     pub oldest_available: Option<Timestamp>,
+    /// What keeps its available jobs, or some of the first of them, from starting. Only
+    /// [`Outbox::stats`](crate::Outbox::stats) fills it in.
+    pub held_by: Option<Limit>,
+}
+
+/// The jobs of one group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GroupStats {
+    /// The group; `None` for the jobs that have none.
+    pub group: Option<Key>,
+    /// How many are in each state.
+    pub counts: Counts,
+    /// The earliest due time of an available job.
+    pub oldest_available: Option<Timestamp>,
+    /// What keeps its available jobs, or those of one of their names, from starting.
+    pub held_by: Option<Limit>,
 }
 
 /// Exact counts, from one snapshot and one reading of the clock.

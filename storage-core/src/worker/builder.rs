@@ -297,9 +297,10 @@ impl<D: Transactor> WorkerBuilder<D> {
         );
         require(self.lease >= Duration::from_millis(10), &too_short)?;
         limits::at_most("the batch", self.batch, limits::CLAIM_JOBS, "jobs")?;
-        let tasks = self.duties.into_tasks()?;
+        let mut tasks = self.duties.into_tasks()?;
         let has_work = !self.handlers.is_empty() || !tasks.is_empty();
         require(has_work, "the worker has nothing to do; give it a handler")?;
+        tasks.push(Task::Expiry);
 
         let handlers = self.handlers.into_iter();
         let handlers = handlers.map(|handler| handler.check(self.policy));

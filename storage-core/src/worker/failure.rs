@@ -4,7 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::time::Duration;
 
-use crate::{BoxError, Error, ErrorKind, ErrorText, JobId, When};
+use super::machine::PauseRequest;
+use crate::{BoxError, Error, ErrorKind, ErrorText, Job, JobId, PauseScope, When};
 
 /// `Ok(())` is done. `?` on any error retries by the kind's policy.
 pub type HandlerResult = Result<(), Failure>;
@@ -20,7 +21,17 @@ pub type BatchResult = Result<Vec<(JobId, HandlerResult)>, Failure>;
 /// Any error, string or boxed error converts into one that is retried with backoff. After the last
 /// attempt the job becomes a dead letter.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure(pub(crate) Remedy);
+pub struct Failure {
+    pub(crate) remedy: Remedy,
+    pause: Option<Box<(Reach, When)>>,
+}
+
+/// What a failure pauses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    Name,
+    Group,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Remedy {
@@ -34,25 +45,67 @@ pub(crate) enum Remedy {
 }
 
 impl Failure {
+    fn new(remedy: Remedy) -> Self {
+        Self {
+            remedy,
+            pause: None,
+        }
+    }
+
     /// No retry can help: the job becomes a dead letter now.
     pub fn permanent(error: impl Into<BoxError>) -> Self {
-        Self(Remedy::Permanent(describe(&*error.into())))
+        Self::new(Remedy::Permanent(describe(&*error.into())))
     }
 
     /// A failed attempt whose retry, if any is left, is at a [`Timestamp`](crate::Timestamp) or
     /// after a [`Duration`](std::time::Duration) instead of the backoff.
     pub fn retry_at(when: impl Into<When>, error: impl Into<BoxError>) -> Self {
-        Self(Remedy::RetryAt(when.into(), describe(&*error.into())))
+        Self::new(Remedy::RetryAt(when.into(), describe(&*error.into())))
     }
 
     /// Not a failed attempt: the job comes again at `when`, and this attempt is given back.
     pub fn defer(when: impl Into<When>) -> Self {
-        Self(Remedy::Defer(when.into()))
+        Self::new(Remedy::Defer(when.into()))
+    }
+
+    /// Also pauses every job of this name until `when`, for all workers, as after a 429 with
+    /// `Retry-After`. It never shortens a pause that is in force.
+    ///
+    /// If the store can keep no such pause, the worker logs that and tells its observers.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use storage_core::worker::Failure;
+    ///
+    /// let retry_after = Duration::from_secs(30);
+    /// let failure = Failure::defer(retry_after).pause_name(retry_after);
+    /// ```
+    #[must_use]
+    pub fn pause_name(mut self, when: impl Into<When>) -> Self {
+        self.pause = Some(Box::new((Reach::Name, when.into())));
+        self
+    }
+
+    /// Like [`pause_name`](Self::pause_name), for the jobs of this name in this job's group.
+    #[must_use]
+    pub fn pause_group(mut self, when: impl Into<When>) -> Self {
+        self.pause = Some(Box::new((Reach::Group, when.into())));
+        self
+    }
+
+    pub(crate) fn pause_for(&self, job: &Job) -> Option<Box<PauseRequest>> {
+        let (reach, until) = **self.pause.as_ref()?;
+        let scope = match reach {
+            Reach::Name => PauseScope::Name,
+            Reach::Group => PauseScope::Group(job.group.clone()),
+        };
+        let name = job.kind.name().clone();
+        Some(Box::new(PauseRequest { name, scope, until }))
     }
 
     /// The text that is stored as the job's error. A [deferral](Self::defer) has none.
     pub fn text(&self) -> Option<&str> {
-        match &self.0 {
+        match &self.remedy {
             Remedy::Backoff(text, _)
             | Remedy::RetryAt(_, text)
             | Remedy::Permanent(text)
@@ -63,11 +116,11 @@ impl Failure {
 
     /// Whether the job becomes a dead letter now, whatever attempts are left.
     pub fn is_permanent(&self) -> bool {
-        matches!(self.0, Remedy::Permanent(_) | Remedy::Undecodable(_))
+        matches!(self.remedy, Remedy::Permanent(_) | Remedy::Undecodable(_))
     }
 
     pub(crate) fn undecodable(error: &BoxError) -> Self {
-        Self(Remedy::Undecodable(ErrorText::new(format!(
+        Self::new(Remedy::Undecodable(ErrorText::new(format!(
             "the payload does not decode: {error}"
         ))))
     }
@@ -89,7 +142,7 @@ impl<E: Into<BoxError>> From<E> for Failure {
         let error = error.into();
         let store_error = chain(&*error).find_map(|cause| cause.downcast_ref::<Error>());
         let kind = store_error.map(Error::kind);
-        Self(Remedy::Backoff(describe(&*error), kind))
+        Self::new(Remedy::Backoff(describe(&*error), kind))
     }
 }
 

@@ -6,7 +6,8 @@ BEGIN
     FOREACH _function IN ARRAY ARRAY[
         'outbox_put_jobs', 'outbox_claim_from', 'outbox_settle_leases', 'outbox_hurry_job',
         'outbox_sweep_dead', 'outbox_next_due_from', 'outbox_prune_arrivals',
-        'outbox_reserve_key'
+        'outbox_reserve_key', 'outbox_get_records', 'outbox_change_records', 'outbox_purge_records',
+        'outbox_probe', 'outbox_track_leases', 'outbox_lease_jobs', 'outbox_survey'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
@@ -24,11 +25,15 @@ DECLARE
 BEGIN
     FOR _object IN
         SELECT 'TABLE' AS sort, new_table AS name, relowner AS owner, relacl AS acl
-        FROM pg_class, unnest(ARRAY['outbox_arrivals', 'outbox_put']) new_table
+        FROM pg_class, unnest(ARRAY['outbox_arrivals', 'outbox_put', 'outbox_leases']) new_table
         WHERE oid = 'outbox_jobs'::regclass
         UNION ALL
+        -- Whoever may pause may set policies.
+        SELECT 'TABLE', 'outbox_records', relowner, relacl
+        FROM pg_class WHERE oid = 'outbox_paused_names'::regclass
+        UNION ALL
         SELECT 'TYPE', new_type, typowner, coalesce(typacl, acldefault('T', typowner))
-        FROM pg_type, unnest(ARRAY['outbox_entry', 'outbox_places']) new_type
+        FROM pg_type, unnest(ARRAY['outbox_entry', 'outbox_places', 'outbox_finding']) new_type
         WHERE oid = 'outbox_jobs'::regtype
         UNION ALL
         SELECT 'FUNCTION', new_function, proowner, coalesce(proacl, acldefault('f', proowner))
@@ -41,7 +46,9 @@ BEGIN
             'outbox_prune_arrivals', 'outbox_recall_places', 'outbox_rewind_places',
             'outbox_stragglers', 'outbox_check_stragglers', 'outbox_is_valid_text',
             'outbox_encode_headers', 'outbox_fingerprint', 'outbox_refuse', 'outbox_reserve_key',
-            'outbox_sized', 'outbox_check_options', 'outbox_put_job'
+            'outbox_sized', 'outbox_check_options', 'outbox_put_job', 'outbox_get_records',
+            'outbox_change_records', 'outbox_purge_records', 'outbox_probe', 'outbox_track_leases',
+            'outbox_lease_jobs', 'outbox_add_heads', 'outbox_end_lapsed', 'outbox_survey'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
         UNION ALL
@@ -66,7 +73,11 @@ BEGIN
         SELECT grantee, needs
         FROM (VALUES
             ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_arrivals'),
+            ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_leases'),
+            ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_records'),
             ('outbox_jobs', 'UPDATE', 'INSERT ON outbox_unplaced'),
+            ('outbox_paused_names', 'INSERT', 'SELECT, INSERT, UPDATE, DELETE ON outbox_records'),
+            ('outbox_paused_names', 'DELETE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_records'),
             ('outbox_unplaced', 'DELETE', 'UPDATE ON outbox_unplaced')
         ) rule (old_table, has, needs)
         JOIN pg_class ON oid = old_table::regclass

@@ -1,15 +1,17 @@
 //! Claims.
 
+use std::collections::HashMap;
+
 use diesel::QueryableByName;
 use diesel::deserialize;
 use diesel::pg::Pg;
 use diesel::row::NamedRow;
 use diesel::sql_types::{Array, BigInt, Bool, Nullable, SmallInt};
 use storage_core::backend::RowReader;
-use storage_core::{Claim, Kind, LeasedJob, Result, Timestamp, Token, Verdict};
+use storage_core::{Claim, JobId, Kind, LeaseTtl, LeasedJob, Result, Timestamp, Token, Verdict};
 
 use super::row::JobRow;
-use super::{Query, Session, bigint, bind_kinds, millis};
+use super::{Query, Session, bigint, bind_ids, bind_kinds, millis};
 use crate::places::{Check, is_cheap};
 
 #[derive(QueryableByName)]
@@ -43,23 +45,44 @@ impl Session<'_> {
     pub(crate) fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
         loop {
             let token = Token::random()?;
-            let (mut jobs, mut damaged) = (Vec::new(), Vec::new());
-            for row in self.lease_rows(claim, token)? {
-                let mut reader = RowReader::new();
-                let lease_end = Timestamp::clamped(row.lease_end);
-                let leased = LeasedJob::new(row.job.read(&mut reader), token, lease_end);
-                match reader.damage(leased.job.id) {
-                    Some(reason) => damaged.push(leased.lease().settle(Verdict::Dead(reason))),
-                    None => jobs.push((row.seq, leased)),
-                }
-            }
-            self.settle(&damaged)?;
+            let rows = self.lease_rows(claim, token)?;
+            let has_rows = !rows.is_empty();
+            let mut jobs = self.bury_damaged(rows, token)?;
             // An empty claim means that nothing is due, so damaged rows must not cause one.
-            if damaged.is_empty() || !jobs.is_empty() {
+            if !has_rows || !jobs.is_empty() {
                 jobs.sort_by_key(|(seq, leased)| (leased.job.priority, leased.job.due, *seq));
                 return Ok(jobs.into_iter().map(|(_, leased)| leased).collect());
             }
         }
+    }
+
+    pub(crate) fn lease(&mut self, jobs: &[JobId], ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
+        self.require_format_2()?;
+        let token = Token::random()?;
+        let sql = "SELECT * FROM outbox_lease_jobs($1, $2, $3, $4)";
+        let query = bind_ids(self.settings.timed_query(sql), jobs)
+            .bind::<BigInt, _>(token.as_i64())
+            .bind::<BigInt, _>(millis(ttl.get()));
+        let rows = self.rows(query)?;
+        let leased = self.bury_damaged(rows, token)?.into_iter();
+        let mut leased = HashMap::<_, _>::from_iter(leased.map(|(_, it)| (it.job.id, it)));
+        Ok(jobs.iter().filter_map(|id| leased.remove(id)).collect())
+    }
+
+    /// The jobs of the other rows, each with its seq.
+    fn bury_damaged(&mut self, rows: Vec<Claimed>, token: Token) -> Result<Vec<(i64, LeasedJob)>> {
+        let (mut jobs, mut damaged) = (Vec::new(), Vec::new());
+        for row in rows {
+            let mut reader = RowReader::new();
+            let lease_end = Timestamp::clamped(row.lease_end);
+            let leased = LeasedJob::new(row.job.read(&mut reader), token, lease_end);
+            match reader.damage(leased.job.id) {
+                Some(reason) => damaged.push(leased.lease().settle(Verdict::Dead(reason))),
+                None => jobs.push((row.seq, leased)),
+            }
+        }
+        self.settle(&damaged)?;
+        Ok(jobs)
     }
 
     fn lease_rows(&mut self, claim: &Claim, token: Token) -> Result<Vec<Claimed>> {

@@ -1,10 +1,12 @@
 //! The store's calls, as SQL on one connection. Their other halves are in `migrations/`.
 
 mod claim;
+mod groups;
 mod inspect;
 mod lease;
 mod next_due;
 pub(crate) mod put;
+mod records;
 mod row;
 mod steer;
 
@@ -16,12 +18,15 @@ use diesel::deserialize::{self, FromSql};
 use diesel::pg::Pg;
 use diesel::query_builder::{BoxedSqlQuery, SqlQuery};
 use diesel::row::NamedRow;
-use diesel::sql_types::{Array, BigInt, Nullable, Text};
+use diesel::sql_types::{self, Array, BigInt, Bool, Nullable, Text};
 use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl};
-use storage_core::{Clock, Error, ErrorKind, Kind, Prefix, Result, Timestamp};
+use storage_core::backend::check_format;
+use storage_core::{Clock, Error, ErrorKind, JobId, Kind, Prefix, Result, Timestamp};
+use uuid::Uuid;
 
 use crate::connection::{OwnConnection, Patience};
 use crate::error::Context;
+use crate::ledger::Format;
 use crate::places::Places;
 
 pub(crate) use steer::Disposal;
@@ -66,6 +71,7 @@ pub(crate) struct Session<'a> {
     settings: &'a Settings,
     connection: Connection<'a>,
     places: Option<&'a mut Places>,
+    format: Format,
     wakes: bool,
 }
 
@@ -74,20 +80,27 @@ impl<'a> Session<'a> {
         settings: &'a Settings,
         connection: &'a mut OwnConnection,
         places: Option<&'a mut Places>,
+        format: Format,
     ) -> Self {
         Self {
             settings,
             connection: Connection::Pooled(connection),
             places,
+            format,
             wakes: false,
         }
     }
 
-    pub(crate) fn borrowed(settings: &'a Settings, connection: &'a mut PgConnection) -> Self {
+    pub(crate) fn borrowed(
+        settings: &'a Settings,
+        connection: &'a mut PgConnection,
+        format: Format,
+    ) -> Self {
         Self {
             settings,
             connection: Connection::Borrowed(connection),
             places: None,
+            format,
             wakes: false,
         }
     }
@@ -100,6 +113,38 @@ impl<'a> Session<'a> {
     /// We never see the application commit, so there the statement itself must notify.
     fn notifies(&self) -> bool {
         self.settings.notifications && matches!(self.connection, Connection::Borrowed(_))
+    }
+
+    /// Runs `call`, and then a `NOTIFY` if that has made work and nothing else will send one.
+    pub(crate) fn then_notify<T>(
+        &mut self,
+        call: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.wakes = false;
+        let value = call(self)?;
+        if self.wakes && self.notifies() {
+            let (context, sql) = (
+                self.context(),
+                self.settings.prefix.apply("NOTIFY outbox_new_work"),
+            );
+            self.execute(&sql)
+                .map_err(|error| context.classify(error))?;
+        }
+        Ok(value)
+    }
+
+    /// A statement that named what format 1 lacks would fail the whole transaction.
+    fn require_format_2(&mut self) -> Result<()> {
+        if self.format == Format::MayBeFirst {
+            let sql = "SELECT to_regclass('outbox_records') IS NOT NULL AS value";
+            if only(self.values::<Bool, bool>(self.settings.query(sql))?)? {
+                self.format = Format::Second;
+            }
+        }
+        match self.format {
+            Format::Second => Ok(()),
+            Format::First | Format::MayBeFirst => check_format(2..=2, 1, 1),
+        }
     }
 
     fn context(&mut self) -> Context {
@@ -182,6 +227,11 @@ fn bind_kinds(query: Query, kinds: &[&Kind]) -> Query {
     query
         .bind::<Array<Text>, _>(names)
         .bind::<Array<BigInt>, _>(versions)
+}
+
+fn bind_ids(query: Query, jobs: &[JobId]) -> Query {
+    let ids = jobs.iter().map(|id| Uuid::from_u128(id.as_u128()));
+    query.bind::<Array<sql_types::Uuid>, _>(Vec::from_iter(ids))
 }
 
 /// Short enough to add to any time without overflow.

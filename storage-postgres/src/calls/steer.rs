@@ -100,7 +100,7 @@ impl Session<'_> {
         Ok(!rows.is_empty())
     }
 
-    pub(crate) fn prune(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
+    pub(crate) fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
         let edge = |time, id| Uuid::from_u128(id_at(Position { time, id }));
         let query = self
             .settings

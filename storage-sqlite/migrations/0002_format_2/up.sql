@@ -1,5 +1,18 @@
 -- oldest-compatible: 1
 
+-- Policies, pauses and the like, in layouts that storage-core owns.
+CREATE TABLE outbox_records (
+    key BLOB PRIMARY KEY,
+    expires_at INTEGER,
+    value BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX outbox_records_by_expiry ON outbox_records (expires_at) WHERE expires_at IS NOT NULL;
+
+-- Each group's own line. A job leaves it when it is leased, so its end does not touch it again.
+CREATE INDEX outbox_jobs_by_turn ON outbox_jobs (name, version, lane, job_group, ready_at)
+WHERE job_group IS NOT NULL AND lane > 10 AND lane < 14;
+
 -- Puts for callers that cannot run the store's own code. Each is an insert into a view that has no
 -- rows, so one statement does all of it or nothing. This must run on SQLite 3.37, where an error's
 -- text is a constant and no function makes a byte from a number.

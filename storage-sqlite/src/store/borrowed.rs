@@ -8,7 +8,7 @@ use super::handle::Shared;
 use super::tables::Tables;
 use crate::database::{classify, commit_failure, in_transaction};
 
-/// A [`Store`](storage_core::Store) on the application's own connection; see
+/// The calls of a write transaction, on the application's own connection; see
 /// [`SqliteStore::on`](crate::SqliteStore::on).
 pub struct Borrowed<'a> {
     shared: &'a Shared,

@@ -1,12 +1,14 @@
 //! The store traits, for each kind of transaction. Every method is its namesake on the tables.
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep, SweepRow,
+    CheckedEvent, CheckedJob, Fetched, Found, GroupCount, GroupStore, KeySweep, LastFailure,
+    Position, Probe, ReadGroups, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan,
+    Survey, Sweep, SweepRow,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
-    JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, QueuedJob, RanNow, Receipt, Result,
-    Settlement, Stats, Steer, Store, Timestamp,
+    JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, Names, QueuedJob, RanNow, Receipt,
+    Result, Settlement, Stats, Steer, Store, Timestamp,
 };
 
 use super::{Borrowed, SqliteReadTx, SqliteTx};
@@ -34,7 +36,47 @@ macro_rules! impl_store {
                 Some(self)
             }
 
+            fn records(&mut self) -> Option<&mut dyn RecordStore> {
+                Some(self)
+            }
+
+            fn groups(&mut self) -> Option<&mut dyn GroupStore> {
+                Some(self)
+            }
+
             $($method)*
+        }
+
+        impl Steer for $type {
+            on_tables! {
+                fn cancel(id: JobId, force: bool) -> Cancelled;
+                fn run_now(id: JobId) -> RanNow;
+                fn set_paused(name: &Name, paused: bool) -> bool;
+                fn prune_batch(sweep: &KeySweep) -> Vec<Timestamp>;
+            }
+        }
+
+        impl DeadLetterStore for $type {
+            on_tables! {
+                fn replay_batch(sweep: &Sweep) -> Vec<Position>;
+                fn purge_batch(sweep: &Sweep) -> Vec<Position>;
+            }
+        }
+
+        impl RecordStore for $type {
+            on_tables! {
+                fn lock(keys: &[RecordKey]) -> Fetched;
+                fn apply(changes: &[RecordChange]) -> ();
+                fn purge_expired(limit: usize) -> usize;
+                fn wake_workers() -> ();
+            }
+        }
+
+        impl GroupStore for $type {
+            on_tables! {
+                fn prepare(kinds: &[Kind], counted: &[Names]) -> Survey;
+                fn lease(jobs: &[JobId], ttl: LeaseTtl) -> Vec<LeasedJob>;
+            }
         }
 
         impl FanoutStore for $type {
@@ -59,6 +101,29 @@ macro_rules! impl_inspect {
                 fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
                 fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
             }
+
+            fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+                Some(self)
+            }
+
+            fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+                Some(self)
+            }
+        }
+
+        impl ReadRecords for $type {
+            on_tables! {
+                fn get(keys: &[RecordKey]) -> Fetched;
+                fn range(from: &[u8], before: &[u8], limit: usize) -> Vec<Record>;
+            }
+        }
+
+        impl ReadGroups for $type {
+            on_tables! {
+                fn probe(probes: &[Probe]) -> Vec<Found>;
+                fn survey(kinds: &[Kind], counted: &[Names]) -> Survey;
+                fn count_groups(name: Option<&Name>) -> Vec<GroupCount>;
+            }
         }
     };
 }
@@ -72,19 +137,4 @@ impl_store!(
 impl_store!(Borrowed<'_>);
 impl_inspect!(SqliteTx);
 impl_inspect!(SqliteReadTx);
-
-impl DeadLetterStore for SqliteTx {
-    on_tables! {
-        fn replay_batch(sweep: &Sweep) -> Vec<Position>;
-        fn purge_batch(sweep: &Sweep) -> Vec<Position>;
-    }
-}
-
-impl Steer for SqliteTx {
-    on_tables! {
-        fn cancel(id: JobId, force: bool) -> Cancelled;
-        fn run_now(id: JobId) -> RanNow;
-        fn set_paused(name: &Name, paused: bool) -> bool;
-        fn prune_batch(sweep: &KeySweep) -> Vec<Timestamp>;
-    }
-}
+impl_inspect!(Borrowed<'_>);

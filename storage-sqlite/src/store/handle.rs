@@ -51,7 +51,7 @@ impl SqliteStore {
         &self.0.database
     }
 
-    /// Puts through a connection of the application's own, in the transaction that it has open.
+    /// Puts and steers through a connection of the application's own, in the transaction that it has open.
     ///
     /// That transaction is never committed, rolled back or retried here, and the connection is not
     /// reconfigured. With no transaction open, each call gets its own. Begin with

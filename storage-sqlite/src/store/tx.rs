@@ -142,11 +142,11 @@ impl SqliteTx {
             .inner
             .call(|tables| call(tables).inspect(|_| made_work = tables.made_work()));
         self.made_work |= made_work;
-        // Conflicts are found before anything is written.
+        // These are found before anything is written.
         self.failure = result
             .as_ref()
             .err()
-            .filter(|error| error.kind() != ErrorKind::Conflict)
+            .filter(|error| !matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotMigrated))
             .cloned();
         result
     }

@@ -144,6 +144,10 @@ impl Permits for Asker<'_> {
         self.0.lock().machine.on_call_committing(self.1, now)
     }
 
+    fn frees_shared_slot(&self) -> bool {
+        self.0.lock().machine.frees_shared_slot(self.1)
+    }
+
     fn lease_ttl(&self) -> LeaseTtl {
         self.0.settings.lease
     }

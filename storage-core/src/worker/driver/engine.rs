@@ -5,6 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
+use crate::backend::Claimer;
 use crate::sync::lock;
 use crate::worker::call::Call;
 use crate::worker::handler::Runner;
@@ -32,6 +33,8 @@ pub(crate) struct Engine {
     pub(super) settings: Arc<Settings>,
     pub(super) runners: Vec<Runner>,
     pub(super) tasks: Mutex<Vec<Task>>,
+    /// Take it only inside a transaction or with no other lock, and never with the engine's.
+    pub(super) claimer: Mutex<Claimer>,
     pub(super) observers: Vec<Box<dyn Observer>>,
     pub(super) span_hook: Option<SpanHook>,
     clock: fn() -> Instant,
@@ -78,6 +81,7 @@ impl Engine {
             settings,
             runners: blueprint.runners,
             tasks: Mutex::new(blueprint.tasks),
+            claimer: Mutex::default(),
             observers: blueprint.observers,
             span_hook: blueprint.span_hook,
             clock,

@@ -4,6 +4,7 @@ use tracing::{Span, error, info, warn};
 
 use super::engine::{Engine, Guard};
 use crate::JobId;
+use crate::sync::lock;
 use crate::worker::machine::Notice;
 use crate::worker::observer::Outcome;
 
@@ -35,7 +36,10 @@ impl Engine {
     fn log(&self, notice: &Notice) {
         let kinds = &self.settings.kinds;
         match notice {
-            Notice::Cancel(..) | Notice::Claimed { .. } | Notice::Settled { .. } => {}
+            Notice::Cancel(..)
+            | Notice::Claimed { .. }
+            | Notice::Settled { .. }
+            | Notice::Freed(_) => {}
             Notice::LeaseLost { job, kind } => {
                 let kind = &kinds[*kind].kind;
                 warn!(%job, %kind, "a lease was lost; another worker may run the job");
@@ -74,12 +78,20 @@ impl Engine {
             Notice::JobsLocked => {
                 warn!("a due job cannot be claimed; another transaction has locked it");
             }
+            Notice::PolicyLocked => {
+                warn!("jobs cannot be claimed; another worker is stalled with their policy locked");
+            }
+            Notice::NotPaused(error) => {
+                error!(%error, "a handler asked for a pause, and only its own job was put off");
+            }
         }
     }
 
     fn tell(&self, notice: Notice) {
-        if let Notice::Cancel(attempt, reason) = &notice {
-            return attempt.cancel(*reason);
+        match notice {
+            Notice::Cancel(attempt, reason) => return attempt.cancel(reason),
+            Notice::Freed(jobs) => return lock(&self.claimer).note_freed(jobs),
+            _ => {}
         }
         let kinds = &self.settings.kinds;
         for observer in &self.observers {
@@ -97,7 +109,9 @@ impl Engine {
                     ran_for: *ran_for,
                 }),
                 Notice::LeaseLost { job, kind } => observer.lease_lost(*job, &kinds[*kind].kind),
-                Notice::StoreError { error, .. } => observer.store_error(error),
+                Notice::StoreError { error, .. } | Notice::NotPaused(error) => {
+                    observer.store_error(error)
+                }
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@
 use super::engine::{Engine, Guard};
 use crate::backend::{Scan, Search};
 use crate::sync::lock;
-use crate::worker::machine::{PollRequest, PollResult, Query, TaskResult};
+use crate::worker::machine::{PollRequest, PollResult, Query, RulesSeen, TaskResult};
 use crate::worker::settings::Until;
 use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
@@ -16,7 +16,10 @@ pub(crate) enum QueryResult {
 impl Engine {
     pub(crate) fn run_query(&self, query: Query) -> QueryResult {
         match query {
-            Query::Poll(request) => QueryResult::Poll(self.store.read(|tx| poll(tx, request))),
+            Query::Poll(request) => {
+                let mark = lock(&self.claimer).mark();
+                QueryResult::Poll(self.store.read(|tx| self.poll(tx, request, mark)))
+            }
             Query::Task(task) => QueryResult::Task(lock(&self.tasks)[task].step(&self.store)),
         }
     }
@@ -29,28 +32,103 @@ impl Engine {
         }
         self.deliver(shared)
     }
+
+    /// `mark` is the claimer's, from before the transaction.
+    fn poll(
+        &self,
+        tx: &mut dyn ReadTransaction,
+        request: PollRequest,
+        mark: Option<u64>,
+    ) -> Result<PollResult> {
+        let trigger_kinds = Vec::from_iter(request.triggers.iter().map(|(_, kind)| kind.clone()));
+        let mut next_trigger = search_due(tx, &trigger_kinds, Search::Quick)?;
+        let mut jobs = self.search_jobs(tx, &request, Search::Quick, mark)?;
+        let would_end_run = jobs.rules.open.is_empty()
+            && match request.ends_run {
+                Some(Until::Idle) => jobs.next_plain.is_none_or(|due| due > jobs.now),
+                Some(Until::Empty) => jobs.next_plain.is_none() && !jobs.has_ruled,
+                Some(Until::Drained) | None => false,
+            };
+        if would_end_run {
+            next_trigger = search_due(tx, &trigger_kinds, Search::Full)?;
+            jobs = self.search_jobs(tx, &request, Search::Full, mark)?;
+        }
+        look_further(tx, request, jobs, next_trigger)
+    }
+
+    fn search_jobs(
+        &self,
+        tx: &mut dyn ReadTransaction,
+        request: &PollRequest,
+        search: Search,
+        mark: Option<u64>,
+    ) -> Result<Jobs> {
+        // Most workers have no rules. For them the one call that checks this also gives the time,
+        // which must be read after the search.
+        let had_rules = !lock(&self.claimer).rules().is_empty();
+        let mut jobs = Jobs {
+            now: Timestamp::MIN,
+            next_plain: None,
+            has_ruled: false,
+            rules: RulesSeen::default(),
+        };
+        if !had_rules {
+            jobs.next_plain = search_due(tx, &request.kinds, search)?;
+        }
+        let mut claimer = lock(&self.claimer);
+        jobs.now = claimer.refresh(tx)?.map_or_else(|| tx.now(), Ok)?;
+        jobs.rules.have_been_set = claimer.rules().have_been_set();
+        if !had_rules && claimer.rules().is_empty() {
+            return Ok(jobs);
+        }
+
+        let (now, kinds) = (jobs.now, &self.settings.kinds);
+        jobs.rules.summaries =
+            Vec::from_iter(kinds.iter().map(|it| claimer.summary(&it.kind, now)));
+        let is_ruled = |kind: &Kind| claimer.summary(kind, now).is_ruled;
+        let (mut ruled, plain): (Vec<_>, Vec<_>) =
+            request.kinds.iter().cloned().partition(is_ruled);
+        jobs.next_plain = search_due(tx, &plain, search)?;
+        if request.count_unclaimable && !ruled.is_empty() {
+            jobs.has_ruled = tx.next_due(&ruled)?.is_some();
+        }
+        ruled.extend(request.held.iter().cloned());
+        claimer.review(tx, now)?;
+        let outlook = claimer.outlook(tx, &ruled, search, mark, now)?;
+        let open = outlook.open.iter();
+        jobs.rules.open = Vec::from_iter(open.filter_map(|kind| self.settings.index_of(kind)));
+        jobs.rules.next_at = outlook.next_at;
+        if jobs.next_plain.is_some_and(|due| due > now) {
+            jobs.now = tx.now()?;
+        }
+        Ok(jobs)
+    }
 }
 
-fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult> {
+/// What a poll has found of the jobs that the worker waits for.
+struct Jobs {
+    now: Timestamp,
+    /// When a job is next due of a kind that no rule applies to.
+    next_plain: Option<Timestamp>,
+    /// Whether a ruled kind has a job, if the poll is to count those that it cannot claim.
+    has_ruled: bool,
+    rules: RulesSeen,
+}
+
+/// The rest of a poll.
+fn look_further(
+    tx: &mut dyn ReadTransaction,
+    request: PollRequest,
+    jobs: Jobs,
+    next_trigger: Option<Timestamp>,
+) -> Result<PollResult> {
     let (tasks, trigger_kinds): (Vec<_>, Vec<_>) = request.triggers.into_iter().unzip();
-    let mut next_job = search_due(tx, &request.kinds, Search::Quick)?;
-    let mut next_trigger = search_due(tx, &trigger_kinds, Search::Quick)?;
-    let mut now = tx.now()?;
-    let would_end_run = match request.ends_run {
-        Some(Until::Idle) => next_job.is_none_or(|due| due > now),
-        Some(Until::Empty) => next_job.is_none(),
-        Some(Until::Drained) | None => false,
-    };
-    if would_end_run {
-        next_job = search_due(tx, &request.kinds, Search::Full)?;
-        next_trigger = search_due(tx, &trigger_kinds, Search::Full)?;
-        now = tx.now()?;
-    }
     let mut seen = PollResult {
-        next_job,
+        next_job: jobs.next_plain,
         next_trigger,
-        now,
-        has_unclaimable: false,
+        now: jobs.now,
+        has_unclaimable: jobs.has_ruled,
+        rules: jobs.rules,
         triggered: Vec::new(),
         gone_suspect: None,
         blocking_keys: Vec::new(),
@@ -65,7 +143,7 @@ fn poll(tx: &mut dyn ReadTransaction, request: PollRequest) -> Result<PollResult
             }
         }
     }
-    if request.count_unclaimable && seen.next_job.is_none() {
+    if request.count_unclaimable && seen.next_job.is_none() && !seen.has_unclaimable {
         for kind in &request.kinds {
             if exists(tx, JobFilter::all().kind(kind))? {
                 seen.has_unclaimable = true;

@@ -1,9 +1,13 @@
 //! Running a round's write transaction.
 
 use super::engine::{Engine, Guard};
+use crate::policy::pause;
 use crate::store::finish::finish;
-use crate::worker::machine::{Answer, Statement};
-use crate::{Result, Transactor};
+use crate::store::groups::groups_of;
+use crate::store::records::{lacks_records, records_of};
+use crate::sync::lock;
+use crate::worker::machine::{Answer, PauseRequest, Statement};
+use crate::{ErrorKind, Result, Transaction, Transactor};
 
 impl Engine {
     /// Takes a round if one is due, letting go of the lock meanwhile.
@@ -16,19 +20,41 @@ impl Engine {
     }
 
     pub(crate) fn run_round(&self) -> Result<()> {
-        self.store.write(|tx| {
+        let mut uses_claimer = false;
+        let result = self.store.write(|tx| {
             let mut answer = Answer::Began;
             loop {
-                let statement = self.lock().machine.next_statement(answer, self.now());
-                answer = match statement {
-                    Some(Statement::Settle(items)) => Answer::Fenced(finish(tx, &items)?),
-                    Some(Statement::Extend(leases)) => {
-                        Answer::Fenced(tx.extend(&leases, self.settings.lease)?)
-                    }
-                    Some(Statement::Claim(claim)) => Answer::Claimed(tx.claim(&claim)?),
-                    None => return Ok(()),
+                let Some(statement) = self.lock().machine.next_statement(answer, self.now()) else {
+                    return Ok(());
                 };
+                uses_claimer |= matches!(statement, Statement::ClaimRuled { .. });
+                answer = self.run_statement(tx, statement)?;
             }
+        });
+        match result {
+            Ok(()) if uses_claimer => lock(&self.claimer).committed(),
+            Err(_) if uses_claimer => lock(&self.claimer).undo(),
+            _ => {}
+        }
+        result
+    }
+
+    fn run_statement(&self, tx: &mut dyn Transaction, statement: Statement) -> Result<Answer> {
+        Ok(match statement {
+            Statement::Settle(items) => Answer::Fenced(finish(tx, &items)?),
+            Statement::Pause(requests) => Answer::Paused(pause_all(tx, requests)?),
+            Statement::Extend(leases) => Answer::Fenced(tx.extend(&leases, self.settings.lease)?),
+            Statement::Track(jobs) => groups_of(tx)?.track_leases(&jobs).map(|()| Answer::Done)?,
+            Statement::Claim(claim) => Answer::Claimed(tx.claim(&claim)?),
+            Statement::ClaimRuled {
+                claim,
+                capacity,
+                rules_read_at,
+            } => {
+                let mut claimer = lock(&self.claimer);
+                Answer::ClaimedRuled(claimer.claim_ruled(tx, &claim, &capacity, rules_read_at)?)
+            }
+            Statement::WakeWorkers => records_of(tx)?.wake_workers().map(|()| Answer::Done)?,
         })
     }
 
@@ -39,4 +65,18 @@ impl Engine {
         shared.machine.close_round(self.now());
         self.deliver(shared)
     }
+}
+
+/// Gives the error for which the pauses were left out, if that must not keep the round's outcomes
+/// from being saved.
+fn pause_all(tx: &mut dyn Transaction, requests: Vec<PauseRequest>) -> Result<Result<()>> {
+    for PauseRequest { name, scope, until } in requests {
+        match pause::extend(tx, &name, &scope, until) {
+            Err(error) if lacks_records(&error) || error.kind() == ErrorKind::Busy => {
+                return Ok(Err(error));
+            }
+            other => other?,
+        }
+    }
+    Ok(Ok(()))
 }

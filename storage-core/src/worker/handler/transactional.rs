@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::backend::LastFailure;
 use crate::store::finish::finish;
+use crate::store::records::records_of;
 use crate::worker::call::{Ending, LeaseProof, Start};
 use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
 use crate::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Store, Transactor, Verdict};
@@ -16,6 +17,9 @@ pub(crate) trait Permits {
     /// The handler has returned, and has not failed by its own fault. Gives the leases under which
     /// the job may be finished; none if the attempt was given up.
     fn commit(&self) -> Vec<Lease>;
+
+    /// Whether other workers may be waiting for the job's slot of a limit.
+    fn frees_shared_slot(&self) -> bool;
 
     fn lease_ttl(&self) -> LeaseTtl;
 
@@ -57,7 +61,11 @@ pub(super) fn run<D: Transactor>(
         if !done.is_empty() {
             tx.expect_commit(permits.lease_ttl())?;
         }
-        require_applied(&finish(tx, &done)?)
+        require_applied(&finish(tx, &done)?)?;
+        if permits.frees_shared_slot() {
+            records_of(tx)?.wake_workers()?;
+        }
+        Ok(())
     });
     match committed {
         Ok(()) => Ending::Committed,
@@ -94,7 +102,7 @@ fn require_applied(results: &[Fenced]) -> Result<(), Rollback> {
 
 /// This transaction's retryable error, if that is all that the handler passed on.
 fn store_error_behind<S: Store + ?Sized>(failure: &Failure, tx: &mut S) -> Option<Error> {
-    let Remedy::Backoff(text, kind) = &failure.0 else {
+    let Remedy::Backoff(text, kind) = &failure.remedy else {
         return None;
     };
     // The handler may hold the driver's own error, or one whose type a wrapper hides. So the

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use crate::backend::KeySpace;
+use crate::store::records::records_of;
 use crate::worker::machine::{Found, TaskResult};
 use crate::worker::schedule::TICK_KEY_AGE;
 use crate::{AnyStore, Batches, DeadFilter, Outbox, Result, Transactor};
 
 const INTERVAL: Duration = Duration::from_secs(60);
+const EXPIRED_BATCH: usize = 1000;
 
 /// What a sweep deletes, and from what age.
 #[derive(Clone, Copy, Debug)]
@@ -56,4 +58,21 @@ impl Sweep {
             Target::TickKeys => Batches::keys(store.clone(), &[KeySpace::Tick], TICK_KEY_AGE),
         }
     }
+}
+
+/// One step of the removal of expired records.
+pub(super) fn purge_expired(store: &AnyStore) -> Result<TaskResult> {
+    store.write(|tx| {
+        let now = tx.now()?;
+        let has_more = records_of(tx)?.purge_expired(EXPIRED_BATCH)? == EXPIRED_BATCH;
+        Ok(TaskResult {
+            found: Found::Work,
+            ran_at: now,
+            next_at: Some(if has_more {
+                now
+            } else {
+                now.saturating_add(INTERVAL)
+            }),
+        })
+    })
 }

@@ -1,6 +1,6 @@
 //! One housekeeping task.
 
-use super::sweep::Sweep;
+use super::sweep::{Sweep, purge_expired};
 use crate::backend::dispatch_step;
 use crate::worker::machine::{Found, TaskResult, TaskSpec};
 use crate::worker::schedule::Scheduler;
@@ -12,6 +12,8 @@ pub(crate) enum Task {
     Dispatch,
     Schedule(Box<Scheduler>),
     Sweep(Sweep),
+    /// Removes the records that have expired, such as those of idle groups.
+    Expiry,
 }
 
 impl Task {
@@ -20,13 +22,14 @@ impl Task {
             Self::Dispatch => TaskSpec::Consumer(Kind::event()),
             Self::Schedule(scheduler) => TaskSpec::Schedule(scheduler.marker_kind().clone()),
             Self::Sweep(_) => TaskSpec::Sweep,
+            Self::Expiry => TaskSpec::Expiry,
         }
     }
 
     pub(crate) fn scheduler(&self) -> Option<&Scheduler> {
         match self {
             Self::Schedule(scheduler) => Some(scheduler),
-            Self::Dispatch | Self::Sweep(_) => None,
+            Self::Dispatch | Self::Sweep(_) | Self::Expiry => None,
         }
     }
 
@@ -43,6 +46,7 @@ impl Task {
             }),
             Self::Schedule(scheduler) => scheduler.step(store),
             Self::Sweep(sweep) => sweep.step(store),
+            Self::Expiry => purge_expired(store),
         }
     }
 }

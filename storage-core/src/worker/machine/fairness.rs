@@ -153,6 +153,16 @@ impl ClaimPlan {
         }
     }
 
+    /// Asks for no more jobs of `kind`.
+    pub(super) fn leave_out(&mut self, kind: KindIndex) {
+        self.rooms[kind] = 0;
+    }
+
+    /// The kind of each job so far.
+    pub(super) fn kinds_taken(&self) -> impl Iterator<Item = KindIndex> {
+        self.jobs.iter().map(|arrival| arrival.kind)
+    }
+
     /// Takes in the jobs of the last claim, and chooses the next pass.
     pub(super) fn record(&mut self, settings: &Settings, jobs: Vec<LeasedJob>) {
         let (got, rooms_before) = (jobs.len(), self.rooms.clone());

@@ -23,6 +23,8 @@ pub(crate) enum TaskSpec {
     Consumer(Kind),
     /// A due job of this kind, and the start of the run.
     Schedule(Kind),
+    /// Nothing, and it has no timer until the outbox is seen to have records that can expire.
+    Expiry,
 }
 
 /// What one step of a task did.
@@ -89,7 +91,7 @@ impl Housekeeping {
                 ran_at: Timestamp::MIN,
                 next_at: match spec {
                     TaskSpec::Sweep | TaskSpec::Schedule(_) => Some(Timestamp::MIN),
-                    TaskSpec::Consumer(_) => None,
+                    TaskSpec::Consumer(_) | TaskSpec::Expiry => None,
                 },
             }),
             spec,
@@ -102,8 +104,17 @@ impl Housekeeping {
         }
     }
 
+    /// Whether it has a task that must not be late.
     pub(super) fn has_tasks(&self) -> bool {
-        !self.timers.is_empty()
+        self.timers.iter().any(|it| it.spec != TaskSpec::Expiry)
+    }
+
+    pub(super) fn expect_expiries(&mut self) {
+        for timer in &mut self.timers {
+            if let (TaskSpec::Expiry, State::Resting(last)) = (&timer.spec, &mut timer.state) {
+                last.next_at.get_or_insert(Timestamp::MIN);
+            }
+        }
     }
 
     pub(super) fn has_due_tasks(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::policy::claimer::Freed;
 use crate::worker::context::{Cancellation, Context};
 use crate::worker::settings::KindIndex;
 use crate::{Error, ErrorText, JobId, Verdict};
@@ -48,6 +49,12 @@ pub(crate) enum Notice {
     Stuck(JobId),
     /// Claims keep missing a job that polls see to be due.
     JobsLocked,
+    /// A claim has waited in vain for the lock of a policy.
+    PolicyLocked,
+    /// A pause that a handler asked for was not saved, although its job's outcome was.
+    NotPaused(Error),
+    /// For the claimer.
+    Freed(Vec<Freed>),
 }
 
 impl Notice {

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::housekeeping::TaskIndex;
+use super::policies::RulesSeen;
 use super::store_backoff::{StoreBackoff, pause_after_misses};
 use crate::worker::settings::Until;
 use crate::{JobId, Key, Kind, LeaseTtl, Timestamp};
@@ -35,6 +36,8 @@ pub(crate) enum Query {
 pub(crate) struct PollRequest {
     /// The kinds whose jobs the worker waits for.
     pub(crate) kinds: Vec<Kind>,
+    /// Other kinds, which limits hold back.
+    pub(crate) held: Vec<Kind>,
     /// What the poll must find for the run to end, if it can end the run.
     pub(crate) ends_run: Option<Until>,
     /// Whether to look for paused and blocked jobs of those kinds, if they have no others.
@@ -56,6 +59,7 @@ pub(crate) struct PollResult {
     /// When a claim can next take a job.
     pub(crate) next_job: Option<Timestamp>,
     pub(crate) has_unclaimable: bool,
+    pub(crate) rules: RulesSeen,
     /// When a job for a task is next due.
     pub(crate) next_trigger: Option<Timestamp>,
     /// The tasks that have a due job.
@@ -72,6 +76,8 @@ pub(crate) struct PollResult {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Interest {
     Jobs,
+    /// Only jobs that a limit holds back, and most commits will not end that.
+    HeldJobs,
     HousekeepingOnly,
 }
 
@@ -115,9 +121,9 @@ impl PollTimer {
         let pace = match interest {
             // The commit may be that of the worker's own empty claim.
             _ if self.misses > LOST_RACES => pause_after_misses(self.misses).min(LOCKED_PACE),
-            Interest::Jobs if self.empty_polls < EMPTY_POLLS => Duration::ZERO,
+            Interest::Jobs | Interest::HeldJobs if self.empty_polls < EMPTY_POLLS => Duration::ZERO,
             Interest::Jobs => EMPTY_PACE,
-            Interest::HousekeepingOnly => HOUSEKEEPING_PACE,
+            Interest::HeldJobs | Interest::HousekeepingOnly => HOUSEKEEPING_PACE,
         };
         self.poll_by(self.last.map_or(now, |last| last + pace));
     }
@@ -130,6 +136,11 @@ impl PollTimer {
     pub(super) fn claim_missed(&mut self, now: Instant) {
         self.misses = self.misses.saturating_add(1);
         self.poll_by(now + pause_after_misses(self.misses));
+    }
+
+    /// What the last claims missed was a permit or a slot that another worker took.
+    pub(super) fn race_was_lost(&mut self) {
+        self.misses = 0;
     }
 
     /// True once for each long run of misses.

@@ -41,7 +41,8 @@ impl Renewal {
         self.renew_by(after(began, self.ttl.get() / 3));
     }
 
-    /// A claim may or may not have committed, and only an extend can tell.
+    /// A claim may or may not have committed, or a new limit has yet to count the leases. Either
+    /// takes an extend.
     pub(super) fn leases_in_doubt(&mut self, now: Instant) {
         self.renew_by(now);
     }

@@ -6,14 +6,27 @@ use super::arrival::Arrival;
 use super::fairness::ClaimPlan;
 use super::held::Unsaved;
 use super::isolation::Isolation;
-use crate::{Claim, Fenced, Lease, LeasedJob, Settlement};
+use super::policies::PauseRequest;
+use crate::policy::claimer::{Capacity, Claimed};
+use crate::worker::settings::KindIndex;
+use crate::{Claim, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp};
 
 /// One call in a round's transaction.
 #[derive(Debug)]
 pub(crate) enum Statement {
     Settle(Vec<Settlement>),
+    Pause(Vec<PauseRequest>),
     Extend(Vec<Lease>),
+    /// Has the leases on these jobs counted against their limits.
+    Track(Vec<JobId>),
     Claim(Claim),
+    /// A claim with a kind that some rule applies to.
+    ClaimRuled {
+        claim: Claim,
+        capacity: Capacity,
+        rules_read_at: Timestamp,
+    },
+    WakeWorkers,
 }
 
 /// What a driver tells the machine to get the next statement.
@@ -22,7 +35,11 @@ pub(crate) enum Answer {
     /// The transaction has its lock. A round is planned only now, since that wait can be long.
     Began,
     Fenced(Vec<Fenced>),
+    Paused(Result<()>),
     Claimed(Vec<LeasedJob>),
+    ClaimedRuled(Claimed),
+    /// For a statement that has no result.
+    Done,
 }
 
 /// What a round is for. A part of the work that fails is retried in rounds of its own, so that it
@@ -56,10 +73,14 @@ impl Purpose {
 pub(super) enum Progress {
     WaitingForLock,
     Settling,
+    Pausing,
     Extending,
+    Tracking,
     Claiming,
     /// Releasing, in the same transaction, the claimed jobs that the worker must not hold.
     GivingBack,
+    /// Telling other workers that slots of a limit are free.
+    Waking,
     Committing,
     /// Observers are hearing of the claimed jobs, which may not start before that.
     Announcing,
@@ -78,6 +99,12 @@ pub(super) struct Claiming {
     pub(super) plan: ClaimPlan,
     /// How many jobs its claims took.
     pub(super) taken: usize,
+    /// How many leases under a limit on concurrency the round had ended before them.
+    pub(super) leases_ended: usize,
+    /// The ruled kinds that have no more jobs that may start.
+    pub(super) spent: Vec<KindIndex>,
+    /// Those of them whose policies stayed locked, and when to try again.
+    pub(super) locked_out: Vec<(KindIndex, Instant)>,
     pub(super) kept: Vec<Arrival>,
     pub(super) given_back: Vec<Arrival>,
     /// What the worker's isolation becomes if the round commits.
@@ -94,6 +121,9 @@ pub(super) struct Round {
     pub(super) saving: Vec<Unsaved>,
     /// A result for each token of each outcome.
     pub(super) settled: Vec<Fenced>,
+    pub(super) pauses: Vec<PauseRequest>,
+    /// The kinds of the slots that it frees, and that another worker may be waiting for.
+    pub(super) freed_slots: Vec<KindIndex>,
     pub(super) extension: Option<Extension>,
     pub(super) claiming: Option<Claiming>,
 }
@@ -106,6 +136,8 @@ impl Round {
             progress: Progress::WaitingForLock,
             saving: Vec::new(),
             settled: Vec::new(),
+            pauses: Vec::new(),
+            freed_slots: Vec::new(),
             extension: None,
             claiming: None,
         }

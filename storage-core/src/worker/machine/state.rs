@@ -12,6 +12,7 @@ use super::housekeeping::{Housekeeping, TaskIndex, TaskSpec};
 use super::isolation::Isolation;
 use super::notice::Notice;
 use super::phase::{Mode, Phase};
+use super::policies::Policies;
 use super::polling::PollTimer;
 use super::renewal::Renewal;
 use super::round::{Purpose, Round};
@@ -56,6 +57,7 @@ pub(crate) struct Machine {
     pub(super) looked_for_calls_at: Option<Instant>,
 
     pub(super) supply: Supply,
+    pub(super) policies: Policies,
     pub(super) fairness: Fairness,
     pub(super) isolation: Isolation,
     pub(super) renewal: Renewal,
@@ -93,6 +95,7 @@ impl Machine {
             store_failures: StoreFailures::default(),
             looked_for_calls_at: None,
             supply: Supply::Exhausted,
+            policies: Policies::new(settings.kinds.len()),
             fairness: Fairness::new(settings.kinds.len()),
             isolation: Isolation::Off,
             renewal: Renewal::new(lease),

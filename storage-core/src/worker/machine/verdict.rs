@@ -39,7 +39,7 @@ pub(super) struct Judge<'a> {
 
 impl Judge<'_> {
     pub(super) fn failure(mut self, failure: Failure, blame: Blame) -> Verdict {
-        let (when, error) = match failure.0 {
+        let (when, error) = match failure.remedy {
             Remedy::Defer(when) => return Verdict::Defer(when),
             Remedy::Permanent(error) => return self.die(error),
             Remedy::Undecodable(error) => {

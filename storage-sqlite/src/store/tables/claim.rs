@@ -4,14 +4,18 @@
 //! of each lane and jumps to the next at the first job that is not ready, so it never steps over
 //! future, leased or blocked jobs.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow::{Break, Continue};
 
 use storage_core::backend::{IdParts, RowReader};
-use storage_core::{Claim, ErrorText, Job, Kind, LeasedJob, Priority, Result, Timestamp, Token};
+use storage_core::{
+    Claim, ErrorText, Job, JobId, JobState, Kind, LeaseTtl, LeasedJob, Priority, Result, Timestamp,
+    Token,
+};
 
 use super::lapsed::Entry;
 use super::query::{Row, params};
-use super::rows::{Place, job_id, read_extras};
+use super::rows::{Place, job_id, read_extras, read_kind};
 use super::{LEASED, SHORTEST_RUN, Tables, lane_of};
 
 /// Claim order.
@@ -123,16 +127,51 @@ impl Tables<'_> {
         }
         let mut taken = list.candidates;
         taken.truncate(claim.fitting(taken.iter().map(|candidate| candidate.size)));
-        for (seq, reason) in list.damaged {
+        self.take(taken, list.damaged, claim.ttl(), now)
+    }
+
+    pub(in crate::store) fn lease(
+        &mut self,
+        jobs: &[JobId],
+        ttl: LeaseTtl,
+    ) -> Result<Vec<LeasedJob>> {
+        self.require_format_2()?;
+        let now = self.now()?;
+        let (mut taken, mut damaged) = (Vec::with_capacity(jobs.len()), Vec::new());
+        let mut seen = HashSet::with_capacity(jobs.len());
+        let ids = jobs.iter().filter(|&&job| seen.insert(job));
+        for id in ids.filter_map(|job| IdParts::split(job.as_u128())) {
+            let read = |row: &mut Row<'_>| {
+                let (kind, place) = (read_kind(row), Place::read(row));
+                let is_free = place.state(now) == JobState::Available;
+                is_free.then(|| Candidate::read(row, &kind, place))
+            };
+            match self.first(&self.sql.chosen, params![id.head, id.nonce], read)? {
+                Some(Some(Ok(job))) => taken.push(job),
+                Some(Some(Err(row))) => damaged.push(row),
+                _ => {}
+            }
+        }
+        self.take(taken, damaged, ttl, now)
+    }
+
+    fn take(
+        &mut self,
+        taken: Vec<Candidate>,
+        damaged: Vec<Damaged>,
+        ttl: LeaseTtl,
+        now: Timestamp,
+    ) -> Result<Vec<LeasedJob>> {
+        for (seq, reason) in damaged {
             self.bury(seq, &reason, now)?;
         }
         if taken.is_empty() {
             return Ok(Vec::new());
         }
 
-        let (token, lease_end) = (Token::random()?, now.saturating_add(claim.ttl().get()));
+        let (token, lease_end) = (Token::random()?, now.saturating_add(ttl.get()));
         for run in taken.chunk_by(Candidate::is_next_to) {
-            self.lease(run, lease_end, token)?;
+            self.lease_run(run, lease_end, token)?;
         }
         let hand_out = |candidate: Candidate| {
             let (is_lapsed, mut job) = (candidate.is_lapsed(), candidate.job);
@@ -152,7 +191,7 @@ impl Tables<'_> {
         taken.into_iter().map(hand_out).collect()
     }
 
-    fn lease(&mut self, run: &[Candidate], end: Timestamp, token: Token) -> Result<()> {
+    fn lease_run(&mut self, run: &[Candidate], end: Timestamp, token: Token) -> Result<()> {
         if run.len() < SHORTEST_RUN {
             for job in run {
                 self.execute(&self.sql.lease, params![job.seq, end, token])?;

@@ -4,6 +4,7 @@
 
 mod claim;
 mod dead_letters;
+mod groups;
 mod inspect;
 mod lapsed;
 mod listing;
@@ -12,14 +13,17 @@ mod plans;
 mod preview;
 mod put;
 mod query;
+mod records;
 mod rows;
 mod settle;
 mod sql;
 mod steer;
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use diesel::SqliteConnection;
+use storage_core::backend::check_format;
 use storage_core::{Clock, Prefix, Priority, Result};
 
 use self::lapsed::Lapsed;
@@ -47,6 +51,8 @@ pub(super) struct TableSet {
     sql: Sql,
     clock: Box<dyn Clock>,
     pub(super) lapsed: Lapsed,
+    /// Once it is seen, it is not looked for again.
+    has_format_2: AtomicBool,
 }
 
 impl TableSet {
@@ -56,6 +62,7 @@ impl TableSet {
             prefix,
             clock,
             lapsed: Lapsed::default(),
+            has_format_2: AtomicBool::new(false),
         }
     }
 
@@ -100,6 +107,16 @@ impl Tables<'_> {
                 unusable.map(drop)
             }
         }
+    }
+
+    fn require_format_2(&mut self) -> Result<()> {
+        if !self.set.has_format_2.load(Ordering::Relaxed) {
+            if !self.exists(&self.sql.has_format, &[2_i64.into()])? {
+                return check_format(2..=2, 1, 1);
+            }
+            self.set.has_format_2.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// In a deferred transaction, a read before the first write would forfeit the busy timeout.

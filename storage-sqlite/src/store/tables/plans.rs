@@ -11,13 +11,15 @@ use crate::SqliteStore;
 use crate::database::Location;
 
 /// Statements that read a whole table by design: it is tiny, they count it, or they stop at once.
-const MAY_SCAN: [&str; 6] = [
+const MAY_SCAN: [&str; 8] = [
     "is_too_new",
     "write_nothing",
     "identity",
     "paused",
     "first_lane",
     "count_dead",
+    "count_groups",
+    "count_dead_groups",
 ];
 
 fn assert_plans(store: &SqliteStore, except: &[&str]) {
@@ -48,6 +50,11 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
         );
         let expected = match name {
             "line" | "front" => "outbox_jobs_by_lane (name=? AND version=? AND lane>? AND lane<?)",
+            "probe_line" => "by_lane (name=? AND version=? AND lane=? AND ready_at=? AND rowid>?)",
+            "probe_group" => "lane=? AND job_group=? AND ready_at=? AND rowid>?)",
+            "probe_next_group" => "by_turn (name=? AND version=? AND lane=? AND job_group>?)",
+            "next_kind" => "COVERING INDEX outbox_jobs_by_lane ((name,version)>(?,?))",
+            "slots" => "(name=? AND version=? AND lane=? AND ready_at>?)",
             "first_lane" => "COVERING INDEX outbox_jobs_by_lane",
             "count_lane" => "COVERING INDEX outbox_jobs_by_lane ((name,version,lane)>(?,?,?))",
             "count_dead" => "COVERING INDEX outbox_dead_by_kind",

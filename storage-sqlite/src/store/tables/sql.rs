@@ -53,6 +53,17 @@ const FRAGMENTS: &[(&str, &str)] = &[
         "{plain}",
         "id_head IS NULL AND ordering_key IS NULL AND name <> 'outbox.fanout'",
     ),
+    // The columns that `groups::read_waiting` reads.
+    (
+        "{waiting}",
+        "ready_at, seq, job_group, coalesce(id_head, seq), id_nonce, length(payload)",
+    ),
+    // The index can be used only if its own condition is repeated.
+    (
+        "{by_turn}",
+        "outbox_jobs INDEXED BY outbox_jobs_by_turn \
+         WHERE name = ?1 AND version = ?2 AND lane = ?3 AND lane > 10 AND lane < 14",
+    ),
     ("{own_lane}", "10 + max(1, min(3, priority))"),
     ("{no_token}", "-9223372036854775807"),
     (
@@ -117,6 +128,16 @@ fn list(access: &str) -> String {
     )
 }
 
+/// The jobs that `source` gives from the place `(?4, ?5)` through the due time `?6`. SQLite cannot
+/// seek by a row value that ends in the rowid, so the rest of the first millisecond is read apart.
+fn probe(source: &str) -> String {
+    format!(
+        "SELECT {{waiting}} FROM {source} AND ready_at = ?4 AND seq >= ?5
+         UNION ALL SELECT {{waiting}} FROM {source} AND ready_at > ?4 AND ready_at <= ?6
+         ORDER BY ready_at, seq"
+    )
+}
+
 macro_rules! statements {
     ($($name:ident: $sql:expr,)*) => {
         pub(super) struct Sql {
@@ -142,6 +163,7 @@ macro_rules! statements {
 
 statements! {
     is_too_new: "SELECT 1 FROM outbox_migrations WHERE oldest_compatible > ?1",
+    has_format: "SELECT 1 FROM outbox_migrations WHERE version = ?1",
     write_nothing: "DELETE FROM outbox_paused WHERE 0",
     identity: "SELECT id FROM outbox_identity",
 
@@ -200,6 +222,38 @@ statements! {
                        WHERE ordering_key = (SELECT ordering_key FROM outbox_jobs WHERE seq = ?1 AND lane <> 14)
                            AND seq > ?1
                        ORDER BY seq LIMIT 1)",
+
+    probe_line: probe("{of_kind} AND lane = ?3"),
+    probe_group: probe("{by_turn} AND job_group = ?7"),
+    probe_next_group: "SELECT {waiting} FROM {by_turn} AND job_group > ?4 ORDER BY job_group, ready_at, seq",
+    probe_key: "SELECT {waiting} FROM outbox_jobs WHERE name = ?1 AND version = ?2 AND lane = ?3 AND seq = (
+                    SELECT min(seq) FROM outbox_jobs INDEXED BY outbox_jobs_by_key WHERE ordering_key = ?4)",
+    next_kind: "SELECT name, version FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+                WHERE (name, version) >= (?1, ?2) ORDER BY name, version",
+    slots: "SELECT job_group, ready_at FROM {of_kind} AND lane = 10 AND ready_at > ?3",
+    first_lease_end: "SELECT min(ready_at) FROM {of_kind} AND lane = 10",
+    is_paused: "SELECT 1 FROM outbox_paused WHERE name = ?1",
+    lapsed_jobs: "SELECT due, seq, job_group, coalesce(id_head, seq), id_nonce, length(payload), priority
+                  FROM {of_kind} AND lane = 10 AND ready_at <= ?3",
+    end_lapsed: "UPDATE OR FAIL outbox_jobs
+                 SET lane = {own_lane}, token = {no_token}, ready_at = due,
+                     attempts = max(attempts - 1, 0), lapses = min(lapses, 4294967294) + 1
+                 WHERE seq = ?1",
+    chosen: "SELECT name, version, {candidate} FROM outbox_jobs
+                 WHERE seq = ?1 AND id_nonce = ?2 AND id_head IS NULL
+             UNION ALL SELECT name, version, {candidate} FROM outbox_jobs INDEXED BY outbox_jobs_by_id
+                 WHERE id_head = ?1 AND id_nonce = ?2",
+    count_groups: "SELECT name, job_group, lane, ready_at, due FROM outbox_jobs
+                   WHERE ?1 IS NULL OR name = ?1",
+    count_dead_groups: "SELECT name, job_group, due FROM outbox_dead WHERE ?1 IS NULL OR name = ?1",
+
+    record: "SELECT value FROM outbox_records WHERE key = ?1",
+    records: "SELECT key, value, expires_at FROM outbox_records WHERE key >= ?1 AND key < ?2
+              ORDER BY key LIMIT ?3",
+    put_record: "INSERT OR REPLACE INTO outbox_records (key, value, expires_at) VALUES (?1, ?2, ?3)",
+    delete_record: "DELETE FROM outbox_records WHERE key = ?1",
+    expired_records: "SELECT key FROM outbox_records INDEXED BY outbox_records_by_expiry
+                      WHERE expires_at <= ?1 ORDER BY expires_at LIMIT ?2",
 
     last_death: "SELECT max(head) FROM outbox_dead INDEXED BY outbox_dead_by_id WHERE head <= ?1",
     bury: "INSERT OR FAIL INTO outbox_dead (head, nonce, reason, job_head, job_nonce, {job})

@@ -15,7 +15,11 @@ impl Tables<'_> {
             Some(job) if job.place.state(now) == JobState::Processing && !force => {
                 Ok(Cancelled::Running)
             }
-            Some(job) => self.delete(&job).map(|()| Cancelled::Removed),
+            Some(job) => {
+                // Its lease may have been a slot of a limit.
+                self.made_work |= job.token.is_some();
+                self.delete(&job).map(|()| Cancelled::Removed)
+            }
         }
     }
 

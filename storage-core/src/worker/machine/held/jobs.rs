@@ -6,6 +6,7 @@ use super::leases::{Entry, HeldLease, Leases, Stage};
 use super::outcomes::{Outcomes, Unsaved};
 use super::slots::Slots;
 use super::waiting::{Batching, Queue, WaitingJob};
+use crate::policy::claimer::Freed;
 use crate::worker::call::Call;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::settings::{KindIndex, Settings};
@@ -124,7 +125,8 @@ impl HeldJobs {
         if let Some(entry) = self.leases.remove(job)
             && !entry.lease.is_lost()
         {
-            let release = Unsaved::new(entry.lease, entry.kind, Verdict::Release);
+            let mut release = Unsaved::new(entry.lease, entry.kind, Verdict::Release);
+            release.freed = Some(Box::new(Freed::given_back(entry.attempt.job())));
             self.outcomes.push(release, now);
         }
     }

@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::leases::HeldLease;
+use crate::policy::claimer::Freed;
 use crate::time::earliest;
 use crate::worker::machine::arrival::Arrival;
+use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::store_backoff::StoreBackoff;
 use crate::worker::settings::KindIndex;
 use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
@@ -31,6 +33,10 @@ pub(crate) struct Unsaved {
     pub(crate) ran_for: Option<Duration>,
     /// What a commit of unknown outcome would have saved. A lost lease most likely means it did.
     pub(crate) maybe_saved: Option<Verdict>,
+    /// What its handler has asked for.
+    pub(crate) pause: Option<Box<PauseRequest>>,
+    /// What the claimer must hear once it is saved.
+    pub(crate) freed: Option<Box<Freed>>,
     /// Present once it has failed alone.
     stuck: Option<Stuck>,
     /// Counts the worker's outcomes.
@@ -51,16 +57,21 @@ impl Unsaved {
             verdict,
             ran_for: None,
             maybe_saved: None,
+            pause: None,
+            freed: None,
             stuck: None,
             number: 0,
         }
     }
 
-    /// Drops its error text if that has waited long enough for room, and says whether it did.
+    /// Drops its pause, or else its error text, if that has waited long enough for room, and says whether it did.
     fn shorten(&mut self, now: Instant) -> bool {
         let is_overdue = self.stuck.is_some_and(|stuck| {
             stuck.last_error == ErrorKind::Full && stuck.since + WAIT_FOR_ROOM <= now
         });
+        if is_overdue && self.pause.take().is_some() {
+            return true;
+        }
         match &mut self.verdict {
             Verdict::Retry(_, error) | Verdict::Dead(error)
                 if is_overdue && error.as_str().len() > NO_ROOM.len() =>

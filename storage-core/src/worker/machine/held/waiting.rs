@@ -15,7 +15,7 @@ use crate::worker::settings::BatchLimits;
 pub(crate) enum Batching {
     /// It waits for the batch to fill.
     Patient,
-    /// It does not wait, because it holds back the next job of its ordering key.
+    /// It does not wait, because it holds back the next job of its ordering key, or has a rate.
     Prompt,
     /// It is a call of its own.
     Alone,

@@ -27,8 +27,11 @@ impl Machine {
         if self.isolation == Isolation::Alone && is_saving {
             return None;
         }
+        // A job with a rate has its permit for this moment, so it goes first.
+        let can_wait = |kind| !self.policies.of(kind).has_rate;
         let in_line = |kind| Some((self.next_in_line(kind, now)?, kind));
-        let (_, kind) = (0..self.kinds.len()).filter_map(in_line).min()?;
+        let in_line = |kind| in_line(kind).map(|place| (can_wait(kind), place));
+        let (_, (_, kind)) = (0..self.kinds.len()).filter_map(in_line).min()?;
 
         let (queue, batch) = (&self.held.queues[kind], self.settings.kinds[kind].batch);
         let size = batch.map_or(1, |limits| queue.batch_size(limits));
@@ -110,6 +113,11 @@ impl Machine {
         self.held.slots.set_state(&self.settings, call.id, state);
         self.hand_to_transaction(call);
         leases
+    }
+
+    /// Whether the end of `call` frees a slot that other workers may be waiting for.
+    pub(crate) fn frees_shared_slot(&self, call: &Call) -> bool {
+        self.policies.of(call.kind).has_concurrency
     }
 
     fn hand_to_transaction(&mut self, call: &Call) {

@@ -77,10 +77,18 @@ impl Machine {
             .started_at()
             .map(|at| now.saturating_duration_since(at));
         let mut maybe_saved = None;
+        let pause = match &ending {
+            Ending::Failed(failure) | Ending::CallFailed(failure) => {
+                failure.pause_for(attempt.job())
+            }
+            _ => None,
+        };
         let verdict = match ending {
             Ending::Committed => {
                 self.store_failures.forget(attempt.id());
                 self.kinds[call.kind].backoff.succeed();
+                let freed = self.job_ended(call.kind, attempt.job(), &Verdict::Done);
+                self.note_freed(Vec::from_iter(freed.map(|freed| *freed)), now);
                 return self.note_saved(attempt.id(), call.kind, Verdict::Done, ran_for);
             }
             _ if entry.lease.is_lost() || self.leaves_to_lease(call.kind, state) => return,
@@ -99,7 +107,12 @@ impl Machine {
             self.held.queues[call.kind].key_freed(key.clone());
         }
         let can_wait = verdict == Verdict::Done && key.is_none() && self.held.waiting() > 0;
+        let freed = self.job_ended(call.kind, attempt.job(), &verdict);
+        if let Some(pause) = &pause {
+            self.release_paused(pause, now);
+        }
         let mut unsaved = Unsaved::new(entry.lease, call.kind, verdict);
+        (unsaved.pause, unsaved.freed) = (pause, freed);
         (unsaved.ran_for, unsaved.maybe_saved) = (ran_for, maybe_saved);
         let due = if can_wait { now + SAVE_DELAY } else { now };
         self.held.outcomes.push(unsaved, due);

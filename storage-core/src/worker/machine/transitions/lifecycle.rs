@@ -19,6 +19,7 @@ impl Machine {
     pub(crate) fn on_run(&mut self, mode: Mode, now: Instant) {
         self.mode = mode;
         self.polls.poll_by(now);
+        self.policies.make_stale(now);
         self.housekeeping.skip_pauses();
         for backoff in [
             &mut self.round_backoff,

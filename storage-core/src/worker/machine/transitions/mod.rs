@@ -3,6 +3,7 @@
 mod calls;
 mod endings;
 mod lifecycle;
+mod limits;
 mod queries;
 mod room;
 mod round_plan;

@@ -20,8 +20,14 @@ impl Machine {
         if self.phase != Phase::Running {
             None
         } else if self.waits_for_jobs() {
-            Some(Interest::Jobs)
-        } else if self.housekeeping.has_tasks() || self.isolation.awaited().is_some() {
+            Some(match self.is_all_held() {
+                true => Interest::HeldJobs,
+                false => Interest::Jobs,
+            })
+        } else if self.housekeeping.has_tasks()
+            || self.isolation.awaited().is_some()
+            || self.policies.has_held()
+        {
             Some(Interest::HousekeepingOnly)
         } else {
             None
@@ -41,10 +47,17 @@ impl Machine {
 
     /// When the next query is due, if one could lead to anything and none is under way.
     pub(super) fn query_due(&self, now: Instant) -> Option<Instant> {
-        if self.query.is_some() || !self.watches_store() {
+        if self.query.is_some() || self.phase != Phase::Running {
             return None;
         }
-        earliest([self.housekeeping.runs_at(now), self.polls.due()])
+        let has_timers = self.mode == Mode::Background;
+        let for_rules = self.policies.read_by();
+        let for_rules = for_rules.filter(|_| has_timers || !self.policies.are_fresh());
+        earliest([
+            self.housekeeping.runs_at(now),
+            self.polls.due().filter(|_| self.watches_store()),
+            for_rules.map(|due| self.polls.backoff.postpone(due)),
+        ])
     }
 
     /// The query to run now. Its result goes to [`on_polled`](Self::on_polled) or
@@ -69,6 +82,7 @@ impl Machine {
             QueryUnderWay::Poll { began: now }
         });
         self.polls.poll_began(now);
+        self.policies.poll_began();
 
         let ends_run = match self.mode {
             Mode::Inline => Some(Until::Idle),
@@ -96,6 +110,12 @@ impl Machine {
                 }
             }
         }
+        if self.policies.has_held() {
+            let is_asked = |index: usize| self.waits_for_jobs() && self.room(index) > 0;
+            let kinds = self.settings.kinds.iter().enumerate();
+            let held = kinds.filter(|&(index, _)| self.policies.is_held(index) && !is_asked(index));
+            request.held.extend(held.map(|(_, kind)| kind.kind.clone()));
+        }
         Some(Query::Poll(request))
     }
 
@@ -114,9 +134,23 @@ impl Machine {
         };
         self.polls.backoff.succeed();
 
-        let has_due_job = seen.next_job.is_some_and(|due| due <= seen.now);
+        let interval = self.settings.poll;
+        if self.policies.polled(&seen.rules, seen.now, began, interval) {
+            self.renewal.leases_in_doubt(now);
+        }
+        let has_due_job =
+            seen.next_job.is_some_and(|due| due <= seen.now) || !seen.rules.open.is_empty();
         if has_due_job {
             self.supply.poll_saw_a_job();
+        } else if self.policies.has_ruled() {
+            self.polls.race_was_lost();
+        }
+        let was_cut_short = seen.rules.next_at.is_some_and(|time| time <= seen.now);
+        if was_cut_short {
+            self.polls.poll_by(now);
+        }
+        if seen.rules.have_been_set {
+            self.housekeeping.expect_expiries();
         }
         let awaited = self.isolation.awaited().map(|(suspect, _)| suspect);
         if awaited.is_some() && awaited == seen.gone_suspect {
@@ -139,6 +173,7 @@ impl Machine {
             seen.next_job,
             seen.next_trigger,
             seen.next_blocked,
+            seen.rules.next_at,
             next_timer,
         ];
         if let Some(next) = times.into_iter().flatten().filter(is_ahead).min() {
@@ -149,7 +184,7 @@ impl Machine {
         let has_ended = match self.settings.until {
             Until::Drained => false,
             Until::Idle => !has_due_job,
-            Until::Empty => seen.next_job.is_none() && !seen.has_unclaimable,
+            Until::Empty => !has_due_job && seen.next_job.is_none() && !seen.has_unclaimable,
         };
         if was_idle && has_ended && !self.housekeeping.has_due_tasks() {
             self.end(None);

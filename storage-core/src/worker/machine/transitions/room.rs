@@ -35,9 +35,19 @@ impl Machine {
             _ if free == 0 => 0,
             Some(limits) => queue.batch_room(limits),
             None if queue.len() >= free => 0,
+            // A job with a rate is never reserved, and would get one turn for each batch of others.
+            None if self.policies.has_open_rated() => free - queue.len(),
             None => self.settings.batch.max(free) - queue.len(),
         };
         room.min(self.isolation.claim_limit(kind, self.occupancy()))
+    }
+
+    /// The same, but none while a limit holds the kind back.
+    pub(super) fn room_to_claim(&self, kind: KindIndex) -> usize {
+        if self.policies.is_held(kind) {
+            return 0;
+        }
+        self.room(kind)
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -56,11 +66,20 @@ impl Machine {
     }
 
     pub(super) fn wants_claim(&self) -> bool {
-        self.supply != Supply::Exhausted && self.has_room()
+        self.may_find_jobs() && self.has_room()
+    }
+
+    fn may_find_jobs(&self) -> bool {
+        self.supply != Supply::Exhausted && self.policies.are_fresh() && !self.is_all_held()
+    }
+
+    /// Whether limits hold back every kind that it has room for.
+    pub(super) fn is_all_held(&self) -> bool {
+        self.policies.has_held() && (0..self.kinds.len()).all(|kind| self.room_to_claim(kind) == 0)
     }
 
     /// Whether it has room, and knows of no job to fill it.
     pub(super) fn waits_for_jobs(&self) -> bool {
-        self.supply == Supply::Exhausted && self.has_room()
+        !self.may_find_jobs() && self.has_room()
     }
 }

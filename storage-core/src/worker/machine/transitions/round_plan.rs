@@ -7,6 +7,7 @@ use crate::time::earliest;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::fairness::ClaimPlan;
 use crate::worker::machine::isolation::{Isolation, Standing};
+use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::Phase;
 use crate::worker::machine::round::{
     Answer, Claiming, Extension, Progress, Purpose, Round, Statement,
@@ -91,25 +92,38 @@ impl Machine {
                     claiming.plan.record(&self.settings, jobs);
                 }
             }
-            (Answer::Began | Answer::Fenced(_), ..) => {}
+            (Answer::ClaimedRuled(claimed), ..) => self.claimed_ruled(&mut round, claimed, now),
+            (Answer::Paused(result), ..) => {
+                self.notices.extend(result.err().map(Notice::NotPaused))
+            }
+            (Answer::Began | Answer::Fenced(_) | Answer::Done, ..) => {}
         }
 
         let mut statement = None;
         while statement.is_none() && round.progress < Progress::Committing {
             (round.progress, statement) = match round.progress {
                 Progress::WaitingForLock => (Progress::Settling, self.plan_settle(&mut round)),
-                Progress::Settling => (Progress::Extending, self.plan_extend(&mut round, now)),
-                Progress::Extending => {
-                    round.claiming = self.plan_claims(round.purpose, now);
+                Progress::Settling => (Progress::Pausing, self.plan_pauses(&mut round, now)),
+                Progress::Pausing => (Progress::Extending, self.plan_extend(&mut round, now)),
+                Progress::Extending => (Progress::Tracking, self.plan_tracking(&round)),
+                Progress::Tracking => {
+                    round.freed_slots = self.slots_being_freed(&round);
+                    round.claiming = self.plan_claims(&round, now);
                     (Progress::Claiming, None)
                 }
                 Progress::Claiming => match &mut round.claiming {
-                    None => (Progress::Committing, None),
+                    None => (Progress::GivingBack, None),
                     Some(claiming) => match claiming.plan.next_claim(&self.settings) {
-                        Some(claim) => (Progress::Claiming, Some(Statement::Claim(claim))),
+                        Some(claim) => (
+                            Progress::Claiming,
+                            Some(self.claim_statement(claim, claiming)),
+                        ),
                         None => (Progress::GivingBack, self.screen(claiming, now)),
                     },
                 },
+                Progress::GivingBack if !round.freed_slots.is_empty() => {
+                    (Progress::Waking, Some(Statement::WakeWorkers))
+                }
                 _ => (Progress::Committing, None),
             };
         }
@@ -145,8 +159,8 @@ impl Machine {
         (!leases.is_empty()).then_some(Statement::Extend(leases))
     }
 
-    fn plan_claims(&self, purpose: Purpose, now: Instant) -> Option<Claiming> {
-        let most = match purpose {
+    fn plan_claims(&self, round: &Round, now: Instant) -> Option<Claiming> {
+        let most = match round.purpose {
             Purpose::Regular if !self.claim_backoff.is_failing() => usize::MAX,
             // On a full store one job may fit where many do not, and its end frees room.
             Purpose::RetryClaim => 1,
@@ -155,11 +169,14 @@ impl Machine {
         if !self.wants_claim() {
             return None;
         }
-        let rooms = (0..self.kinds.len()).map(|kind| self.room(kind).min(most));
+        let rooms = (0..self.kinds.len()).map(|kind| self.room_to_claim(kind).min(most));
         Some(Claiming {
             began: now,
             plan: ClaimPlan::new(&self.settings, self.fairness.clone(), rooms.collect()),
             taken: 0,
+            leases_ended: round.freed_slots.len(),
+            spent: Vec::new(),
+            locked_out: Vec::new(),
             kept: Vec::new(),
             given_back: Vec::new(),
             isolation: Isolation::Off,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::policy::claimer::Freed;
 use crate::worker::context::Cancellation;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
@@ -30,6 +31,10 @@ impl Machine {
                 self.note_store_error(error.clone());
                 self.round_failed(&mut round, &error, now);
             }
+        }
+        if !round.pauses.is_empty() {
+            // A poll that began during the round has not seen them.
+            self.policies.make_stale(now);
         }
         round.progress = Progress::Announcing;
         self.round = Some(round);
@@ -74,6 +79,8 @@ impl Machine {
                 standing == Standing::Suspect || must_run_alone(&arrival.attempt, policy);
             let batching = if is_alone {
                 Batching::Alone
+            } else if self.policies.of(kind).has_rate {
+                Batching::Prompt
             } else {
                 Batching::Patient
             };
@@ -89,8 +96,13 @@ impl Machine {
             self.held.outcomes.stuck_backoff.succeed();
             self.supply.room_gained();
         }
+        for pause in &round.pauses {
+            self.release_paused(pause, now);
+        }
+        let mut freed = Vec::new();
         for (unsaved, result) in round.take_settled() {
             let (job, kind) = (unsaved.lease.job, unsaved.kind);
+            freed.extend(unsaved.freed.map(|freed| *freed));
             let saved = match result {
                 Fenced::Applied => Some(unsaved.verdict),
                 Fenced::LeaseLost => unsaved.maybe_saved,
@@ -100,6 +112,7 @@ impl Machine {
                 None => self.note_lost(job, kind),
             }
         }
+        self.note_freed(freed, now);
         if let Some(extension) = round.extension.take() {
             self.leases_extended(extension);
         }
@@ -171,6 +184,12 @@ impl Machine {
             self.supply.claim_came_short();
         }
 
+        self.hold_spent_kinds(claiming, now);
+        let given_back = claiming.given_back.iter();
+        self.note_freed(
+            given_back.map(|it| Freed::given_back(it.job())).collect(),
+            now,
+        );
         for arrival in std::mem::take(&mut claiming.given_back) {
             self.note_claimed(&arrival);
             self.note_saved(arrival.attempt.id(), arrival.kind, Verdict::Release, None);
@@ -195,13 +214,13 @@ impl Machine {
             |part| blames_parts && [part, Progress::Committing].contains(&round.progress);
 
         let (extends, claims) = (round.extension.is_some(), round.claiming.is_some());
-        if extends && is_blamed(Progress::Extending) {
+        if extends && (is_blamed(Progress::Extending) || is_blamed(Progress::Tracking)) {
             self.renewal.backoff.fail(now, &mut self.random);
         }
         if claims && (is_blamed(Progress::Claiming) || is_blamed(Progress::GivingBack)) {
             self.claim_backoff.fail(now, &mut self.random);
         }
-        let cause = match is_blamed(Progress::Settling) {
+        let cause = match is_blamed(Progress::Settling) || is_blamed(Progress::Pausing) {
             true if extends || claims => Cause::Shared,
             true => Cause::Itself(error.kind()),
             false => Cause::Elsewhere,

@@ -10,7 +10,7 @@ use crate::worker::call::LeaseProof;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, HeldLease, Unsaved};
 use crate::worker::machine::isolation::{Isolation, Occupancy};
-use crate::worker::machine::{Machine, Mode, Notice, Query};
+use crate::worker::machine::{Machine, Mode, Notice, Query, RulesSeen};
 use crate::worker::settings::{Execution, KindSettings, Policy, Settings};
 use crate::worker::{Backoff, Until};
 use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, Token, Verdict};
@@ -131,6 +131,8 @@ fn only_a_worker_that_reserves_jobs_wakes_early_in_a_round() {
         let (mut machine, now) = running(|it| it.batch = batch);
         assert!(machine.next_query(now).is_some());
         machine.supply.poll_saw_a_job();
+        machine.policies.poll_began();
+        (machine.policies).polled(&RulesSeen::default(), Timestamp::MIN, now, HOUR);
         assert!(machine.begin_round(now));
         assert_eq!(
             machine.next_wake(now),

@@ -1,0 +1,463 @@
+//! One claim, of kinds that rules apply to and of others.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::line::{Freed, How, Line};
+use super::search::{LineSearch, View, ask_each, for_memory};
+use super::{Claimer, Ruled};
+use crate::backend::{Survey, Waiting};
+use crate::policy::usage::Usage;
+use crate::store::groups::groups_of;
+use crate::store::records::records_of;
+use crate::{Claim, ErrorKind, Inspect, Kind, LeasedJob, Priority, Result, Store, Timestamp};
+
+/// How many of the jobs that a worker asks for would start at once. The rest would be reserved.
+#[derive(Clone, Debug)]
+pub(crate) struct Capacity {
+    /// The worker's slots that no job waits for.
+    pub(crate) slots: usize,
+    /// For each kind of the claim.
+    pub(crate) kinds: Vec<Prompt>,
+    /// How many leases under a limit on concurrency this transaction has ended.
+    pub(crate) leases_ended: usize,
+}
+
+/// How many jobs of one kind would start at once, given the slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Prompt {
+    Jobs(usize),
+    /// All of them, in one slot.
+    Batch,
+}
+
+impl Capacity {
+    pub(super) fn unlimited(claim: &Claim) -> Self {
+        Self {
+            slots: usize::MAX,
+            kinds: vec![Prompt::Jobs(usize::MAX); claim.kinds().len()],
+            leases_ended: 0,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Claimed {
+    pub(crate) jobs: Vec<LeasedJob>,
+    /// The ruled kinds that have no more jobs that may start now.
+    pub(crate) spent: Vec<Kind>,
+    /// The kinds for whose freed slots no other worker can be waiting.
+    pub(crate) unawaited: Vec<Kind>,
+    /// A long line is not yet read to its end.
+    pub(crate) is_behind: bool,
+    /// Another transaction has kept a policy locked, so no ruled kind was claimed.
+    pub(crate) is_locked_out: bool,
+}
+
+/// What is left of a claim.
+struct Budget<'a> {
+    claim: &'a Claim,
+    capacity: &'a Capacity,
+    /// For each kind of the claim: the most that it may take, and how many it has.
+    maxima: Vec<usize>,
+    taken: Vec<usize>,
+    total: usize,
+    bytes: usize,
+    slots: usize,
+}
+
+impl<'a> Budget<'a> {
+    fn new(claim: &'a Claim, capacity: &'a Capacity) -> Self {
+        Self {
+            maxima: claim.kinds().iter().map(|&(_, max)| max).collect(),
+            taken: vec![0; claim.kinds().len()],
+            total: claim.total(),
+            bytes: 0,
+            slots: capacity.slots,
+            claim,
+            capacity,
+        }
+    }
+
+    fn index(&self, kind: &Kind) -> usize {
+        let kinds = self.claim.kinds();
+        let index = kinds.partition_point(|(own, _)| own < kind);
+        index.min(kinds.len() - 1)
+    }
+
+    fn wanted(&self, kind: &Kind) -> usize {
+        let index = self.index(kind);
+        self.maxima[index]
+            .saturating_sub(self.taken[index])
+            .min(self.total)
+    }
+
+    /// How many more jobs of `kind` would start at once.
+    fn prompt(&self, kind: &Kind) -> usize {
+        let index = self.index(kind);
+        match self.capacity.kinds[index] {
+            Prompt::Jobs(jobs) => jobs.saturating_sub(self.taken[index]).min(self.slots),
+            Prompt::Batch if self.taken[index] > 0 || self.slots > 0 => usize::MAX,
+            Prompt::Batch => 0,
+        }
+    }
+
+    fn fits(&self, bytes: usize) -> bool {
+        self.total == self.claim.total() || self.bytes + bytes <= self.claim.byte_budget()
+    }
+
+    fn take(&mut self, kind: &Kind, bytes: usize) {
+        let index = self.index(kind);
+        if self.capacity.kinds[index] != Prompt::Batch || self.taken[index] == 0 {
+            self.slots = self.slots.saturating_sub(1);
+        }
+        self.taken[index] += 1;
+        self.total = self.total.saturating_sub(1);
+        self.bytes += bytes;
+    }
+
+    fn give_back(&mut self, kind: &Kind, bytes: usize) {
+        let index = self.index(kind);
+        self.taken[index] -= 1;
+        if self.capacity.kinds[index] != Prompt::Batch || self.taken[index] == 0 {
+            self.slots = self.slots.saturating_add(1).min(self.capacity.slots);
+        }
+        self.total += 1;
+        self.bytes -= bytes;
+    }
+
+    /// Leaves the rest to [`Store::claim`], for `kinds` and down to the priority `lowest`.
+    fn claim_plainly<T: Store + ?Sized>(
+        &mut self,
+        tx: &mut T,
+        kinds: &[Kind],
+        lowest: Priority,
+    ) -> Result<Vec<LeasedJob>> {
+        if !self.fits(1) || kinds.iter().all(|kind| self.wanted(kind) == 0) {
+            return Ok(Vec::new());
+        }
+        let mut claim = Claim::new(self.total, self.claim.ttl())?
+            .with_byte_budget(self.claim.byte_budget().saturating_sub(self.bytes))
+            .with_lowest_priority(lowest);
+        for kind in kinds {
+            claim = claim.with_kind(kind.clone(), self.wanted(kind));
+        }
+        let jobs = tx.claim(&claim)?;
+        for leased in &jobs {
+            self.take(&leased.job.kind, leased.job.payload.len());
+        }
+        Ok(jobs)
+    }
+}
+
+/// A claim under way.
+struct Claiming<'a, T: ?Sized> {
+    tx: &'a mut T,
+    budget: Budget<'a>,
+    usage: Usage,
+    /// The kinds that [`Store::claim`] can be trusted with.
+    plain: Vec<Kind>,
+    jobs: Vec<LeasedJob>,
+    chosen: &'a mut Vec<Freed>,
+    changes: &'a mut u64,
+}
+
+impl Claimer {
+    /// Claims under the rules as they were last read, which was at the store's time `read_at`.
+    pub(crate) fn claim_ruled<T: Store + Inspect + ?Sized>(
+        &mut self,
+        tx: &mut T,
+        claim: &Claim,
+        capacity: &Capacity,
+        read_at: Timestamp,
+    ) -> Result<Claimed> {
+        let (mut plain, mut ruled) = (Vec::new(), Vec::new());
+        for (kind, _) in claim.kinds() {
+            match self.ruled(kind, read_at) {
+                Some(kind) => ruled.push(kind),
+                None => plain.push(kind.clone()),
+            }
+        }
+        let (mut budget, mut claimed) = (Budget::new(claim, capacity), Claimed::default());
+        let Some((usage, survey)) = self.lock(tx, &ruled)? else {
+            claimed.jobs = budget.claim_plainly(tx, &plain, claim.lowest_priority())?;
+            claimed.is_locked_out = !ruled.is_empty();
+            claimed.spent.extend(ruled.into_iter().map(|it| it.kind));
+            return Ok(claimed);
+        };
+
+        let is_paused = |it: &Ruled| survey.paused.contains(it.kind.name());
+        let is_open = |it: &&Ruled| !is_paused(it) && usage.hold_on_name(&it.rules).is_none();
+        let open = Vec::from_iter(ruled.iter().filter(is_open));
+        let was_far = |it: &&Ruled| usage.room(&it.rules).free > capacity.leases_ended;
+        let unawaited = ruled.iter().filter(was_far);
+        claimed
+            .unawaited
+            .extend(unawaited.map(|it| it.kind.clone()));
+
+        let (mut searches, mut counted) = (Vec::new(), Vec::new());
+        for &kind in &open {
+            if let Some(most) = plain_allowance(kind, &open, &usage, &budget) {
+                let index = budget.index(&kind.kind);
+                budget.maxima[index] = budget.maxima[index].min(most);
+                plain.push(kind.kind.clone());
+                counted.push(kind);
+                for priority in Priority::ALL {
+                    let line = self.lines.entry((kind.kind.clone(), priority));
+                    line.and_modify(Line::forget_freed_keys);
+                }
+                continue;
+            }
+            for priority in Priority::ALL {
+                if priority <= claim.lowest_priority() {
+                    let line = self.lines.remove(&(kind.kind.clone(), priority));
+                    searches.push(LineSearch::new(
+                        kind,
+                        priority,
+                        line,
+                        View::Current,
+                        usage.now,
+                    ));
+                }
+            }
+        }
+
+        let mut claiming = Claiming {
+            tx,
+            budget,
+            usage,
+            plain,
+            jobs: Vec::new(),
+            chosen: &mut self.chosen,
+            changes: &mut self.changes,
+        };
+        let result = claiming.run(&mut searches, &counted);
+        claimed.is_behind = searches.iter().any(LineSearch::is_behind);
+        for search in searches {
+            let key = (search.blank.kind.clone(), search.blank.priority);
+            self.lines.insert(key, search.finish());
+        }
+        result?;
+
+        for kind in &ruled {
+            let is_held = is_paused(kind) || claiming.usage.hold_on_name(&kind.rules).is_some();
+            if is_held || claiming.has_found_all(kind) {
+                claimed.spent.push(kind.kind.clone());
+            }
+            // The slots that were freed are taken again.
+            if !kind.summary.goes_by_group && claiming.usage.room(&kind.rules).free == 0 {
+                claimed.unawaited.push(kind.kind.clone());
+            }
+        }
+        claimed.jobs = claiming.save()?;
+        Ok(claimed)
+    }
+
+    /// Locks the policies of `ruled`, and measures what is in use. `None` if there is nothing to
+    /// lock, or it stays locked.
+    fn lock<T: Store + ?Sized>(
+        &mut self,
+        tx: &mut T,
+        ruled: &[Ruled],
+    ) -> Result<Option<(Usage, Survey)>> {
+        if ruled.is_empty() {
+            return Ok(None);
+        }
+        let keys = BTreeSet::from_iter(ruled.iter().flat_map(|it| it.rules.lock_keys()));
+        let keys = Vec::from_iter(keys);
+        let locked = match records_of(tx)?.lock(&keys) {
+            Err(error) if error.kind() == ErrorKind::Busy => return Ok(None),
+            locked => locked?,
+        };
+        let mut usage = Usage::new(locked.now);
+        usage.add_records(keys, locked);
+
+        let (kinds, counted) = Ruled::to_survey(ruled);
+        let survey = groups_of(tx)?.prepare(&kinds, &counted)?;
+        usage.add_slots(&mut self.rules, &survey.slots);
+        self.changes += 1;
+        for (kind, priority, job) in &survey.added {
+            if let Some(line) = self.lines.get_mut(&(kind.clone(), *priority)) {
+                line.note(job);
+            }
+        }
+        Ok(Some((usage, survey)))
+    }
+}
+
+/// How many jobs of `kind` may be taken with no regard to which they are, if that many are all that
+/// it could have. [`Store::claim`] is then the cheaper way.
+fn plain_allowance(kind: &Ruled, all: &[&Ruled], usage: &Usage, budget: &Budget) -> Option<usize> {
+    let rules = &kind.rules;
+    if kind.summary.has_rate || rules.is_fair() || rules.has_group_pauses(usage.now) {
+        return None;
+    }
+    let room = usage.room(rules);
+    if room.reservable >= budget.total {
+        return Some(usize::MAX);
+    }
+    let shares_a_limit = |other: &&Ruled| {
+        let mut theirs = other.rules.counted_names();
+        other.kind != kind.kind && theirs.any(|names| rules.counted_names().any(|it| it == names))
+    };
+    let is_alone = !kind.summary.goes_by_group && !all.iter().any(shares_a_limit);
+    is_alone.then(|| {
+        room.reservable
+            .max(room.free.min(budget.prompt(&kind.kind)))
+    })
+}
+
+impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
+    fn run(&mut self, searches: &mut [LineSearch<'_>], counted: &[&Ruled]) -> Result<()> {
+        ask_each(self.tx, searches, &mut self.usage, |search| {
+            let mut questions = for_memory(search.line.take_followers(&search.blank));
+            questions.extend(search.first_questions(self.budget.wanted(&search.ruled.kind)));
+            questions
+        })?;
+
+        // Kinds that share a limit take turns, or one's backlog would have all of it.
+        searches.sort_by_key(|search| (search.blank.priority, search.line.served_at));
+        for level in searches.chunk_by_mut(|a, b| a.blank.priority == b.blank.priority) {
+            let priority = level[0].blank.priority;
+            let higher = Priority::from_rank(priority.rank() - 1);
+            if let Some(higher) = higher.filter(|_| !self.plain.is_empty())
+                && self.has_any(level)?
+            {
+                self.claim_plainly(higher, counted)?;
+            }
+            while self.lease_next(level)? {}
+            // Its jobs may yet come, and go before those of a lower priority.
+            for search in level.iter().filter(|search| search.is_behind()) {
+                let index = self.budget.index(&search.ruled.kind);
+                self.budget.maxima[index] = 0;
+            }
+        }
+        self.claim_plainly(self.budget.claim.lowest_priority(), counted)?;
+
+        let damaged = searches.iter().flat_map(|search| &search.damaged);
+        let damaged = Vec::from_iter(damaged.copied());
+        if !damaged.is_empty() {
+            groups_of(self.tx)?.lease(&damaged, self.budget.claim.ttl())?;
+        }
+        Ok(())
+    }
+
+    fn claim_plainly(&mut self, lowest: Priority, counted: &[&Ruled]) -> Result<()> {
+        let jobs = self.budget.claim_plainly(self.tx, &self.plain, lowest)?;
+        let mut tracked = Vec::new();
+        for LeasedJob { job, .. } in &jobs {
+            if let Some(ruled) = counted.iter().find(|ruled| ruled.kind == job.kind) {
+                self.usage.take(&ruled.rules, job.group.as_ref());
+                tracked.push(job.id);
+            }
+        }
+        if !tracked.is_empty() {
+            groups_of(self.tx)?.track_leases(&tracked)?;
+        }
+        self.jobs.extend(jobs);
+        Ok(())
+    }
+
+    /// The next job of `search`, if the claim may take it.
+    fn next_of(&mut self, search: &mut LineSearch<'_>) -> Result<Option<Waiting>> {
+        let Ruled { kind, rules, .. } = search.ruled;
+        let wanted = self.budget.wanted(kind);
+        if wanted == 0 || self.usage.hold_on_name(rules).is_some() {
+            return Ok(None);
+        }
+        let Some(job) = search.peek(self.tx, &mut self.usage, wanted)? else {
+            return Ok(None);
+        };
+        if !self.budget.fits(job.bytes) {
+            // No smaller job may pass it.
+            self.budget.maxima.fill(0);
+            return Ok(None);
+        }
+        if self.budget.prompt(kind) == 0 && !self.usage.can_reserve(rules, job.group.as_ref()) {
+            let index = self.budget.index(kind);
+            self.budget.maxima[index] = 0;
+            return Ok(None);
+        }
+        Ok(Some(job))
+    }
+
+    fn has_any(&mut self, level: &mut [LineSearch<'_>]) -> Result<bool> {
+        for search in level {
+            if self.next_of(search)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Chooses jobs of one priority, and leases them. Returns whether any could not be leased, so
+    /// that there is room for others.
+    fn lease_next(&mut self, level: &mut [LineSearch<'_>]) -> Result<bool> {
+        let mut chosen = Vec::new();
+        let mut in_turn = VecDeque::from_iter(0..level.len());
+        while let Some(index) = in_turn.pop_front() {
+            let search = &mut level[index];
+            if let Some(job) = self.next_of(search)? {
+                self.choose(search, &job);
+                chosen.push((index, job));
+                in_turn.push_back(index);
+            }
+        }
+        if chosen.is_empty() {
+            return Ok(false);
+        }
+
+        let ids = Vec::from_iter(chosen.iter().map(|(_, job)| job.id));
+        let leased = groups_of(self.tx)?.lease(&ids, self.budget.claim.ttl())?;
+        let has_missed = leased.len() < chosen.len();
+        let mut leased_ids = leased.iter().map(|it| it.job.id).peekable();
+        for (index, job) in chosen {
+            if leased_ids.next_if_eq(&job.id).is_none() {
+                let search = &mut level[index];
+                self.usage
+                    .give_back(&search.ruled.rules, job.group.as_ref());
+                self.budget.give_back(&search.ruled.kind, job.bytes);
+                search.missed(job);
+            }
+        }
+        self.jobs.extend(leased);
+        Ok(has_missed)
+    }
+
+    fn choose(&mut self, search: &mut LineSearch<'_>, job: &Waiting) {
+        let Ruled { kind, rules, .. } = search.ruled;
+        self.usage.take(rules, job.group.as_ref());
+        self.budget.take(kind, job.bytes);
+        search.take(job);
+        *self.changes += 1;
+        search.line.served_at = *self.changes;
+        self.chosen.push(Freed {
+            kind: kind.clone(),
+            priority: search.blank.priority,
+            group: job.group.clone(),
+            due: job.place.due,
+            how: How::GivenBack,
+        });
+    }
+
+    /// Whether the claim would have taken another job of `kind`, had there been one.
+    fn has_found_all(&self, kind: &Ruled) -> bool {
+        let claim = self.budget.claim;
+        claim.lowest_priority() == Priority::Low
+            && self.budget.wanted(&kind.kind) > 0
+            && self.budget.bytes <= claim.byte_budget() / 2
+    }
+
+    /// Stores the permits that were used.
+    fn save(self) -> Result<Vec<LeasedJob>> {
+        let ttl = self.budget.claim.ttl().get();
+        let ends = self.jobs.iter().map(|leased| leased.lease_end);
+        let last_start = ends.max().and_then(|end| end.checked_sub(ttl));
+        let changes = self
+            .usage
+            .into_changes(last_start.unwrap_or(Timestamp::MIN));
+        if !changes.is_empty() {
+            records_of(self.tx)?.apply(&changes)?;
+        }
+        Ok(self.jobs)
+    }
+}

@@ -1,0 +1,239 @@
+//! The keys and values of the records that policies use.
+//!
+//! A key is a letter, and then texts with a NUL between them. `Names` are a text that starts with
+//! `=` or `*`, and no group is the empty text. A reader ignores what follows the fields that it
+//! knows, so a later release can add more.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `v`, `w` | The revision of the policies, and of the pauses |
+//! | `p` names, group | A policy, or with a group its override |
+//! | `n` name | Until when the name is paused, and until when any of its groups may be |
+//! | `g` name, group | Until when the group is paused |
+//! | `r` names | The bucket of a policy's rate. Claims under the policy lock this key |
+//! | `r` names, group | The bucket of a group's rate |
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::backend::{ReadRecords, Record, RecordChange, RecordKey};
+use crate::encoding::{Decoder, Encoder};
+use crate::job::id::random;
+use crate::store::records::records_under;
+use crate::{Error, ErrorKind, GroupLimits, Key, Name, Names, Policy, Rate, Result, Timestamp};
+
+pub(super) const POLICY_REVISION: &[u8] = b"v";
+pub(super) const PAUSE_REVISION: &[u8] = b"w";
+
+fn names_key(letter: char, names: &Names) -> String {
+    let form = if names.is_prefix() { '*' } else { '=' };
+    format!("{letter}{form}{}", names.text())
+}
+
+fn with_group(key: String, group: Option<&Key>) -> RecordKey {
+    [key.as_str(), "\0", group.map_or("", Key::as_str)]
+        .concat()
+        .into()
+}
+
+pub(super) fn policy_key(names: &Names, group: Option<&Key>) -> RecordKey {
+    with_group(names_key('p', names), group)
+}
+
+pub(super) fn name_pauses_key(name: &Name) -> RecordKey {
+    format!("n{name}").into()
+}
+
+pub(super) fn group_pause_key(name: &Name, group: Option<&Key>) -> RecordKey {
+    with_group(format!("g{name}"), group)
+}
+
+pub(super) fn bucket_key(names: &Names) -> RecordKey {
+    names_key('r', names).into()
+}
+
+pub(super) fn group_bucket_key(names: &Names, group: Option<&Key>) -> RecordKey {
+    with_group(names_key('r', names), group)
+}
+
+/// The text after a key's letter, and its group.
+fn split_key(key: &[u8]) -> Option<(&str, Option<Key>)> {
+    let (text, group) = str::from_utf8(key.get(1..)?).ok()?.split_once('\0')?;
+    match group {
+        "" => Some((text, None)),
+        group => Some((text, Some(Key::new(group).ok()?))),
+    }
+}
+
+/// By this a worker learns that what it has read is out of date.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Revision {
+    /// How many policies and overrides there are.
+    pub(super) count: usize,
+}
+
+impl Revision {
+    pub(super) fn read(value: Option<&[u8]>) -> Self {
+        let count = value.and_then(|value| Decoder(value).u32());
+        Self {
+            count: count.unwrap_or(0) as usize,
+        }
+    }
+
+    /// It is random, since a counter would repeat after a rollback or a restore.
+    pub(super) fn renewed(self, key: &[u8]) -> Result<RecordChange> {
+        let mut value = Vec::new();
+        value.u32(self.count as u32).i64(random()?.cast_signed());
+        Ok(RecordChange::Put(Record::new(key.into(), value, None)))
+    }
+}
+
+pub(super) fn write_rate(out: &mut Vec<u8>, rate: Option<Rate>) {
+    out.u32(rate.map_or(0, Rate::starts))
+        .i64(rate.map_or(0, |rate| crate::time::millis(rate.period())));
+}
+
+pub(super) fn read_rate(input: &mut Decoder<'_>) -> Option<Option<Rate>> {
+    match (input.u32()?, u64::try_from(input.i64()?).ok()?) {
+        (0, _) => Some(None),
+        (starts, period) => Some(Some(Rate::new(starts, Duration::from_millis(period)).ok()?)),
+    }
+}
+
+fn read_limit(input: &mut Decoder<'_>) -> Option<Option<u32>> {
+    input.u32().map(|limit| (limit > 0).then_some(limit))
+}
+
+fn write_group_limits(out: &mut Vec<u8>, limits: GroupLimits) {
+    out.u32(limits.concurrency.unwrap_or(0));
+    write_rate(out, limits.rate);
+}
+
+fn read_group_limits(input: &mut Decoder<'_>) -> Option<GroupLimits> {
+    Some(GroupLimits {
+        concurrency: read_limit(input)?,
+        rate: read_rate(input)?,
+    })
+}
+
+/// Zero stands for "not set", and a value with nothing set is not stored.
+fn unless_empty(value: Vec<u8>) -> Option<Vec<u8>> {
+    value.iter().any(|&byte| byte != 0).then_some(value)
+}
+
+/// All but its names and overrides.
+pub(super) fn policy(policy: &Policy) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    out.u32(policy.concurrency.unwrap_or(0));
+    write_rate(&mut out, policy.rate);
+    out.u32(policy.burst.unwrap_or(0));
+    write_group_limits(&mut out, policy.each_group);
+    out.u8(policy.fair.into());
+    unless_empty(out)
+}
+
+pub(super) fn read_policy(names: Names, value: &[u8]) -> Option<Policy> {
+    let input = &mut Decoder(value);
+    Some(Policy {
+        concurrency: read_limit(input)?,
+        rate: read_rate(input)?,
+        burst: read_limit(input)?,
+        each_group: read_group_limits(input)?,
+        fair: input.u8()? != 0,
+        ..Policy::new(names)
+    })
+}
+
+pub(super) fn group_override(limits: GroupLimits) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    write_group_limits(&mut out, limits);
+    unless_empty(out)
+}
+
+pub(super) fn read_override(value: &[u8]) -> Option<GroupLimits> {
+    read_group_limits(&mut Decoder(value))
+}
+
+/// Every policy with its overrides, sorted by its names.
+pub(crate) fn read_policies(tx: &mut dyn ReadRecords) -> Result<Vec<Policy>> {
+    let mut policies = BTreeMap::new();
+    for record in records_under(tx, b"p")? {
+        // To go on without it would be to pass a limit in silence.
+        if add_policy(&mut policies, &record).is_none() {
+            let key = String::from_utf8_lossy(&record.key);
+            let message =
+                format!("the policy under {key:?} cannot be read; clear it, and set it again");
+            return Err(Error::new(ErrorKind::Corrupt, message));
+        }
+    }
+    Ok(policies.into_values().collect())
+}
+
+/// A policy's own record sorts before those of its overrides.
+fn add_policy(policies: &mut BTreeMap<Names, Policy>, record: &Record) -> Option<()> {
+    let (names, group) = split_key(&record.key)?;
+    let names = match names.split_at_checked(1)? {
+        ("*", prefix) => Names::prefix(prefix).ok()?,
+        (_, name) => Names::exact(&Name::new(name).ok()?),
+    };
+    let policy = policies.entry(names.clone());
+    let policy = policy.or_insert_with(|| Policy::new(names.clone()));
+    match group {
+        None => *policy = read_policy(names, &record.value)?,
+        Some(group) => {
+            let limits = read_override(&record.value)?;
+            policy.overrides.insert(group, limits);
+        }
+    }
+    Some(())
+}
+
+pub(super) fn time(time: Timestamp) -> Vec<u8> {
+    time.as_millis().to_be_bytes().into()
+}
+
+/// The earliest time, if there is none.
+pub(super) fn read_time(value: Option<&[u8]>) -> Timestamp {
+    Timestamp::clamped(value.and_then(|it| Decoder(it).i64()).unwrap_or(0))
+}
+
+/// When the pauses of one name end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct NamePauses {
+    pub(super) whole: Timestamp,
+    /// No pause of one of its groups ends later.
+    pub(super) groups: Timestamp,
+}
+
+impl NamePauses {
+    pub(super) fn read(value: Option<&[u8]>) -> Self {
+        Self {
+            whole: read_time(value),
+            groups: read_time(value.and_then(|value| value.get(size_of::<i64>()..))),
+        }
+    }
+
+    pub(super) fn encode(self) -> Vec<u8> {
+        [time(self.whole), time(self.groups)].concat()
+    }
+}
+
+pub(super) fn read_name_pauses(tx: &mut dyn ReadRecords) -> Result<BTreeMap<Name, NamePauses>> {
+    let read = |record: Record| {
+        let name = Name::new(str::from_utf8(record.key.get(1..)?).ok()?).ok()?;
+        Some((name, NamePauses::read(Some(&record.value))))
+    };
+    let records = records_under(tx, b"n")?;
+    Ok(records.into_iter().filter_map(read).collect())
+}
+
+pub(super) fn read_group_pauses(
+    tx: &mut dyn ReadRecords,
+) -> Result<Vec<(Name, Option<Key>, Timestamp)>> {
+    let read = |record: Record| {
+        let (name, group) = split_key(&record.key)?;
+        Some((Name::new(name).ok()?, group, read_time(Some(&record.value))))
+    };
+    let records = records_under(tx, b"g")?;
+    Ok(records.into_iter().filter_map(read).collect())
+}

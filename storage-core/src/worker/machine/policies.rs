@@ -1,0 +1,159 @@
+//! What the machine knows of the outbox's policies and pauses. The claimer holds the rules
+//! themselves; polls read them, and report what they mean for each kind.
+
+use std::time::{Duration, Instant};
+
+use crate::policy::rules::Summary;
+use crate::time::after;
+use crate::worker::settings::KindIndex;
+use crate::{Name, PauseScope, Timestamp, When};
+
+/// A pause that a handler's failure has asked for.
+#[derive(Clone, Debug)]
+pub(crate) struct PauseRequest {
+    pub(crate) name: Name,
+    pub(crate) scope: PauseScope,
+    pub(crate) until: When,
+}
+
+/// What a poll found out about the rules.
+#[derive(Debug, Default)]
+pub(crate) struct RulesSeen {
+    /// One for each kind; none if the outbox has no rules.
+    pub(crate) summaries: Vec<Summary>,
+    /// The ruled kinds for which a claim is worth taking.
+    pub(crate) open: Vec<KindIndex>,
+    /// When that may change for another. If that is not ahead, the poll was cut short.
+    pub(crate) next_at: Option<Timestamp>,
+    /// The outbox has had rules, and so may have records that expire.
+    pub(crate) have_been_set: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Freshness {
+    /// They were never read, or this worker has changed them since.
+    Stale,
+    Reading,
+    Fresh,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct KindRules {
+    summary: Summary,
+    /// The last claim found that none of its jobs may start. Claims leave it out until a poll, or
+    /// the end of one of its jobs, says otherwise.
+    is_held: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Policies {
+    freshness: Freshness,
+    /// When the rules must be read again, however busy the worker is.
+    read_by: Option<Instant>,
+    /// The store's time when they were read.
+    pub(super) read_at: Timestamp,
+    kinds: Vec<KindRules>,
+    /// How many kinds are ruled, held, and open under a rate.
+    ruled: usize,
+    held: usize,
+    open_rated: usize,
+}
+
+impl Policies {
+    pub(super) fn new(kinds: usize) -> Self {
+        Self {
+            freshness: Freshness::Stale,
+            read_by: None,
+            read_at: Timestamp::MIN,
+            kinds: vec![KindRules::default(); kinds],
+            ruled: 0,
+            held: 0,
+            open_rated: 0,
+        }
+    }
+
+    /// Nothing may be claimed until they are.
+    pub(super) fn are_fresh(&self) -> bool {
+        self.freshness == Freshness::Fresh
+    }
+
+    pub(super) fn read_by(&self) -> Option<Instant> {
+        self.read_by
+    }
+
+    pub(super) fn make_stale(&mut self, now: Instant) {
+        (self.freshness, self.read_by) = (Freshness::Stale, Some(now));
+    }
+
+    pub(super) fn poll_began(&mut self) {
+        if self.freshness == Freshness::Stale {
+            self.freshness = Freshness::Reading;
+        }
+    }
+
+    /// A poll that `began` then has read them. Returns whether a kind has come under a limit on
+    /// concurrency.
+    pub(super) fn polled(
+        &mut self,
+        seen: &RulesSeen,
+        read_at: Timestamp,
+        began: Instant,
+        interval: Duration,
+    ) -> bool {
+        if self.freshness != Freshness::Stale {
+            (self.freshness, self.read_by) = (Freshness::Fresh, Some(after(began, interval)));
+        }
+        self.read_at = read_at;
+        if self.ruled == 0 && seen.summaries.is_empty() {
+            return false;
+        }
+        let mut has_new_limit = false;
+        for (index, kind) in self.kinds.iter_mut().enumerate() {
+            let summary = seen.summaries.get(index).copied().unwrap_or_default();
+            has_new_limit |= summary.has_concurrency && !kind.summary.has_concurrency;
+            kind.summary = summary;
+            kind.is_held &= summary.is_ruled;
+        }
+        for &kind in &seen.open {
+            self.kinds[kind].is_held = false;
+        }
+        self.recount();
+        has_new_limit
+    }
+
+    fn recount(&mut self) {
+        let count = |test: fn(&KindRules) -> bool| self.kinds.iter().filter(|it| test(it)).count();
+        self.ruled = count(|kind| kind.summary.is_ruled);
+        self.held = count(|kind| kind.is_held);
+        self.open_rated = count(|kind| kind.summary.has_rate && !kind.is_held);
+    }
+
+    pub(super) fn of(&self, kind: KindIndex) -> Summary {
+        self.kinds[kind].summary
+    }
+
+    pub(super) fn is_held(&self, kind: KindIndex) -> bool {
+        self.kinds[kind].is_held
+    }
+
+    pub(super) fn set_held(&mut self, kind: KindIndex, is_held: bool) {
+        let own = &mut self.kinds[kind];
+        if own.summary.is_ruled && own.is_held != is_held {
+            own.is_held = is_held;
+            self.recount();
+        }
+    }
+
+    pub(super) fn has_ruled(&self) -> bool {
+        self.ruled > 0
+    }
+
+    pub(super) fn has_held(&self) -> bool {
+        self.held > 0
+    }
+
+    /// Whether a kind with a rate may have a job that can start.
+    pub(super) fn has_open_rated(&self) -> bool {
+        self.open_rated > 0
+    }
+}

@@ -1,0 +1,180 @@
+//! The parts of a round that policies and pauses add.
+
+use std::time::Instant;
+
+use crate::policy::claimer::{Capacity, Claimed, Freed, Prompt};
+use crate::worker::context::Context;
+use crate::worker::machine::notice::Notice;
+use crate::worker::machine::phase::Mode;
+use crate::worker::machine::policies::PauseRequest;
+use crate::worker::machine::round::{Claiming, Round, Statement};
+use crate::worker::machine::state::Machine;
+use crate::worker::settings::KindIndex;
+use crate::{Claim, Fenced, Job, PauseScope, Verdict};
+
+/// After a claim has waited in vain for a policy's lock, its kinds are left alone for this many
+/// times as long, so that the worker's other kinds have most of its time.
+const LOCKED_OUT_FACTOR: u32 = 4;
+
+impl Machine {
+    /// `claim` as a statement, for a round that has planned `claiming`.
+    pub(super) fn claim_statement(&self, claim: Claim, claiming: &Claiming) -> Statement {
+        if !self.policies.has_ruled() {
+            return Statement::Claim(claim);
+        }
+        let kinds = claim.kinds().iter();
+        let kinds = Vec::from_iter(kinds.filter_map(|(kind, _)| self.settings.index_of(kind)));
+        if !kinds.iter().any(|&kind| self.policies.of(kind).is_ruled) {
+            return Statement::Claim(claim);
+        }
+
+        let is_batch = |kind: KindIndex| self.settings.kinds[kind].batch.is_some();
+        let mut ahead = Vec::from_iter(self.held.queues.iter().map(|queue| queue.len()));
+        let mut slots = self.held.slots.free(&self.settings);
+        for kind in (0..ahead.len()).filter(|&kind| !is_batch(kind)) {
+            slots = slots.saturating_sub(ahead[kind].min(self.free_slots(kind)));
+        }
+        for kind in claiming.plan.kinds_taken() {
+            slots = slots.saturating_sub(1);
+            ahead[kind] += 1;
+        }
+        let prompt = |kind: KindIndex| match is_batch(kind) {
+            true => Prompt::Batch,
+            false => Prompt::Jobs(self.free_slots(kind).saturating_sub(ahead[kind])),
+        };
+        Statement::ClaimRuled {
+            claim,
+            capacity: Capacity {
+                slots,
+                kinds: kinds.into_iter().map(prompt).collect(),
+                leases_ended: claiming.leases_ended,
+            },
+            rules_read_at: self.policies.read_at,
+        }
+    }
+
+    pub(super) fn claimed_ruled(&self, round: &mut Round, claimed: Claimed, now: Instant) {
+        let Some(claiming) = &mut round.claiming else {
+            return;
+        };
+        let index = |kind| self.settings.index_of(kind);
+        for kind in claimed.spent.iter().filter_map(index) {
+            claiming.plan.leave_out(kind);
+            claiming.spent.push(kind);
+            if claimed.is_locked_out {
+                let waited = now.saturating_duration_since(claiming.began);
+                claiming
+                    .locked_out
+                    .push((kind, now + waited * LOCKED_OUT_FACTOR));
+            }
+        }
+        let unawaited = Vec::from_iter(claimed.unawaited.iter().filter_map(index));
+        round.freed_slots.retain(|kind| !unawaited.contains(kind));
+        claiming.taken += claimed.jobs.len();
+        claiming.plan.record(&self.settings, claimed.jobs);
+    }
+
+    /// The claims of a round have committed.
+    pub(super) fn hold_spent_kinds(&mut self, claiming: &Claiming, now: Instant) {
+        if !claiming.locked_out.is_empty() {
+            self.notices.push(Notice::PolicyLocked);
+        }
+        // An inline run has no timer to open them again, and loses little by asking each time.
+        if self.mode == Mode::Inline || claiming.spent.is_empty() {
+            return;
+        }
+        for &kind in &claiming.spent {
+            self.policies.set_held(kind, true);
+        }
+        for &(kind, until) in &claiming.locked_out {
+            self.kinds[kind].availability.close_until(until);
+        }
+        self.polls.poll_by(now);
+    }
+
+    /// The kind of each lease under a limit on concurrency that the round is ending.
+    pub(super) fn slots_being_freed(&self, round: &Round) -> Vec<KindIndex> {
+        if !self.policies.has_ruled() {
+            return Vec::new();
+        }
+        let kinds = round.saving.iter().map(|unsaved| unsaved.kind);
+        Vec::from_iter(kinds.filter(|&kind| self.policies.of(kind).has_concurrency))
+    }
+
+    /// Claims wait until a poll has read the pauses back.
+    pub(super) fn plan_pauses(&mut self, round: &mut Round, now: Instant) -> Option<Statement> {
+        let mut results = round.settled.iter();
+        for unsaved in &round.saving {
+            let own = results.by_ref().take(unsaved.lease.leases().len());
+            if own.filter(|&&result| result == Fenced::Applied).count() > 0 {
+                round.pauses.extend(unsaved.pause.as_deref().cloned());
+            }
+        }
+        if round.pauses.is_empty() {
+            return None;
+        }
+        self.policies.make_stale(now);
+        Some(Statement::Pause(round.pauses.clone()))
+    }
+
+    /// Leases from before a limit was set must count against it too.
+    pub(super) fn plan_tracking(&self, round: &Round) -> Option<Statement> {
+        let extension = round
+            .extension
+            .as_ref()
+            .filter(|_| self.policies.has_ruled())?;
+        let is_counted = |job: &_| {
+            let entry = self.held.leases.get(*job);
+            entry.is_some_and(|entry| self.policies.of(entry.kind).has_concurrency)
+        };
+        let jobs = extension.leases.iter().map(|lease| lease.job);
+        let jobs = Vec::from_iter(jobs.filter(is_counted));
+        (!jobs.is_empty()).then_some(Statement::Track(jobs))
+    }
+
+    /// Gives back the reserved jobs that `pause` is meant to stop.
+    pub(super) fn release_paused(&mut self, pause: &PauseRequest, now: Instant) {
+        let is_stopped = |attempt: &&Context| {
+            let job = attempt.job();
+            let is_in_scope = match &pause.scope {
+                PauseScope::Name => true,
+                PauseScope::Group(group) => *group == job.group,
+            };
+            *job.kind.name() == pause.name && is_in_scope
+        };
+        let waiting = self.held.queues.iter().flat_map(|queue| queue.iter());
+        let stopped = waiting.map(|job| &job.attempt).filter(is_stopped);
+        for job in Vec::from_iter(stopped.map(Context::id)) {
+            self.held.release(job, now);
+        }
+        self.held.prune_queues();
+    }
+
+    /// What the claimer must hear once `verdict` is saved for `job`, which has left its slot.
+    pub(super) fn job_ended(
+        &mut self,
+        kind: KindIndex,
+        job: &Job,
+        verdict: &Verdict,
+    ) -> Option<Box<Freed>> {
+        let rules = self.policies.of(kind);
+        if rules.has_concurrency || !rules.has_rate {
+            self.policies.set_held(kind, false);
+        }
+        let freed = match verdict {
+            _ if !rules.goes_by_group => None,
+            Verdict::Release => Some(Freed::given_back(job)),
+            Verdict::Retry(..) | Verdict::Defer(_) => Some(Freed::rescheduled(job)),
+            Verdict::Done | Verdict::Dead(_) => Freed::left(job),
+        };
+        freed.map(Box::new)
+    }
+
+    /// Tells the claimer, and looks for what that has made claimable.
+    pub(super) fn note_freed(&mut self, jobs: Vec<Freed>, now: Instant) {
+        if !jobs.is_empty() && self.policies.has_ruled() {
+            self.notices.push(Notice::Freed(jobs));
+            self.polls.poll_by(now);
+        }
+    }
+}
