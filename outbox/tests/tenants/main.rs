@@ -1,0 +1,58 @@
+//! Policies under real worker processes, on each SQL backend.
+//!
+//! `TENANTS_FULL=1` runs each at its full size, which takes minutes, and prints what it measured:
+//!
+//! ```text
+//! TENANTS_FULL=1 scripts/with-postgres cargo test --release -p outbox --features postgres \
+//!     --test tenants -- --include-ignored --nocapture --test-threads 1
+//! ```
+
+#![cfg(all(unix, feature = "sqlite-system"))]
+
+mod caps;
+mod fairness;
+mod ledger;
+mod rates;
+mod site;
+mod workers;
+
+#[cfg(feature = "postgres")]
+#[allow(dead_code, reason = "shared with the backend's tests")]
+#[path = "../../../storage-postgres/tests/support/mod.rs"]
+mod support;
+
+fn is_full_size() -> bool {
+    std::env::var_os("TENANTS_FULL").is_some()
+}
+
+fn size<T>(small: T, full: T) -> T {
+    if is_full_size() { full } else { small }
+}
+
+macro_rules! on_each_backend {
+    ($($module:ident::$test:ident,)*) => {
+        mod sqlite {$(
+            #[test]
+            fn $test() -> anyhow::Result<()> {
+                crate::workers::work_if_asked();
+                crate::$module::$test(&crate::site::Site::sqlite()?)
+            }
+        )*}
+
+        #[cfg(feature = "postgres")]
+        mod postgres {$(
+            #[test]
+            #[ignore = "needs a server"]
+            fn $test() -> anyhow::Result<()> {
+                crate::workers::work_if_asked();
+                crate::$module::$test(&crate::site::Site::postgres()?)
+            }
+        )*}
+    };
+}
+
+on_each_backend! {
+    caps::no_group_passes_its_cap_while_workers_are_killed_and_frozen,
+    rates::no_span_passes_the_rate_and_waiting_writes_nothing,
+    fairness::one_job_gets_past_a_large_backlog,
+}
