@@ -15,11 +15,4 @@ Running a worker
 The store has orders [1, 2, 4]; jobs: 0 queued, 1 dead
   dead letter for order 4: no such domain";
 
-#[test]
-fn prints_what_happened() -> anyhow::Result<()> {
-    let output = examples::process("test::prints_what_happened", super::main)?.output()?;
-    assert!(output.status.success(), "{output:?}");
-    let stdout = String::from_utf8(output.stdout)?;
-    assert_eq!(examples::lines(&stdout).join("\n"), EXPECTED);
-    Ok(())
-}
+examples::prints_what_happened!(EXPECTED);

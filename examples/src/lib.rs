@@ -23,10 +23,31 @@ pub fn process<T: Termination>(test: &str, main: fn() -> T) -> std::io::Result<C
     Ok(command)
 }
 
-/// The lines that such a process printed, without those of the test harness.
-pub fn lines(stdout: &str) -> Vec<&str> {
-    let printed = stdout.split_once("running 1 test\n");
-    printed.map_or(stdout, |(_, rest)| rest).lines().collect()
+/// What such a [`process`] printed, without the test harness's words or the last line ending.
+///
+/// # Errors
+///
+/// If it cannot be started, or fails.
+pub fn printed<T: Termination>(test: &str, main: fn() -> T) -> std::io::Result<String> {
+    let output = process(test, main)?.output()?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    match stdout.split_once("running 1 test\n") {
+        Some((_, own)) if output.status.success() => Ok(Vec::from_iter(own.lines()).join("\n")),
+        _ => Err(std::io::Error::other(format!("{output:?}"))),
+    }
+}
+
+/// Makes the test that an example's `main` prints just `$expected`, in its module `test`.
+#[macro_export]
+macro_rules! prints_what_happened {
+    ($expected:expr) => {
+        #[test]
+        fn prints_what_happened() -> std::io::Result<()> {
+            let printed = $crate::printed("test::prints_what_happened", super::main)?;
+            assert_eq!(printed, $expected);
+            Ok(())
+        }
+    };
 }
 
 macro_rules! pages {
@@ -50,4 +71,5 @@ pages! {
     #[cfg(feature = "drivers")]
     postgres = "docs/postgres.md",
     sqlite = "docs/sqlite.md",
+    tenants = "docs/tenants.md",
 }

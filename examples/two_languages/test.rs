@@ -17,14 +17,7 @@ sqlx: order 4 committed
 worker: a receipt for order 4
 3 jobs done";
 
-#[test]
-fn prints_what_happened() -> anyhow::Result<()> {
-    let output = examples::process("test::prints_what_happened", super::main)?.output()?;
-    assert!(output.status.success(), "{output:?}");
-    let stdout = String::from_utf8(output.stdout)?;
-    assert_eq!(examples::lines(&stdout).join("\n"), EXPECTED);
-    Ok(())
-}
+examples::prints_what_happened!(EXPECTED);
 
 #[test]
 #[ignore = "needs a server"]

@@ -16,11 +16,8 @@ The store has 0 queued, 0 dead
 
 #[test]
 fn every_receiver_gets_the_event_once() -> anyhow::Result<()> {
-    let test = "test::every_receiver_gets_the_event_once";
-    let output = examples::process(test, super::main)?.output()?;
-    assert!(output.status.success(), "{output:?}");
-    let stdout = String::from_utf8(output.stdout)?;
-    let mut lines = examples::lines(&stdout);
+    let printed = examples::printed("test::every_receiver_gets_the_event_once", super::main)?;
+    let mut lines = Vec::from_iter(printed.lines());
     lines[1..6].sort_unstable();
     assert_eq!(lines.join("\n"), EXPECTED);
     Ok(())

@@ -17,7 +17,8 @@ use crate::output;
     override_usage = "outbox fanout [OPTIONS] <TOPIC> <PAYLOAD|--file <FILE>> --id <ID> --targets <FILE>"
 )]
 #[command(
-    after_help = r#"A target's job is named fanout.<kind>.<topic>, in the group <kind>.<id>.
+    after_help = r#"A target's job is named fanout.<kind>.<topic>, in the group <kind>.<id> unless the
+target or --group names another.
 
 Examples:
   echo '{"kind":"webhook","id":"acme","snapshot":{"plan":"gold"}}' > targets.jsonl
@@ -35,9 +36,13 @@ pub(crate) struct Fanout {
     #[arg(long)]
     id: String,
 
-    /// One {"kind","id","snapshot"} a line, where the snapshot is optional; `-` is standard input
+    /// One {"kind","id","snapshot","group"} a line, the last two optional; `-` is standard input
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     targets: Source,
+
+    /// The group of the event, and of each delivery whose target names none
+    #[arg(long)]
+    group: Option<String>,
 
     /// When the event happened [default: now]
     #[arg(long, value_name = "TIME", value_parser = flags::time)]
@@ -64,6 +69,7 @@ impl Fanout {
             .due(options.due());
         event = self.occurred_at.into_iter().fold(event, Event::occurred_at);
         event = options.ordering_key.iter().fold(event, Event::ordering_key);
+        event = self.group.into_iter().fold(event, Event::group);
         for (name, value) in options.headers {
             event = event.header(name, value);
         }

@@ -8,6 +8,8 @@ mod flags;
 mod list;
 mod migrate;
 mod paging;
+mod pause;
+mod policy;
 mod prune;
 mod put;
 mod show;
@@ -29,8 +31,10 @@ pub(crate) enum Command {
     Show(show::Show),
     Cancel(steer::Cancel),
     RunNow(steer::RunNow),
-    Pause(steer::Pause),
-    Resume(steer::Resume),
+    Pause(pause::Pause),
+    Resume(pause::Resume),
+    #[command(subcommand)]
+    Policy(policy::Policy),
     Prune(prune::Prune),
     #[command(subcommand)]
     Dead(dead::Dead),
@@ -53,6 +57,7 @@ impl Command {
             Self::RunNow(command) => command.run(&database.open()?),
             Self::Pause(command) => command.run(&database.open()?),
             Self::Resume(command) => command.run(&database.open()?),
+            Self::Policy(command) => command.run(&database.open()?),
             Self::Prune(command) => command.run(&database.open()?),
             Self::Dead(command) => command.run(&database.open()?),
             Self::Backup(command) => command.run(database),

@@ -1,4 +1,4 @@
-//! `outbox cancel`, `run-now`, `pause` and `resume`
+//! `outbox cancel` and `run-now`
 
 use anyhow::{Result, bail};
 use storage_core::{AnyStore, Cancelled, JobId, Outbox, RanNow};
@@ -48,43 +48,5 @@ impl RunNow {
             RanNow::Running => bail!("job {id} is running already"),
             _ => bail!(not_in_queue(id)),
         }
-    }
-}
-
-/// Stop every worker from starting jobs with a name; running ones finish
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  outbox pause email.send")]
-pub(crate) struct Pause {
-    /// The name, in every schema version
-    name: String,
-}
-
-impl Pause {
-    pub(super) fn run(self, store: &AnyStore) -> Result<()> {
-        let Self { name } = self;
-        say(if store.pause(&name)? {
-            format!("paused {name}")
-        } else {
-            format!("{name} was paused already")
-        })
-    }
-}
-
-/// Undo a pause
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  outbox resume email.send")]
-pub(crate) struct Resume {
-    /// The name that was paused
-    name: String,
-}
-
-impl Resume {
-    pub(super) fn run(self, store: &AnyStore) -> Result<()> {
-        let Self { name } = self;
-        say(if store.resume(&name)? {
-            format!("resumed {name}")
-        } else {
-            format!("{name} was not paused")
-        })
     }
 }

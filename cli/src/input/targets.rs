@@ -16,6 +16,7 @@ struct Line<'a> {
     id: String,
     #[serde(borrow, default, deserialize_with = "as_written")]
     snapshot: &'a str,
+    group: Option<String>,
 }
 
 fn as_written<'a, D: Deserializer<'a>>(json: D) -> Result<&'a str, D::Error> {
@@ -91,7 +92,10 @@ fn parse(line: &[u8]) -> Result<Target> {
     })?;
     at_most("the kind", line.kind.len(), limits::NAME_BYTES, "bytes")?;
     at_most("the id", line.id.len(), limits::KEY_BYTES, "bytes")?;
-    Ok(Target::new(line.kind, line.id).snapshot(line.snapshot))
+    let group_bytes = line.group.as_ref().map_or(0, String::len);
+    at_most("the group", group_bytes, limits::KEY_BYTES, "bytes")?;
+    let target = Target::new(line.kind, line.id).snapshot(line.snapshot);
+    Ok(line.group.into_iter().fold(target, Target::group))
 }
 
 fn at_most(what: &str, value: usize, limit: usize, unit: &str) -> Result<()> {

@@ -6,7 +6,10 @@ use std::fmt::Display;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Serialize, Serializer};
-use storage_core::{self as core, Cursor, DeadLetterId, DeliveryId, JobId, JobState, Timestamp};
+use storage_core::{
+    self as core, Cursor, DeadLetterId, DeliveryId, JobId, JobState, Limit, Names, PauseScope,
+    Rate, Timestamp,
+};
 
 use crate::content::Content;
 
@@ -165,6 +168,7 @@ pub(crate) struct Stats<'a> {
     #[serde(flatten)]
     counts: Counts,
     paused_names: Vec<&'a str>,
+    pauses: Vec<Pause<'a>>,
     kinds: Vec<KindStats<'a>>,
 }
 
@@ -175,8 +179,35 @@ struct KindStats<'a> {
     #[serde(flatten)]
     counts: Counts,
     paused: bool,
+    #[serde(flatten)]
+    wait: Wait,
+}
+
+#[derive(Serialize)]
+pub(crate) struct GroupStats<'a> {
+    observed_at: Text<Timestamp>,
+    group: Option<&'a str>,
+    #[serde(flatten)]
+    counts: Counts,
+    #[serde(flatten)]
+    wait: Wait,
+}
+
+/// How long available jobs have waited, and for what.
+#[derive(Serialize)]
+struct Wait {
     oldest_available_at: Option<Text<Timestamp>>,
     oldest_available_age_seconds: Option<f64>,
+    held_by: Option<Text<Limit>>,
+}
+
+#[derive(Serialize)]
+struct Pause<'a> {
+    name: &'a str,
+    /// Tells a pause of the whole name from one of its jobs with no group.
+    scope: &'static str,
+    group: Option<&'a str>,
+    ends_at: Option<Text<Timestamp>>,
 }
 
 #[derive(Serialize)]
@@ -189,22 +220,58 @@ struct Counts {
     dead: u64,
 }
 
-impl<'a> From<&'a core::Stats> for Stats<'a> {
-    fn from(stats: &'a core::Stats) -> Self {
-        let seconds_since = |due| stats.observed_at.since(due).as_millis() as f64 / 1000.0;
+impl<'a> Stats<'a> {
+    pub(crate) fn new(stats: &'a core::Stats, pauses: &'a [core::Paused]) -> Self {
         let kinds = stats.kinds.iter().map(|(kind, own)| KindStats {
             name: kind.name().as_str(),
             schema_version: kind.version(),
             counts: own.counts.into(),
             paused: own.paused,
-            oldest_available_at: own.oldest_available.map(Text),
-            oldest_available_age_seconds: own.oldest_available.map(seconds_since),
+            wait: Wait::new(own.oldest_available, own.held_by, stats.observed_at),
         });
         Self {
             observed_at: Text(stats.observed_at),
             counts: stats.counts.into(),
             paused_names: stats.paused.iter().map(AsRef::as_ref).collect(),
+            pauses: pauses.iter().map(Pause::from).collect(),
             kinds: kinds.collect(),
+        }
+    }
+}
+
+impl<'a> GroupStats<'a> {
+    pub(crate) fn new(own: &'a core::GroupStats, now: Timestamp) -> Self {
+        Self {
+            observed_at: Text(now),
+            group: own.group.as_ref().map(AsRef::as_ref),
+            counts: own.counts.into(),
+            wait: Wait::new(own.oldest_available, own.held_by, now),
+        }
+    }
+}
+
+impl Wait {
+    fn new(oldest: Option<Timestamp>, held_by: Option<Limit>, now: Timestamp) -> Self {
+        let seconds_since = |due| now.since(due).as_millis() as f64 / 1000.0;
+        Self {
+            oldest_available_at: oldest.map(Text),
+            oldest_available_age_seconds: oldest.map(seconds_since),
+            held_by: held_by.map(Text),
+        }
+    }
+}
+
+impl<'a> From<&'a core::Paused> for Pause<'a> {
+    fn from(pause: &'a core::Paused) -> Self {
+        let (scope, group) = match &pause.scope {
+            PauseScope::Group(group) => ("group", group.as_ref().map(AsRef::as_ref)),
+            _ => ("name", None),
+        };
+        Self {
+            name: pause.name.as_str(),
+            scope,
+            group,
+            ends_at: pause.until.map(Text),
         }
     }
 }
@@ -218,6 +285,58 @@ impl From<core::Counts> for Counts {
             blocked: counts.blocked,
             processing: counts.processing,
             dead: counts.dead,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Policy<'a> {
+    names: Text<&'a Names>,
+    concurrency: Option<u32>,
+    rate: Option<Text<Rate>>,
+    burst: Option<u32>,
+    #[serde(flatten)]
+    each_group: GroupLimits,
+    fair: bool,
+    overrides: Vec<Override<'a>>,
+}
+
+#[derive(Serialize)]
+struct Override<'a> {
+    group: &'a str,
+    #[serde(flatten)]
+    limits: GroupLimits,
+}
+
+#[derive(Serialize)]
+struct GroupLimits {
+    group_concurrency: Option<u32>,
+    group_rate: Option<Text<Rate>>,
+}
+
+impl<'a> From<&'a core::Policy> for Policy<'a> {
+    fn from(policy: &'a core::Policy) -> Self {
+        let overrides = policy.overrides.iter().map(|(group, &limits)| Override {
+            group: group.as_str(),
+            limits: limits.into(),
+        });
+        Self {
+            names: Text(&policy.names),
+            concurrency: policy.concurrency,
+            rate: policy.rate.map(Text),
+            burst: policy.burst,
+            each_group: policy.each_group.into(),
+            fair: policy.fair,
+            overrides: overrides.collect(),
+        }
+    }
+}
+
+impl From<core::GroupLimits> for GroupLimits {
+    fn from(limits: core::GroupLimits) -> Self {
+        Self {
+            group_concurrency: limits.concurrency,
+            group_rate: limits.rate.map(Text),
         }
     }
 }

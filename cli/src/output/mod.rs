@@ -4,6 +4,7 @@ pub(crate) mod json;
 pub(crate) mod progress;
 pub(crate) mod prometheus;
 pub(crate) mod record;
+pub(crate) mod stats;
 pub(crate) mod stderr;
 pub(crate) mod table;
 pub(crate) mod text;

@@ -1,6 +1,6 @@
 //! Stored values as people read them.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::time::Duration;
 
 use storage_core::Timestamp;
@@ -34,6 +34,11 @@ pub(crate) fn preview(bytes: impl AsRef<[u8]>) -> String {
         text.replace_range(end.., "…");
     }
     text
+}
+
+/// A cell that may have no value.
+pub(crate) fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }
 
 /// A duration in its two largest units, such as `3h 20m`.

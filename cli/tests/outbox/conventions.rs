@@ -2,7 +2,7 @@
 
 use crate::support::{Site, assert_has, column, numbers};
 
-const COMMANDS: [&str; 19] = [
+const COMMANDS: [&str; 23] = [
     "",
     "migrate",
     "put",
@@ -15,6 +15,10 @@ const COMMANDS: [&str; 19] = [
     "run-now",
     "pause",
     "resume",
+    "policy",
+    "policy set",
+    "policy list",
+    "policy clear",
     "prune",
     "dead",
     "dead list",

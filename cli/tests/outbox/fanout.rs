@@ -85,6 +85,22 @@ fn one_target_retries_alone(site: &Site) {
 }
 
 #[test]
+fn a_target_or_the_event_names_the_group() {
+    let site = Site::sqlite().migrated();
+    let targets = r#"{"kind":"hook","id":"a","group":"own"}
+{"kind":"hook","id":"b","group":null}"#;
+    let bad_flag = publish(&site, targets).arg("--group=").fails(1);
+    assert!(!bad_flag.contains("line"), "{bad_flag}");
+    publish(&site, targets).words("--group shared").ok();
+    let plain = site.outbox("fanout placed order --id e2 --targets -");
+    plain.input(targets).ok();
+    site.work("other --once", "true").ok();
+    let mut groups = column(&site.jobs(), "group");
+    groups.sort_unstable();
+    assert_eq!(groups, ["hook.b", "own", "own", "shared"]);
+}
+
+#[test]
 fn a_bad_target_names_its_line_and_stores_nothing() {
     let site = Site::sqlite().migrated();
     let target = |kind, id, snapshot| {
@@ -107,6 +123,8 @@ fn a_bad_target_names_its_line_and_stores_nothing() {
         (r#"{"kind":"hook","id":""}"#, "id is empty"),
         (r#"{"kind":"hook","id":"\u0000"}"#, "control character"),
         (r#"{"kind":"hook","id":"b"}"#, "is repeated"),
+        (r#"{"kind":"hook","id":"z","group":""}"#, "group is empty"),
+        (r#"{"kind":"hook","id":"z","group":7}"#, "expected a string"),
         (&target(250, 1, 0), "a delivery's name"),
         (&target(1, 1024, 0), "a delivery's group"),
         (&target(1, 1000, 0), "a delivery's ordering key"),

@@ -17,6 +17,7 @@ mod list;
 mod migrate;
 #[cfg(target_os = "linux")]
 mod own_trouble;
+mod policy;
 mod put;
 #[cfg(target_os = "linux")]
 mod scale;

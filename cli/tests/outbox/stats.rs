@@ -30,16 +30,16 @@ fn json_counts_each_state(site: &Site) {
     assert!((age.as_f64().unwrap() - waited.as_secs_f64()).abs() < 0.001);
     let expected = json!({
         "observed_at": null, "total": 4, "available": 2, "scheduled": 1, "blocked": 1,
-        "processing": 0, "dead": 1, "paused_names": ["mail"],
+        "processing": 0, "dead": 1, "paused_names": ["mail"], "pauses": [],
         "kinds": [
             {
                 "name": "a\"b\\c", "schema_version": 2, "total": 1, "available": 0, "scheduled": 1,
-                "blocked": 0, "processing": 0, "dead": 0, "paused": false,
+                "blocked": 0, "processing": 0, "dead": 0, "paused": false, "held_by": null,
                 "oldest_available_at": null, "oldest_available_age_seconds": null,
             },
             {
                 "name": "mail", "schema_version": 1, "total": 3, "available": 2, "scheduled": 0,
-                "blocked": 1, "processing": 0, "dead": 1, "paused": true,
+                "blocked": 1, "processing": 0, "dead": 1, "paused": true, "held_by": "pause",
                 "oldest_available_at": "2001-01-01T00:00:00.000Z",
                 "oldest_available_age_seconds": null,
             },
