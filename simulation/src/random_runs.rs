@@ -46,7 +46,13 @@ fn replay(seed: u64) {
     for (number, worker) in plan.workers.iter().enumerate() {
         println!("worker {number}: {worker:?}");
     }
-    println!("latency {:?}, {:?} locks", plan.latency, plan.locking);
+    for policy in &plan.policies {
+        println!("{policy:?}");
+    }
+    println!(
+        "latency {:?}, {:?} locks, wakes {:?}",
+        plan.latency, plan.locking, plan.wakes
+    );
     for entry in play(&plan).0 {
         println!("{entry}");
     }

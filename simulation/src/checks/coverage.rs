@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use storage_core::worker::Cancellation;
-use storage_core::{ErrorKind, Verdict};
+use storage_core::{ErrorKind, PauseScope, Verdict};
 
-use super::ledger::{Ledger, Process};
-use crate::plan::{Action, DELIVERY, Style, TICK, ms};
+use super::ledger::{Ledger, Process, Sharers};
+use crate::plan::{Action, DELIVERY, JobNo, Style, TICK, ms};
 use crate::trace::{Change, Entry, Event, Role, Said, WriteEnd};
+
+/// From this many due jobs a claim does not read them all.
+const LARGE_GROUP: usize = 64;
 
 /// Declares [`Reached`], and the list of its variants.
 macro_rules! reached {
@@ -53,6 +56,24 @@ reached! {
     PoisonJobDies,
     Delivery,
     Tick,
+    LastSlotTaken,
+    LastSlotOfGroupTaken,
+    SlotsSharedByKinds,
+    SlotsSharedByWorkers,
+    ClaimUnderRate,
+    ClaimUnderGroupRate,
+    BatchUnderRate,
+    FairClaim,
+    ClaimBesideLargeGroup,
+    LapsedLeaseEnded,
+    LapsedLeaseOfFrozenWorkerEnded,
+    LapsedLeaseExtendedUnderCap,
+    SuspectUnderLimit,
+    HandlerPausesName,
+    HandlerPausesGroup,
+    PolicyChangesWithJobs,
+    NewPolicyFollowed,
+    PolicyStaysLocked,
 }
 
 /// How often each was reached.
@@ -83,7 +104,16 @@ impl Coverage {
             self.count_if(has_jobs && millis > 0, Reached::ClockForwardWithJobs);
             self.count_if(has_jobs && millis < 0, Reached::ClockBackWithJobs);
         }
+        if let Event::Changed {
+            change: Change::Policy(_),
+            ..
+        } = entry.event
+        {
+            let has_jobs = ledger.jobs.values().any(|job| job.lease.is_some());
+            self.count_if(has_jobs, Reached::PolicyChangesWithJobs);
+        }
         if let Some(process) = ledger.process(entry) {
+            self.note_limits(ledger, entry, process);
             self.note_process(ledger, entry, process);
             self.note_store(ledger, entry, process);
             self.note_handler(ledger, entry, process);
@@ -169,6 +199,84 @@ impl Coverage {
                 self.count_if(is_lost, Reached::HandlerLosesTransaction);
             }
             _ => {}
+        }
+    }
+
+    fn note_limits(&mut self, ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) {
+        let change = match &entry.event {
+            Event::Changed { change, .. } => change,
+            Event::LockRefused => return self.count_if(true, Reached::PolicyStaysLocked),
+            Event::Started(start) if start.jobs.len() > 1 => {
+                let job = ledger.jobs.get(&start.jobs[0].0);
+                let has_rate = job.is_some_and(|job| ledger.rules.rates(job).count() > 0);
+                return self.count_if(has_rate, Reached::BatchUnderRate);
+            }
+            _ => return,
+        };
+        match change {
+            Change::Claimed { job, .. } => self.note_limited_claim(ledger, entry, process, *job),
+            Change::Lapsed(job) => {
+                let holder = &ledger.processes[ledger.jobs[job].lease.unwrap().holder];
+                let is_frozen = holder.is_alive && holder.frozen_until > entry.at;
+                self.count_if(true, Reached::LapsedLeaseEnded);
+                self.count_if(is_frozen, Reached::LapsedLeaseOfFrozenWorkerEnded);
+            }
+            Change::Extended(job, end) => {
+                let job = &ledger.jobs[job];
+                let had_lapsed = end.since(job.lease.unwrap().end) >= process.plan.lease;
+                self.count_if(
+                    had_lapsed && ledger.rules.caps(job).count() > 0,
+                    Reached::LapsedLeaseExtendedUnderCap,
+                );
+            }
+            Change::Pauses(pauses) if pauses.len() == 1 => {
+                let is_of_name = pauses[0].scope == PauseScope::Name;
+                self.count_if(is_of_name, Reached::HandlerPausesName);
+                self.count_if(!is_of_name, Reached::HandlerPausesGroup);
+            }
+            _ => {}
+        }
+    }
+
+    fn note_limited_claim(
+        &mut self,
+        ledger: &Ledger<'_>,
+        entry: &Entry,
+        process: &Process<'_>,
+        number: JobNo,
+    ) {
+        let (job, rules) = (&ledger.jobs[&number], &ledger.rules);
+        let is_limited = rules.caps(job).count() + rules.rates(job).count() > 0;
+        if !process.must_follow(rules.changed_at, entry.at) {
+            return;
+        }
+        self.count_if(is_limited && job.is_suspect(), Reached::SuspectUnderLimit);
+        self.count_if(
+            is_limited && rules.changed_at.is_some(),
+            Reached::NewPolicyFollowed,
+        );
+        for (sharers, cap) in rules.caps(job) {
+            let others = Vec::from_iter(ledger.in_slots(&sharers, entry.store_time));
+            if others.len() + 1 == cap as usize {
+                let is_of_group = matches!(sharers, Sharers::Group(..));
+                self.count_if(!is_of_group, Reached::LastSlotTaken);
+                self.count_if(is_of_group, Reached::LastSlotOfGroupTaken);
+                let has_other_kind = others.iter().any(|(_, it)| it.kind != job.kind);
+                self.count_if(has_other_kind, Reached::SlotsSharedByKinds);
+                let has_other_holder = others.iter().any(|(_, it)| !it.is_held_by(process.number));
+                self.count_if(has_other_holder, Reached::SlotsSharedByWorkers);
+            }
+        }
+        for (sharers, _) in rules.rates(job) {
+            let is_of_group = matches!(sharers, Sharers::Group(..));
+            self.count_if(!is_of_group, Reached::ClaimUnderRate);
+            self.count_if(is_of_group, Reached::ClaimUnderGroupRate);
+        }
+        if rules.is_fair(&job.kind) {
+            let others = ledger.jobs.values();
+            let others = others.filter(|it| it.kind == job.kind && it.group != job.group);
+            self.count_if(true, Reached::FairClaim);
+            self.count_if(others.count() > LARGE_GROUP, Reached::ClaimBesideLargeGroup);
         }
     }
 

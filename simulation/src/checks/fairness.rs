@@ -90,7 +90,7 @@ fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTr
     let before = entry.store_time.checked_sub(entry.at - *asked_at).unwrap();
     let jobs = ledger
         .available(before)
-        .filter(|(_, job)| has_room(job.kind.as_str()));
+        .filter(|(_, job)| has_room(job.kind.as_str()) && !ledger.may_be_held(job, before));
     jobs.map(|(number, job)| ((job.kind.clone(), job.priority), number))
         .collect()
 }

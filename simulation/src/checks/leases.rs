@@ -8,7 +8,7 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
     match (&entry.event, ledger.process(entry)) {
         (
             Event::Changed {
-                change: Change::Claimed { job, .. },
+                change: Change::Claimed { job, .. } | Change::Lapsed(job),
                 ..
             },
             _,

@@ -5,6 +5,7 @@ mod drains;
 mod fairness;
 mod leases;
 mod ledger;
+mod limits;
 mod outcomes;
 mod progress;
 mod starts;
@@ -12,6 +13,7 @@ mod starts;
 pub(crate) use self::coverage::Coverage;
 use self::fairness::Fairness;
 use self::ledger::Ledger;
+use self::limits::Limits;
 use crate::plan::{JobNo, Plan};
 use crate::trace::{Entry, Trace};
 use crate::world::play;
@@ -42,6 +44,7 @@ impl Plan {
     pub(crate) fn check(&self, coverage: &mut Coverage) -> Result<Trace, String> {
         let trace = play(self);
         let (mut ledger, mut fairness) = (Ledger::new(self), Fairness::default());
+        let mut limits = Limits::default();
         let explain = |Violation { what, job }, position: usize| {
             let story = trace.story(position, (job, trace.0[position].process), STORY_LINES);
             let subject = job.map(|job| format!("job {job}: ")).unwrap_or_default();
@@ -50,6 +53,7 @@ impl Plan {
         for (position, entry) in trace.0.iter().enumerate() {
             check_entry(&ledger, entry)
                 .and_then(|()| fairness.check(&ledger, entry))
+                .and_then(|()| limits.check(&ledger, entry))
                 .map_err(|violation| explain(violation, position))?;
             coverage.note(&ledger, entry);
             ledger.add(entry);

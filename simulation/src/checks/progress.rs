@@ -81,7 +81,7 @@ fn check_rest(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> Chec
     for (number, job) in ledger.available(a_while_ago) {
         let could_take = route_with_slot(job.kind.as_str()).is_some();
         require!(
-            !could_take,
+            !could_take || ledger.may_be_held(job, a_while_ago),
             number,
             "process {} leaves it waiting",
             process.number

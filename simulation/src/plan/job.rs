@@ -11,6 +11,7 @@ pub(crate) struct JobPlan {
     pub(crate) kind: &'static str,
     pub(crate) priority: Priority,
     pub(crate) key: Option<&'static str>,
+    pub(crate) group: Option<&'static str>,
     pub(crate) delay: Duration,
     pub(crate) bytes: usize,
     /// One for each time that it is started. The last repeats.
@@ -25,6 +26,14 @@ pub(crate) struct Run {
     /// In its own transaction, if it has one.
     pub(crate) puts: Vec<JobPlan>,
     pub(crate) then: Act,
+    /// What its failure pauses, and for how long.
+    pub(crate) pauses: Option<(Reach, Duration)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Reach {
+    Name,
+    Group,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,6 +60,7 @@ impl JobPlan {
             kind,
             priority: Priority::Normal,
             key: None,
+            group: None,
             delay: Duration::ZERO,
             bytes: 0,
             runs: vec![Run::default()],
@@ -77,6 +87,11 @@ impl JobPlan {
         self
     }
 
+    pub(crate) fn pauses(mut self, reach: Reach, millis: u64) -> Self {
+        self.last_run().pauses = Some((reach, ms(millis)));
+        self
+    }
+
     /// What follows describes the next run.
     pub(crate) fn next_time(mut self) -> Self {
         self.runs.push(Run::default());
@@ -85,6 +100,11 @@ impl JobPlan {
 
     pub(crate) fn key(mut self, key: &'static str) -> Self {
         self.key = Some(key);
+        self
+    }
+
+    pub(crate) fn group(mut self, group: &'static str) -> Self {
+        self.group = Some(group);
         self
     }
 
@@ -98,7 +118,10 @@ impl JobPlan {
 
     pub(crate) fn to_new_job(&self) -> NewJob {
         let job = NewJob::new(self.kind, vec![0; self.bytes]);
-        let job = job.priority(self.priority).due(self.delay);
+        let mut job = job.priority(self.priority).due(self.delay);
+        if let Some(group) = self.group {
+            job = job.group(group);
+        }
         match self.key {
             Some(key) => job.ordering_key(key),
             None => job,

@@ -1,6 +1,7 @@
 //! What a run is made of.
 
 mod job;
+mod policy;
 mod random;
 mod worker;
 
@@ -8,7 +9,8 @@ use std::time::Duration;
 
 use storage_core::ErrorKind;
 
-pub(crate) use self::job::{Act, JobPlan, Run};
+pub(crate) use self::job::{Act, JobPlan, Reach, Run};
+pub(crate) use self::policy::{Limits, PolicyPlan};
 pub(crate) use self::worker::{DELIVERY, Housekeeping, RoutePlan, Style, TICK, WorkerPlan};
 
 /// Jobs are numbered from 0 in the order of their puts, whether or not those commit.
@@ -30,10 +32,13 @@ pub(crate) struct Plan {
     /// For latencies, jitter and the faults that strike by chance.
     pub(crate) seed: u64,
     pub(crate) workers: Vec<WorkerPlan>,
+    /// Those that the store has from the start.
+    pub(crate) policies: Vec<PolicyPlan>,
     pub(crate) actions: Vec<(Duration, Action)>,
     /// The most that a call to the store, or a switch of threads, takes.
     pub(crate) latency: Duration,
     pub(crate) locking: Locking,
+    pub(crate) wakes: Wakes,
 }
 
 impl Plan {
@@ -42,6 +47,11 @@ impl Plan {
             workers: workers.into_iter().collect(),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn under(mut self, policy: PolicyPlan) -> Self {
+        self.policies.push(policy);
+        self
     }
 
     pub(crate) fn at(mut self, millis: u64, action: Action) -> Self {
@@ -65,6 +75,15 @@ pub(crate) enum Locking {
     Rows,
 }
 
+/// Which commits of rounds and handlers wake the workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Wakes {
+    #[default]
+    Always,
+    /// Only those that put or free a job, or ask for it, as on PostgreSQL.
+    WhenItMust,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
     Put(Vec<JobPlan>),
@@ -77,6 +96,10 @@ pub(crate) enum Action {
     Cancel(JobNo),
     Pause(&'static str),
     Resume(&'static str),
+    /// Pauses a kind, or one of its groups, for this long.
+    PauseFor(&'static str, Option<&'static str>, Duration),
+    /// Replaces the policy of its names.
+    SetPolicy(PolicyPlan),
     /// Moves the store's clock by this many milliseconds.
     StepClock(i64),
     /// The application keeps a write transaction open.
@@ -103,6 +126,8 @@ pub(crate) enum StoreFault {
     Silent,
     /// Claims take nothing, as when they skip rows that another transaction has locked.
     SkipsRows,
+    /// Rounds wait in vain for the locks of records, as when a stalled worker has them.
+    RecordsLocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use storage_core::Priority;
 use storage_core::worker::{BatchLimits, Until};
+use storage_core::{Priority, Rate};
 
 use super::{
-    Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Locking, Plan, RoutePlan, Run,
-    StoreFault, Style, TICK, WorkerPlan, ms,
+    Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Limits, Locking, Plan, PolicyPlan,
+    Reach, RoutePlan, Run, StoreFault, Style, TICK, Wakes, WorkerPlan, ms,
 };
 
-const KINDS: [&str; 4] = ["a", "b", "c", "d"];
+const KINDS: [&str; 4] = ["a", "ab", "b", "bc"];
+const PREFIXES: [&str; 3] = ["*", "a*", "b*"];
+const GROUPS: [&str; 4] = ["p", "q", "r", "s"];
 const KEYS: [&str; 3] = ["x", "y", "z"];
 
 /// Every action is taken within this many milliseconds.
@@ -22,6 +24,10 @@ struct Draw {
     kinds: &'static [&'static str],
     /// The share of jobs with an ordering key.
     keyed: f64,
+    /// The share of jobs with a group.
+    grouped: f64,
+    /// Whether the run may have policies, and pauses that end by themselves.
+    has_rules: bool,
     /// What this run's handlers may do besides succeeding. A run with few sorts of trouble gets
     /// deep into each.
     troubles: Vec<Run>,
@@ -34,6 +40,8 @@ impl Plan {
         let mut draw = Draw {
             kinds: &KINDS[..random.usize(1..=KINDS.len())],
             keyed: random.choice([0.0, 0.3, 0.9]).unwrap(),
+            grouped: random.choice([0.0, 0.7, 0.7, 1.0]).unwrap(),
+            has_rules: random.bool(),
             trouble_rate: random.choice([0.0, 0.1, 0.4]).unwrap(),
             troubles: Vec::new(),
             random,
@@ -45,7 +53,12 @@ impl Plan {
             actions: draw.some(1..=6, Draw::puts),
             latency: Duration::from_micros(draw.pick([50, 500, 2000])),
             locking: draw.pick([Locking::Database, Locking::Rows]),
+            wakes: draw.pick([Wakes::Always, Wakes::WhenItMust]),
+            policies: Vec::new(),
         };
+        if draw.has_rules {
+            draw.rules(&mut plan);
+        }
         if draw.chance(0.15) {
             plan.actions.extend(draw.flood());
         }
@@ -84,6 +97,10 @@ impl Draw {
 
     fn kind(&mut self) -> &'static str {
         self.random.choice(self.kinds).unwrap()
+    }
+
+    fn group(&mut self) -> Option<&'static str> {
+        self.chance(self.grouped).then(|| self.pick(GROUPS))
     }
 
     fn worker(&mut self) -> WorkerPlan {
@@ -144,6 +161,12 @@ impl Draw {
             10 => (run.takes, run.obeys) = (self.up_to([500, 4000]), self.chance(0.5)),
             _ => run.puts = self.some(1..=2, |draw| JobPlan::new(draw.kind())),
         }
+        if self.has_rules && self.chance(0.4) {
+            run.pauses = Some((
+                self.pick([Reach::Name, Reach::Group]),
+                self.up_to([20, 600]),
+            ));
+        }
         run
     }
 
@@ -153,6 +176,7 @@ impl Draw {
         if self.chance(self.keyed) {
             job.key = Some(self.pick(KEYS));
         }
+        job.group = self.group();
         if self.chance(0.2) {
             job.priority = self.pick([Priority::High, Priority::Low]);
         }
@@ -193,6 +217,62 @@ impl Draw {
             (at, Action::Put(busy.times(self.random.usize(30..80)))),
             (at + self.up_to([1, 20]), Action::Put(others.collect())),
         ]
+    }
+
+    fn limits(&mut self) -> Limits {
+        let (starts, period) = self.pick([(1, 150), (1, 20), (7, 100), (3, 10), (5, 2)]);
+        let rate = Rate::new(starts, ms(period)).unwrap();
+        Limits {
+            cap: self.chance(0.4).then(|| self.pick([1, 1, 2, 3, 6, 200])),
+            rate: self.chance(0.25).then_some(rate),
+        }
+    }
+
+    fn policy(&mut self) -> PolicyPlan {
+        let (kind, prefix) = (self.kind(), self.pick(PREFIXES));
+        let has_override = self.chance(0.3);
+        PolicyPlan {
+            names: self.pick([kind, prefix]),
+            in_all: self.limits(),
+            each_group: self.limits(),
+            overrides: Vec::from_iter(has_override.then(|| (self.pick(GROUPS), self.limits()))),
+            burst: None,
+            fair: self.chance(0.4),
+        }
+    }
+
+    fn rules(&mut self, plan: &mut Plan) {
+        // One for all, since names that share a rate have no one bound if their bursts differ.
+        let burst = self.pick([None, None, Some(2), Some(5)]);
+        let policy = |draw: &mut Self| draw.policy().with(|policy| policy.burst = burst);
+        for policy in self.some(0..=3, policy) {
+            plan.policies.retain(|own| own.names != policy.names);
+            plan.policies.push(policy);
+        }
+        for _ in 0..self.pick([0, 0, 1, 2]) {
+            let (at, lasts) = (self.up_to([300, SPAN]), self.up_to([30, 1000]));
+            let action = match self.random.u8(..5) {
+                0 => Action::Store(StoreFault::RecordsLocked, lasts),
+                1 | 2 => Action::PauseFor(self.kind(), self.group(), lasts),
+                _ => Action::SetPolicy(policy(self)),
+            };
+            plan.actions.push((at, action));
+        }
+        if self.chance(0.08) {
+            plan.actions.push(self.large_group());
+        }
+    }
+
+    /// So many jobs of one group that a claim does not read them all, and others among them.
+    fn large_group(&mut self) -> (Duration, Action) {
+        let mut large = JobPlan::new(self.kind());
+        large.group = self.group();
+        let mut jobs = large.clone().times(self.random.usize(70..100));
+        for mut other in self.some(3..=12, Self::job) {
+            other.kind = large.kind;
+            jobs.insert(self.random.usize(..=jobs.len()), other);
+        }
+        (self.up_to([1, 300]), Action::Put(jobs))
     }
 
     fn housekeeping(&mut self, plan: &mut Plan) {

@@ -5,6 +5,7 @@ mod batches;
 mod drains;
 mod fairness;
 mod leases;
+mod limits;
 mod poison;
 mod rounds;
 mod store_faults;

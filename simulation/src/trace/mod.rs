@@ -6,9 +6,9 @@ mod story;
 use std::time::Duration;
 
 use storage_core::worker::Cancellation;
-use storage_core::{ErrorKind, Key, Name, Priority, Timestamp, Verdict};
+use storage_core::{ErrorKind, Key, Name, Paused, Priority, Timestamp, Verdict};
 
-use crate::plan::{Action, JobNo, WorkerNo};
+use crate::plan::{Action, JobNo, PolicyPlan, WorkerNo};
 
 /// Processes are numbered from 0 in the order of their starts. A worker that restarts gets a new
 /// number.
@@ -46,6 +46,8 @@ pub(crate) enum Event {
     /// Its wait ended, after this long.
     Answered(Role, Duration),
     ReadFailed,
+    /// A round gave up waiting for the lock of a record.
+    LockRefused,
     /// A change has been committed. A transaction's changes come just before its `Wrote`.
     Changed {
         role: Role,
@@ -83,19 +85,26 @@ pub(crate) enum Change {
         kind: Name,
         priority: Priority,
         key: Option<Key>,
+        group: Option<Key>,
         due: Timestamp,
     },
     Claimed {
         job: JobNo,
+        attempt: u32,
         lapses: u32,
         lease_end: Timestamp,
     },
     Extended(JobNo, Timestamp),
+    /// A claim under a policy has ended its lapsed lease, and put it back in line.
+    Lapsed(JobNo),
     /// With the store's time, from which a delay counts.
     Settled(JobNo, Verdict, Timestamp),
     Cancelled(JobNo),
     Paused(Name),
     Resumed(Name),
+    /// The pauses with an end or a group that are now in force.
+    Pauses(Vec<Paused>),
+    Policy(PolicyPlan),
     /// An event with this many targets was published.
     Published(usize),
 }
@@ -162,9 +171,14 @@ impl Change {
             Self::Put { job, .. }
             | Self::Claimed { job, .. }
             | Self::Extended(job, _)
+            | Self::Lapsed(job)
             | Self::Settled(job, ..)
             | Self::Cancelled(job) => Some(job),
-            Self::Paused(_) | Self::Resumed(_) | Self::Published(_) => None,
+            Self::Paused(_)
+            | Self::Resumed(_)
+            | Self::Pauses(_)
+            | Self::Policy(_)
+            | Self::Published(_) => None,
         }
     }
 }

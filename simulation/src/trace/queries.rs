@@ -31,6 +31,7 @@ impl Trace {
                 (Event::Started(start), _) if start.jobs.iter().any(|own| own.0 == job) => "start",
                 (_, Some(Change::Claimed { .. })) => "claim",
                 (_, Some(Change::Extended(..))) => "extend",
+                (_, Some(Change::Lapsed(_))) => "lapse",
                 (_, Some(Change::Settled(_, verdict, _))) => word(verdict),
                 (_, Some(Change::Cancelled(_))) => "cancel",
                 _ => return None,
@@ -85,7 +86,9 @@ impl Trace {
         for change in entries.filter_map(Entry::change) {
             match change {
                 Change::Claimed { job, .. } => leased.insert(*job),
-                Change::Settled(job, ..) | Change::Cancelled(job) => leased.remove(job),
+                Change::Settled(job, ..) | Change::Lapsed(job) | Change::Cancelled(job) => {
+                    leased.remove(job)
+                }
                 _ => continue,
             };
         }

@@ -23,7 +23,7 @@ impl Trace {
             }
             (_, None) => process.is_none() || entry.process == process,
             (Event::Wrote(_, end), _) => end.is_store_error() && entry.process == process,
-            (Event::Changed { change, .. }, _) => change.job() == job,
+            (Event::Changed { change, .. }, _) => change.job().is_none_or(|own| Some(own) == job),
             (Event::Started(start), Some(job)) => {
                 start.jobs.iter().any(|&(own, _)| own == job) && calls.insert(start.call)
             }
@@ -73,9 +73,14 @@ impl fmt::Display for Change {
                 kind,
                 priority,
                 key,
+                group,
                 ..
-            } => write!(f, "puts job {job}: `{kind}`, {priority:?}, key {key:?}"),
+            } => write!(
+                f,
+                "puts job {job}: `{kind}`, {priority:?}, key {key:?}, group {group:?}"
+            ),
             Self::Claimed { job, lapses, .. } => write!(f, "claims job {job} ({lapses} lapses)"),
+            Self::Lapsed(job) => write!(f, "ends the lapsed lease of job {job}"),
             Self::Extended(job, _) => write!(f, "extends job {job}"),
             Self::Settled(job, verdict @ (Verdict::Retry(_, error) | Verdict::Dead(error)), _) => {
                 let (word, error) = (word(verdict), error.as_str());

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use storage_core::prelude::*;
-use storage_core::{Cancelled, ErrorKind, Name, Result, Target};
+use storage_core::{Cancelled, ErrorKind, Name, Pause, Result, Target};
 
 use super::process::Process;
 use super::state::World;
@@ -21,6 +21,8 @@ impl World {
             | Action::Cancel(_)
             | Action::Pause(_)
             | Action::Resume(_)
+            | Action::PauseFor(..)
+            | Action::SetPolicy(_)
             | Action::HoldLock(_) => {
                 return self.in_turn(None, Role::Application, |world| {
                     let result = Handle(None).write(|tx| world.write(tx, action));
@@ -95,6 +97,21 @@ impl World {
             Action::Resume(kind) => {
                 tx.set_paused(&Name::new(kind)?, false)?;
                 tx.note(Change::Resumed(Name::new(kind)?));
+            }
+            Action::PauseFor(kind, group, lasts) => {
+                let pause = Pause::new(kind).until(lasts);
+                tx.set_pause(group.into_iter().fold(pause, Pause::group))?;
+                if group.is_none() {
+                    // It replaces a pause with no end.
+                    tx.note(Change::Resumed(Name::new(kind)?));
+                }
+            }
+            Action::SetPolicy(policy) => {
+                tx.clear_policy(policy.names)?;
+                for change in policy.to_changes() {
+                    tx.set_policy(change)?;
+                }
+                tx.note(Change::Policy(policy));
             }
             Action::HoldLock(lasts) => {
                 self.record(None, Event::Fault(action));

@@ -14,7 +14,7 @@ use super::state::{Stage, world};
 use super::store::Handle;
 use super::time;
 use super::transaction::Transaction;
-use crate::plan::{Act, Action, Housekeeping, RoutePlan, Run, Style, TICK, WorkerPlan, ms};
+use crate::plan::{Act, Action, Housekeeping, Reach, RoutePlan, Run, Style, TICK, WorkerPlan, ms};
 use crate::trace::{CallNo, Event, Observation, ProcessNo, Role, Said};
 
 pub(super) fn builder(process: ProcessNo, plan: &WorkerPlan) -> WorkerBuilder<Handle> {
@@ -80,8 +80,7 @@ fn finish(process: ProcessNo, first: &Context) -> BatchResult {
         world.at(time::now(), None, |world| world.act(put));
     }
     let ids = call.pending.attempts().iter().map(Context::id);
-    let acts = call.runs.iter().map(|run| run.then);
-    act(process, call.number, ids.zip(acts).collect())
+    act(process, call.number, ids.zip(&call.runs).collect())
 }
 
 fn run_in_transaction(
@@ -120,36 +119,45 @@ fn run_in_transaction(
     if run.then == Act::LoseTransaction {
         tx.lose();
     }
-    act(process, call, vec![(context.id(), run.then)])?
-        .remove(0)
-        .1
+    act(process, call, vec![(context.id(), &run)])?.remove(0).1
 }
 
 /// Does the last thing that each job of a call does.
-fn act(process: ProcessNo, call: CallNo, acts: Vec<(JobId, Act)>) -> BatchResult {
+fn act(process: ProcessNo, call: CallNo, runs: Vec<(JobId, &Run)>) -> BatchResult {
     let world = world();
     let returns = |said| world.record(Some(process), Event::Returned(call, said));
-    let any = |wanted| acts.iter().any(|&(_, act)| act == wanted);
+    let any = |wanted| runs.iter().any(|(_, run)| run.then == wanted);
     if any(Act::Crash) {
         world.end_process(&world.process(process), Event::Crashed(Some(call)));
         return Err("the process is gone".into());
     } else if any(Act::Panic) {
-        returns(vec![Said::Panicked; acts.len()]);
+        returns(vec![Said::Panicked; runs.len()]);
         // Unlike `panic!`, this prints nothing.
         resume_unwind(Box::new("as planned"));
     } else if any(Act::FailCall) {
-        returns(vec![Said::CallFailed; acts.len()]);
-        return Err("the call failed".into());
+        returns(vec![Said::CallFailed; runs.len()]);
+        return Err(with_pause("the call failed".into(), runs[0].1));
     }
-    let result = |&(id, act)| match act {
-        Act::Fail(bytes) => (Said::Failed, (id, Err("e".repeat(bytes).into()))),
-        Act::FailForGood => (Said::FailedForGood, (id, Err(Failure::permanent("never")))),
-        Act::Defer(delay) => (Said::Deferred, (id, Err(Failure::defer(delay)))),
-        _ => (Said::Done, (id, Ok(()))),
+    let result = |&(id, run): &(JobId, &Run)| {
+        let (said, failure) = match run.then {
+            Act::Fail(bytes) => (Said::Failed, "e".repeat(bytes).into()),
+            Act::FailForGood => (Said::FailedForGood, Failure::permanent("never")),
+            Act::Defer(delay) => (Said::Deferred, Failure::defer(delay)),
+            _ => return (Said::Done, (id, Ok(()))),
+        };
+        (said, (id, Err(with_pause(failure, run))))
     };
-    let (said, results) = acts.iter().map(result).unzip();
+    let (said, results) = runs.iter().map(result).unzip();
     returns(said);
     Ok(results)
+}
+
+fn with_pause(failure: Failure, run: &Run) -> Failure {
+    match run.pauses {
+        None => failure,
+        Some((Reach::Name, lasts)) => failure.pause_name(lasts),
+        Some((Reach::Group, lasts)) => failure.pause_group(lasts),
+    }
 }
 
 struct Recorder(ProcessNo);

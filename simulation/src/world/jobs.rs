@@ -21,6 +21,7 @@ pub(super) struct Jobs {
 struct Record {
     id: JobId,
     bytes: i64,
+    has_key: bool,
     /// A schedule always has another, so the run cannot wait for those.
     is_awaited: bool,
     /// What its next runs do. The last repeats.
@@ -34,6 +35,7 @@ impl Jobs {
         self.records.push(Record {
             id: job.id,
             bytes: ROW_BYTES + job.payload.len() as i64,
+            has_key: job.ordering_key.is_some(),
             is_awaited: name != TICK && !name.starts_with("outbox.schedule."),
             runs: vec![Run::default()],
         });
@@ -57,6 +59,10 @@ impl Jobs {
 
     pub(super) fn id(&self, job: JobNo) -> Option<JobId> {
         self.records.get(job).map(|record| record.id)
+    }
+
+    pub(super) fn has_key(&self, job: JobNo) -> bool {
+        self.records[job].has_key
     }
 
     /// How many more bytes the store needs after `change`. A short error fits in its job's row.

@@ -3,6 +3,7 @@
 mod actions;
 mod agenda;
 mod calls;
+mod capabilities;
 mod faults;
 mod handlers;
 mod jobs;

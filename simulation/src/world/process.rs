@@ -118,13 +118,17 @@ impl World {
         let call = move |world: &Self| {
             let result = run(&process);
             let answered_at = time::now() + world.commit_time();
-            world.at(answered_at, Some(owner), move |world| {
+            let answer = move |world: &Self| {
                 world.record(Some(owner), Event::Answered(role, time::now() - asked_at));
                 then(world, &process, result);
+            };
+            world.at(answered_at, Some(owner), move |world| match role {
+                Role::Handler(_) => world.with_claimer(owner, answer),
+                _ => answer(world),
             });
         };
         self.soon(owner, move |world| match role {
-            Role::Poll => call(world),
+            Role::Poll => world.with_claimer(owner, call),
             _ => world.in_turn(Some(owner), role, call),
         });
     }

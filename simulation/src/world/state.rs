@@ -60,7 +60,7 @@ pub(crate) fn play(plan: &Plan) -> Trace {
         // Not the sequence that the plan was drawn from.
         random: RefCell::new(Rng::with_seed(!plan.seed)),
         agenda: RefCell::default(),
-        database: Database::new(),
+        database: Database::new(&plan.policies),
         faults: RefCell::default(),
         jobs: RefCell::default(),
         processes: RefCell::default(),

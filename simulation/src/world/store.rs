@@ -2,14 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 
-use storage_core::{Error, ErrorKind, Result, Transactor, Watch};
+use storage_core::{Error, ErrorKind, Outbox, Paused, Result, Transactor, Watch};
 use storage_memory::{MemoryReadTx, MemoryStore, MemoryTx};
 
 use super::agenda::Step;
 use super::state::{World, world};
 use super::time::{self, StoreClock};
 use super::transaction::Transaction;
-use crate::plan::{Locking, StoreFault};
+use crate::plan::{Locking, PolicyPlan, StoreFault};
 use crate::trace::{Event, ProcessNo, Role};
 
 pub(super) struct Database {
@@ -24,15 +24,23 @@ pub(super) struct Database {
 }
 
 impl Database {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(policies: &[PolicyPlan]) -> Self {
+        let memory = MemoryStore::with_clock(StoreClock);
+        for change in policies.iter().flat_map(PolicyPlan::to_changes) {
+            memory.set_policy(change).unwrap();
+        }
         Self {
-            memory: MemoryStore::with_clock(StoreClock),
+            memory,
             is_locked: Cell::new(false),
             has_handler: Cell::new(false),
             waiters: RefCell::default(),
             writer: Cell::new(Role::Application),
             commits: Cell::new(0),
         }
+    }
+
+    pub(super) fn pauses(&self) -> Vec<Paused> {
+        self.memory.pauses().unwrap()
     }
 
     /// Takes the lock, and returns a copy of the contents to work on.
@@ -61,14 +69,26 @@ impl World {
         writes(self);
     }
 
-    pub(super) fn commit(&self, contents: MemoryTx) {
+    /// Takes `step`, for which a thread needs the claimer of `process`, once no round is using that.
+    pub(super) fn with_claimer(&self, process: ProcessNo, step: impl FnOnce(&Self) + 'static) {
+        if !self.process(process).stepper.is_claiming() {
+            return step(self);
+        }
+        let again: Step = Box::new(move |world| world.with_claimer(process, step));
+        self.database
+            .waiters
+            .borrow_mut()
+            .push((Some(process), again));
+    }
+
+    pub(super) fn commit(&self, contents: MemoryTx, wakes: bool) {
         let replace = |tx: &mut MemoryTx| {
             *tx = contents;
             Result::<_>::Ok(())
         };
         self.database.memory.write(replace).unwrap();
         let is_silent = |fault| matches!(fault, StoreFault::Silent);
-        if !self.faults.borrow_mut().has(is_silent) {
+        if wakes && !self.faults.borrow_mut().has(is_silent) {
             self.database.commits.update(|commits| commits + 1);
             self.announce_commit();
         }

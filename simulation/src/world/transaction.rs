@@ -3,27 +3,31 @@
 use std::time::Duration;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, KeySweep, LastFailure, Position, Scan, Sweep, SweepRow,
+    CheckedEvent, CheckedJob, GroupStore, KeySweep, LastFailure, Position, ReadGroups, ReadRecords,
+    RecordStore, Scan, Sweep, SweepRow,
 };
 use storage_core::{
     Cancelled, Claim, Clock, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind,
     FanoutStore, Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name,
-    QueuedJob, RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp,
+    QueuedJob, RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp, Verdict,
 };
 use storage_memory::MemoryTx;
 
 use super::state::world;
 use super::time::{self, StoreClock};
-use crate::plan::{JobNo, StoreFault, WriteFailure};
+use crate::plan::{JobNo, StoreFault, Wakes, WriteFailure};
 use crate::trace::{Change, Event, ProcessNo, Role, WriteEnd};
 
 pub(super) struct Transaction {
-    process: Option<ProcessNo>,
+    pub(super) process: Option<ProcessNo>,
     pub(super) role: Role,
     /// Present once it has the lock.
     contents: Option<MemoryTx>,
     /// Each with the time of its statement.
     changes: Vec<(Duration, Change)>,
+    pub(super) has_changed_records: bool,
+    /// Whether every backend would announce its commit.
+    pub(super) must_wake: bool,
     statements: usize,
     growth: i64,
     planned_failure: Option<WriteFailure>,
@@ -39,6 +43,8 @@ impl Transaction {
             role,
             contents: None,
             changes: Vec::new(),
+            has_changed_records: false,
+            must_wake: matches!(role, Role::Application | Role::Housekeeping),
             statements: 0,
             growth: 0,
             planned_failure: world().write_failure(role),
@@ -63,6 +69,13 @@ impl Transaction {
 
     pub(super) fn note(&mut self, change: Change) {
         self.growth += world().jobs.borrow().growth(&change);
+        self.must_wake |= match &change {
+            Change::Settled(job, Verdict::Done | Verdict::Dead(_), _) => {
+                world().jobs.borrow().has_key(*job)
+            }
+            Change::Claimed { .. } | Change::Extended(..) | Change::Lapsed(_) => false,
+            _ => true,
+        };
         self.changes.push((time::now(), change));
     }
 
@@ -84,8 +97,8 @@ impl Transaction {
         }
     }
 
-    /// Runs one statement that writes. Other threads may run just before it, and just after.
-    fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Runs one statement. Other threads may run just before it, and just after.
+    pub(super) fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let world = world();
         self.contents();
         let take_time = |process| {
@@ -109,12 +122,38 @@ impl Transaction {
         result
     }
 
+    /// Runs a statement that takes leases.
+    pub(super) fn leasing(
+        &mut self,
+        lease: impl FnOnce(&mut MemoryTx) -> Result<Vec<LeasedJob>>,
+    ) -> Result<Vec<LeasedJob>> {
+        self.statement(|tx| {
+            let skips_rows = |fault| matches!(fault, StoreFault::SkipsRows);
+            if world().faults.borrow_mut().has(skips_rows) {
+                return Ok(Vec::new());
+            }
+            let jobs = lease(tx.contents())?;
+            for leased in &jobs {
+                tx.note(Change::Claimed {
+                    job: number(leased.job.id),
+                    attempt: leased.job.attempts,
+                    lapses: leased.job.lapses,
+                    lease_end: leased.lease_end,
+                });
+            }
+            Ok(jobs)
+        })
+    }
+
     pub(super) fn commit(&mut self) -> Result<()> {
         let world = world();
         self.contents();
         world.block(self.process, world.commit_time());
         if let Some(WriteFailure::AtCommit(kind)) = self.planned_failure {
             return self.fail(WriteEnd::Failed(kind));
+        } else if let WriteEnd::Failed(_) = self.end {
+            // As on PostgreSQL, a failed statement has ended it.
+            return self.fail(self.end);
         } else if !world.goes_on(self.process) {
             return self.fail(WriteEnd::Failed(ErrorKind::Unavailable));
         } else if !world.faults.borrow_mut().has_room_for(self.growth) {
@@ -122,6 +161,15 @@ impl Transaction {
         }
 
         world.faults.borrow_mut().use_room(self.growth);
+        let pauses_before = self.has_changed_records.then(|| world.database.pauses());
+        let wakes = self.must_wake || world.plan.wakes == Wakes::Always;
+        world.commit(self.contents.take().unwrap(), wakes);
+        if let Some(before) = pauses_before
+            && let after = world.database.pauses()
+            && after != before
+        {
+            self.changes.push((time::now(), Change::Pauses(after)));
+        }
         for (made_at, change) in self.changes.drain(..) {
             world.jobs.borrow_mut().committed(&change);
             let event = Event::Changed {
@@ -131,7 +179,6 @@ impl Transaction {
             };
             world.record(self.process, event);
         }
-        world.commit(self.contents.take().unwrap());
         if self.planned_failure == Some(WriteFailure::AfterCommit) {
             return self.fail(WriteEnd::CommittedUnheard);
         }
@@ -148,6 +195,7 @@ impl Transaction {
                 kind: job.kind.name().clone(),
                 priority: job.priority,
                 key: job.ordering_key,
+                group: job.group,
                 due: job.due,
             });
         }
@@ -160,7 +208,7 @@ impl Drop for Transaction {
     }
 }
 
-fn number(id: JobId) -> JobNo {
+pub(super) fn number(id: JobId) -> JobNo {
     world().jobs.borrow().number(id)
 }
 
@@ -182,21 +230,7 @@ impl Store for Transaction {
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
-        self.statement(|tx| {
-            let skips_rows = |fault| matches!(fault, StoreFault::SkipsRows);
-            if world().faults.borrow_mut().has(skips_rows) {
-                return Ok(Vec::new());
-            }
-            let jobs = tx.contents().claim(claim)?;
-            for leased in &jobs {
-                tx.note(Change::Claimed {
-                    job: number(leased.job.id),
-                    lapses: leased.job.lapses,
-                    lease_end: leased.lease_end,
-                });
-            }
-            Ok(jobs)
-        })
+        self.leasing(|contents| contents.claim(claim))
     }
 
     fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
@@ -222,6 +256,14 @@ impl Store for Transaction {
     }
 
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
+        Some(self)
+    }
+
+    fn records(&mut self) -> Option<&mut dyn RecordStore> {
+        Some(self)
+    }
+
+    fn groups(&mut self) -> Option<&mut dyn GroupStore> {
         Some(self)
     }
 
@@ -280,5 +322,13 @@ impl Inspect for Transaction {
         fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
         fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
         fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
+    }
+
+    fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+        Some(self)
+    }
+
+    fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        Some(self)
     }
 }

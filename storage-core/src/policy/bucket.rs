@@ -91,6 +91,14 @@ impl Bucket {
         }
     }
 
+    #[must_use]
+    pub(super) fn without_starts(self, starts: u32) -> Self {
+        Self {
+            level: self.level - i128::from(starts) * one_start(self.rate),
+            ..self
+        }
+    }
+
     /// When it next has room for a start; `None` if it has now.
     pub(super) fn full_until(self, burst: u32) -> Option<Timestamp> {
         let most = (i128::from(burst) - 1) * one_start(self.rate);

@@ -1,6 +1,7 @@
 //! How much of each limit is in use, within one transaction.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -8,8 +9,8 @@ use super::bucket::Bucket;
 use super::rules::{NameRules, Rules, Setting};
 use super::stored;
 use crate::backend::{Fetched, RecordChange, RecordKey, Slot};
-use crate::store::records::read_records_of;
-use crate::{Inspect, Key, Limit, Rate, Result, Timestamp};
+use crate::store::records::{read_records_of, records_of};
+use crate::{Inspect, Key, Limit, Rate, Result, Store, Timestamp};
 
 /// Why a job may not start now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +61,15 @@ fn name_bucket(rules: &NameRules) -> Option<(RecordKey, Rate)> {
 fn group_bucket(rules: &NameRules, group: Option<&Key>) -> Option<(RecordKey, Rate)> {
     let Setting { from, value } = rules.group_rate(group)?;
     Some((stored::group_bucket_key(&from.policy.names, group), value))
+}
+
+fn buckets_of(
+    rules: &NameRules,
+    group: Option<&Key>,
+) -> impl Iterator<Item = (RecordKey, Rate)> + use<> {
+    name_bucket(rules)
+        .into_iter()
+        .chain(group_bucket(rules, group))
 }
 
 impl Usage {
@@ -225,10 +235,7 @@ impl Usage {
     /// Counts the start of a job.
     pub(super) fn take(&mut self, rules: &NameRules, group: Option<&Key>) {
         self.take_slots(rules, group, Timestamp::MAX);
-        for (key, rate) in name_bucket(rules)
-            .into_iter()
-            .chain(group_bucket(rules, group))
-        {
+        for (key, rate) in buckets_of(rules, group) {
             let bucket = Bucket::read(self.value(&key), rate, rules.burst(), self.now);
             self.starts.entry(key).or_insert((bucket, 0)).1 += 1;
         }
@@ -239,10 +246,7 @@ impl Usage {
         for (sharers, _) in caps(rules, group) {
             self.slots.entry(sharers).and_modify(|it| it.taken -= 1);
         }
-        for (key, _) in name_bucket(rules)
-            .into_iter()
-            .chain(group_bucket(rules, group))
-        {
+        for (key, _) in buckets_of(rules, group) {
             self.starts
                 .entry(key)
                 .and_modify(|(_, starts)| *starts -= 1);
@@ -259,6 +263,36 @@ impl Usage {
         };
         used.map(change).collect()
     }
+}
+
+/// A start that has been counted against the rates of its name and group.
+#[derive(Debug)]
+pub(super) struct Permit {
+    pub(super) rules: Arc<NameRules>,
+    pub(super) group: Option<Key>,
+}
+
+/// Gives back `permits`, which this transaction has taken. It still has their policies locked.
+pub(super) fn refund<S: Store + Inspect + ?Sized>(
+    tx: &mut S,
+    permits: impl IntoIterator<Item = Permit>,
+) -> Result<()> {
+    let mut buckets = BTreeMap::new();
+    for Permit { rules, group } in permits {
+        for (key, rate) in buckets_of(&rules, group.as_ref()) {
+            buckets.entry(key).or_insert((rate, rules.burst(), 0)).2 += 1;
+        }
+    }
+    if buckets.is_empty() {
+        return Ok(());
+    }
+    let stored = read_records_of(tx)?.get(&Vec::from_iter(buckets.keys().cloned()))?;
+    let changes = buckets.into_iter().zip(stored.values);
+    let changes = changes.map(|((key, (rate, burst, starts)), value)| {
+        let bucket = Bucket::read(value.as_deref(), rate, burst, stored.now);
+        RecordChange::Put(bucket.without_starts(starts).record(key))
+    });
+    records_of(tx)?.apply(&Vec::from_iter(changes))
 }
 
 /// Slots that a name's limits on concurrency leave.

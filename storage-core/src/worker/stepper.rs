@@ -116,6 +116,12 @@ impl Stepper {
         self.with(|machine, _| machine.has_waiting_jobs())
     }
 
+    /// Whether a round is in a claim under policies. A poll, or the end of a transactional call,
+    /// would wait for that.
+    pub fn is_claiming(&self) -> bool {
+        self.0.is_claiming()
+    }
+
     /// Begins a round, if one is due.
     pub fn begin_round(&self) -> bool {
         self.with(Machine::begin_round)

@@ -3,6 +3,7 @@
 mod changes;
 mod processes;
 mod records;
+mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -10,6 +11,8 @@ use std::time::Duration;
 use storage_core::{Name, Timestamp};
 
 pub(super) use self::records::{Call, Job, Outcome, Process, RunResult};
+use self::rules::Rules;
+pub(super) use self::rules::Sharers;
 use crate::plan::{Action, JobNo, Plan, StoreFault, WorkerPlan};
 use crate::trace::{Entry, Event, ProcessNo};
 
@@ -21,6 +24,8 @@ pub(super) struct Ledger<'a> {
     pub(super) jobs: BTreeMap<JobNo, Job>,
     pub(super) processes: Vec<Process<'a>>,
     paused: BTreeSet<Name>,
+    pub(super) rules: Rules,
+    pub(super) has_clock_stepped_back: bool,
     pub(super) clock_stepped_forward_at: Option<Duration>,
     /// When a job was last put, started or ended.
     pub(super) progress_at: Duration,
@@ -39,6 +44,8 @@ impl<'a> Ledger<'a> {
             jobs: BTreeMap::new(),
             processes: Vec::new(),
             paused: BTreeSet::new(),
+            rules: Rules::new(&plan.policies),
+            has_clock_stepped_back: false,
             clock_stepped_forward_at: None,
             progress_at: Duration::ZERO,
             deliveries_owed: 0,
@@ -64,7 +71,7 @@ impl<'a> Ledger<'a> {
         jobs.map(|(&number, _)| number)
     }
 
-    /// The jobs that a claim could take when the store's clock reads `time`.
+    /// The jobs that a claim could take, but for limits, when the store's clock reads `time`.
     pub(super) fn available(&self, time: Timestamp) -> impl Iterator<Item = (JobNo, &Job)> {
         let mut keys = BTreeSet::new();
         let jobs = self.jobs.iter().map(|(&number, job)| (number, job));
@@ -101,6 +108,7 @@ impl<'a> Ledger<'a> {
         self.processes.push(Process {
             number: self.processes.len(),
             plan,
+            launched_at: self.at,
             is_alive: true,
             drain: None,
             frozen_until: Duration::ZERO,
@@ -112,6 +120,7 @@ impl<'a> Ledger<'a> {
             observed_open: 0,
             least_open: 0,
             idle_turns: 0,
+            empty_rounds: 0,
         });
     }
 
@@ -125,6 +134,7 @@ impl<'a> Ledger<'a> {
         if let Action::StepClock(1..) = action {
             self.clock_stepped_forward_at = Some(self.at);
         }
+        self.has_clock_stepped_back |= matches!(action, Action::StepClock(..0));
         for process in &mut self.processes {
             process.disturb_until(self.at + lasts);
         }

@@ -38,7 +38,7 @@ impl Ledger<'_> {
                     process.disturb_until(now);
                 }
             }
-            Event::ReadFailed => process.disturb_until(now),
+            Event::ReadFailed | Event::LockRefused => process.disturb_until(now),
             Event::Wrote(role, end) => self.wrote(number, *role, *end),
             Event::Started(start) => {
                 let call = Call {
@@ -54,6 +54,7 @@ impl Ledger<'_> {
                 process.calls.get_mut(call).unwrap().returned = Some((now, said.clone()));
             }
             Event::CallEnded(call, told) => {
+                process.empty_rounds = 0;
                 if let Some(call) = process.calls.remove(call) {
                     let was_told = told.iter().map(Option::is_some);
                     self.call_ended(number, &call, was_told);
@@ -62,6 +63,7 @@ impl Ledger<'_> {
             Event::Observed(Observation::Claimed) => process.observed_open += 1,
             Event::Observed(..) => {
                 process.observed_open -= 1;
+                process.empty_rounds = 0;
                 // Finding that an old outcome was saved after all changes no job, and is no spin.
                 if process.observed_open < process.least_open {
                     (process.idle_turns, process.least_open) = (0, process.observed_open);
@@ -81,6 +83,7 @@ impl Ledger<'_> {
         {
             call.write_end = Some(end);
         } else if role == Role::Round {
+            process.empty_rounds += 1;
             for outcome in &mut process.outcomes {
                 outcome.rounds_waited = match end {
                     WriteEnd::Failed(_) => None,

@@ -15,9 +15,12 @@ pub(crate) struct Job {
     pub(crate) kind: Name,
     pub(crate) priority: Priority,
     pub(crate) key: Option<Key>,
+    pub(crate) group: Option<Key>,
     pub(crate) due: Timestamp,
     pub(crate) lease: Option<Lease>,
     pub(crate) lapses: u32,
+    /// How many of its attempts were saved as failed.
+    pub(crate) failures: u32,
     /// Whether its last failure was a lost transaction.
     pub(crate) has_lost_transaction: bool,
 }
@@ -28,11 +31,14 @@ pub(crate) struct Lease {
     pub(crate) claimed_at: Duration,
     pub(crate) renewed_at: Duration,
     pub(crate) end: Timestamp,
+    /// Whether its claim had to follow the policies of the time.
+    pub(super) follows_rules: bool,
 }
 
 pub(crate) struct Process<'a> {
     pub(crate) number: ProcessNo,
     pub(crate) plan: &'a WorkerPlan,
+    pub(super) launched_at: Duration,
     pub(crate) is_alive: bool,
     pub(crate) drain: Option<Drain>,
     pub(crate) frozen_until: Duration,
@@ -54,6 +60,8 @@ pub(crate) struct Process<'a> {
     pub(super) least_open: i64,
     /// Wake-ups and calls to the store since then, or since `least_open` last fell.
     pub(crate) idle_turns: u32,
+    /// Its rounds since anything was last committed, or a call or a lease of its own ended.
+    pub(crate) empty_rounds: u32,
 }
 
 #[derive(Clone, Copy)]

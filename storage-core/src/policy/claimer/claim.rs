@@ -1,15 +1,18 @@
 //! One claim, of kinds that rules apply to and of others.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use super::line::{Freed, How, Line};
 use super::search::{LineSearch, View, ask_each, for_memory};
 use super::{Claimer, Ruled};
 use crate::backend::{Survey, Waiting};
-use crate::policy::usage::Usage;
+use crate::policy::usage::{Permit, Usage};
 use crate::store::groups::groups_of;
 use crate::store::records::records_of;
-use crate::{Claim, ErrorKind, Inspect, Kind, LeasedJob, Priority, Result, Store, Timestamp};
+use crate::{
+    Claim, ErrorKind, Inspect, JobId, Kind, LeasedJob, Priority, Result, Store, Timestamp,
+};
 
 /// How many of the jobs that a worker asks for would start at once. The rest would be reserved.
 #[derive(Clone, Debug)]
@@ -158,6 +161,7 @@ struct Claiming<'a, T: ?Sized> {
     plain: Vec<Kind>,
     jobs: Vec<LeasedJob>,
     chosen: &'a mut Vec<Freed>,
+    permits: &'a mut BTreeMap<JobId, Permit>,
     changes: &'a mut u64,
 }
 
@@ -228,6 +232,7 @@ impl Claimer {
             plain,
             jobs: Vec::new(),
             chosen: &mut self.chosen,
+            permits: &mut self.permits,
             changes: &mut self.changes,
         };
         let result = claiming.run(&mut searches, &counted);
@@ -428,6 +433,10 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         self.usage.take(rules, job.group.as_ref());
         self.budget.take(kind, job.bytes);
         search.take(job);
+        if search.ruled.summary.has_rate {
+            let (rules, group) = (Arc::clone(rules), job.group.clone());
+            self.permits.insert(job.id, Permit { rules, group });
+        }
         *self.changes += 1;
         search.line.served_at = *self.changes;
         self.chosen.push(Freed {

@@ -18,8 +18,9 @@ pub(crate) use line::Freed;
 
 use self::line::Line;
 use super::rules::{NameRules, Refreshed, Rules, Summary};
+use super::usage::{self, Permit};
 use crate::backend::Search;
-use crate::{Claim, Inspect, Kind, LeasedJob, Names, Priority, Result, Store, Timestamp};
+use crate::{Claim, Inspect, JobId, Kind, LeasedJob, Names, Priority, Result, Store, Timestamp};
 
 /// Claims jobs as a worker does: within the outbox's policies, and past its paused groups.
 /// [`Store::claim`] alone knows of neither.
@@ -32,6 +33,8 @@ pub struct Claimer {
     lines: BTreeMap<(Kind, Priority), Line>,
     /// The jobs that were chosen since the last commit.
     chosen: Vec<Freed>,
+    /// For those of them that have a rate.
+    permits: BTreeMap<JobId, Permit>,
     /// Counts the changes that a snapshot from before them knows nothing of.
     changes: u64,
 }
@@ -84,6 +87,7 @@ impl Claimer {
 
     /// Says that the last claim was rolled back, so that its groups get their turns again.
     pub fn undo(&mut self) {
+        self.permits.clear();
         let chosen = std::mem::take(&mut self.chosen);
         self.note_freed(chosen);
     }
@@ -147,10 +151,19 @@ impl Claimer {
         })
     }
 
+    /// Gives back the permits of `jobs`, which this transaction has claimed and then released.
+    pub(crate) fn refund<T>(&mut self, tx: &mut T, jobs: &[JobId]) -> Result<()>
+    where
+        T: Store + Inspect + ?Sized,
+    {
+        usage::refund(tx, jobs.iter().filter_map(|job| self.permits.remove(job)))
+    }
+
     /// The claims so far have committed.
     pub(crate) fn committed(&mut self) {
         self.changes += 1;
         self.chosen.clear();
+        self.permits.clear();
     }
 
     /// Jobs have come back into line, perhaps where it has been read already.

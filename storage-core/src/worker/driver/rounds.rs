@@ -39,6 +39,11 @@ impl Engine {
         result
     }
 
+    #[cfg(feature = "simulation")]
+    pub(crate) fn is_claiming(&self) -> bool {
+        self.claimer.try_lock().is_err()
+    }
+
     fn run_statement(&self, tx: &mut dyn Transaction, statement: Statement) -> Result<Answer> {
         Ok(match statement {
             Statement::Settle(items) => Answer::Fenced(finish(tx, &items)?),
@@ -53,6 +58,10 @@ impl Engine {
             } => {
                 let mut claimer = lock(&self.claimer);
                 Answer::ClaimedRuled(claimer.claim_ruled(tx, &claim, &capacity, rules_read_at)?)
+            }
+            Statement::Refund(jobs) => {
+                lock(&self.claimer).refund(tx, &jobs)?;
+                Answer::Done
             }
             Statement::WakeWorkers => records_of(tx)?.wake_workers().map(|()| Answer::Done)?,
         })

@@ -26,6 +26,8 @@ pub(crate) enum Statement {
         capacity: Capacity,
         rules_read_at: Timestamp,
     },
+    /// Gives back the permits of these jobs, which the round has claimed and released.
+    Refund(Vec<JobId>),
     WakeWorkers,
 }
 
@@ -79,6 +81,7 @@ pub(super) enum Progress {
     Claiming,
     /// Releasing, in the same transaction, the claimed jobs that the worker must not hold.
     GivingBack,
+    Refunding,
     /// Telling other workers that slots of a limit are free.
     Waking,
     Committing,

@@ -132,6 +132,14 @@ impl Machine {
         (!jobs.is_empty()).then_some(Statement::Track(jobs))
     }
 
+    /// Without this, a job that must run alone could lose every permit while its worker empties.
+    pub(super) fn plan_refund(&self, round: &Round) -> Option<Statement> {
+        let given_back = round.claiming.as_ref()?.given_back.iter();
+        let rated = given_back.filter(|job| self.policies.of(job.kind).has_rate);
+        let jobs = Vec::from_iter(rated.map(|job| job.attempt.id()));
+        (!jobs.is_empty()).then_some(Statement::Refund(jobs))
+    }
+
     /// Gives back the reserved jobs that `pause` is meant to stop.
     pub(super) fn release_paused(&mut self, pause: &PauseRequest, now: Instant) {
         let is_stopped = |attempt: &&Context| {

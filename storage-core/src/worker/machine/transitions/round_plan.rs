@@ -121,7 +121,8 @@ impl Machine {
                         None => (Progress::GivingBack, self.screen(claiming, now)),
                     },
                 },
-                Progress::GivingBack if !round.freed_slots.is_empty() => {
+                Progress::GivingBack => (Progress::Refunding, self.plan_refund(&round)),
+                Progress::Refunding if !round.freed_slots.is_empty() => {
                     (Progress::Waking, Some(Statement::WakeWorkers))
                 }
                 _ => (Progress::Committing, None),

@@ -209,15 +209,20 @@ impl Machine {
         }
         let blames_parts = is_of_a_part
             || (has_begun && self.round_backoff.failures() >= FAILURES_TO_SUSPECT_A_PART);
-        // A failed statement names its part. A failed commit may be the fault of any.
+        // A failed statement names its part. A failed wake-up or commit may be the fault of any.
         let is_blamed =
-            |part| blames_parts && [part, Progress::Committing].contains(&round.progress);
+            |part| blames_parts && (round.progress == part || round.progress >= Progress::Waking);
 
         let (extends, claims) = (round.extension.is_some(), round.claiming.is_some());
         if extends && (is_blamed(Progress::Extending) || is_blamed(Progress::Tracking)) {
             self.renewal.backoff.fail(now, &mut self.random);
         }
-        if claims && (is_blamed(Progress::Claiming) || is_blamed(Progress::GivingBack)) {
+        let claim_parts = [
+            Progress::Claiming,
+            Progress::GivingBack,
+            Progress::Refunding,
+        ];
+        if claims && claim_parts.into_iter().any(is_blamed) {
             self.claim_backoff.fail(now, &mut self.random);
         }
         let cause = match is_blamed(Progress::Settling) || is_blamed(Progress::Pausing) {

@@ -1,0 +1,163 @@
+//! Jobs under policies, and pauses that end by themselves.
+
+use storage_core::Rate;
+
+use super::*;
+use crate::plan::{PolicyPlan, Reach, Wakes};
+
+fn capped(names: &'static str, cap: u32) -> PolicyPlan {
+    PolicyPlan::new(names).with(|it| it.in_all.cap = Some(cap))
+}
+
+fn one_in(names: &'static str, period: u64) -> PolicyPlan {
+    PolicyPlan::new(names).with(|it| it.in_all.rate = Some(Rate::new(1, ms(period)).unwrap()))
+}
+
+fn fair(names: &'static str) -> PolicyPlan {
+    PolicyPlan::new(names).with(|it| it.fair = true)
+}
+
+fn wide<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
+    worker(routes).with(|w| (w.concurrency, w.batch) = (4, 32))
+}
+
+fn start_times(plan: &Plan) -> Vec<u64> {
+    Vec::from_iter(plan.run().calls().into_iter().map(|(at, _)| at))
+}
+
+#[test]
+fn a_worker_sleeps_until_the_next_permit_and_goes_on_with_other_kinds() {
+    let plan = Plan::of([wide([blocking("a"), blocking("b")])]).under(one_in("a", 100));
+    let trace = plan.put(0, job("a").times(3)).put(150, [job("b")]).run();
+    let starts = [(0, vec![0]), (100, vec![1]), (150, vec![3]), (200, vec![2])];
+    assert_eq!(trace.calls(), starts);
+    assert_eq!(trace.history(2), "200 claim, 200 start, 200 done");
+    for role in [Role::Poll, Role::Round] {
+        let mut times = trace.asked(role);
+        times.dedup();
+        assert_eq!(times, [0, 100, 150, 200], "{role:?}");
+    }
+}
+
+#[test]
+fn every_style_of_handler_keeps_a_cap_and_a_rate() {
+    let transactional = RoutePlan::new("a", Style::Transactional);
+    let batch = batched(blocking("a"), 8, 1000, 500);
+    for route in [blocking("a"), task("a"), transactional, batch] {
+        let plan = || Plan::of([wide([route])]).put(0, job("a").takes(10).times(3));
+        assert_eq!(start_times(&plan().under(one_in("a", 40))), [0, 40, 80]);
+        assert_eq!(start_times(&plan().under(capped("a", 1))), [0, 10, 20]);
+    }
+}
+
+#[test]
+fn a_freed_slot_wakes_a_worker_of_another_kind() {
+    let workers = [worker([blocking("ax")]), worker([blocking("ay")])];
+    let mut plan = Plan::of(workers).under(capped("a*", 1));
+    plan.wakes = Wakes::WhenItMust;
+    let trace = plan.put(0, [job("ax").takes(70)]).put(5, [job("ay")]).run();
+    assert_eq!(trace.history(1), "70 claim, 70 start, 70 done");
+    assert!(!trace.asked(Role::Round).contains(&5));
+}
+
+#[test]
+fn the_slot_of_a_frozen_worker_is_free_when_its_lease_ends_and_its_outcome_frees_nothing() {
+    let first = worker([blocking("ax")]).with(|w| w.lease = ms(90));
+    let plan = Plan::of([first, wide([blocking("ay")])]).under(capped("a*", 1));
+    let plan = plan.put(0, [job("ax").takes(20)]);
+    let plan = plan.put(5, job("ay").takes(100).times(2));
+    let trace = plan.at(10, Action::Freeze(0, ms(110))).run();
+    assert_eq!(trace.history(1), "90 claim, 90 start, 190 done");
+    assert_eq!(trace.leased_at(189), [1]);
+    assert_eq!(trace.steps(0), "claim start lapse claim start done");
+}
+
+#[test]
+fn reserved_jobs_leave_half_of_a_cap_to_other_workers() {
+    let hoarder = worker([blocking("a")]).with(|w| w.batch = 32);
+    let late = wide([blocking("a")]).with(|w| w.starts_at = ms(5));
+    let plan = Plan::of([hoarder, late]).under(capped("a", 6));
+    let trace = plan.put(0, job("a").takes(50).times(20)).run();
+    assert_eq!(trace.leased_at(4), [0, 1, 2]);
+    assert_eq!(trace.started_by(5), [0, 3, 4, 5]);
+}
+
+#[test]
+fn a_busy_worker_follows_a_new_policy_within_its_poll_interval() {
+    let plan = Plan::of([worker([blocking("a")]).with(|w| w.poll = ms(100))]);
+    let plan = plan.put(0, job("a").takes(10).times(14));
+    let starts = start_times(&plan.at(35, Action::SetPolicy(one_in("a", 500))));
+    assert_eq!(gaps(&starts)[11..], [500, 500], "{starts:?}");
+}
+
+#[test]
+fn until_empty_waits_for_a_permit_and_until_idle_does_not() {
+    for (until, exit) in [
+        (Until::Empty, (101, "2 done")),
+        (Until::Idle, (1, "1 done")),
+    ] {
+        let brief = worker([blocking("a")]).with(|w| (w.until, w.starts_at) = (until, ms(1)));
+        let late = worker([blocking("a")]).with(|w| w.starts_at = ms(900));
+        let plan = Plan::of([brief, late]).under(one_in("a", 100));
+        let trace = plan.put(0, job("a").times(2)).put(1000, []).run();
+        assert_eq!((trace.exit(0).0, trace.tally(0)), exit);
+    }
+}
+
+#[test]
+fn a_handler_pauses_its_group_or_its_name_and_reserved_jobs_are_given_back() {
+    for (reach, others_start) in [(Reach::Group, 5), (Reach::Name, 305)] {
+        let refused = job("a").group("p").takes(5).then(Act::FailForGood);
+        let jobs = [refused.pauses(reach, 300), job("a").group("p"), job("a")];
+        let plan = Plan::of([worker([blocking("a")]).with(|w| w.batch = 8)]);
+        let trace = plan.put(0, jobs).run();
+        let history = "0 claim, 5 release, 305 claim, 305 start, 305 done";
+        assert_eq!(trace.history(1), history);
+        assert!(trace.calls().contains(&(others_start, vec![2])));
+    }
+}
+
+#[test]
+fn a_job_behind_a_long_line_has_the_next_turn_but_one() {
+    let plan = Plan::of([worker([blocking("a")])]).under(fair("a"));
+    let plan = plan.put(0, job("a").group("large").takes(10).times(100));
+    let trace = plan.put(25, [job("a").group("small"), job("a")]).run();
+    assert_eq!(trace.started_by(40), [0, 1, 2, 3, 100, 101, 4]);
+}
+
+#[test]
+fn a_suspect_that_is_given_back_keeps_its_permit() {
+    let worker = wide([blocking("a"), blocking("b")]);
+    let worker = worker.with(|w| (w.lease, w.restarts_after) = (ms(90), Some(ms(10))));
+    let crashes_twice = (0..2).fold(job("a"), |job, _| job.then(Act::Crash).next_time());
+    let plan = Plan::of([worker]).under(one_in("a", 1000));
+    let plan = plan.put(0, [crashes_twice]).put(1990, [job("b").takes(20)]);
+    let history = plan.run().history(0);
+    let end = "2000 claim, 2000 release, 2010 claim, 2010 start, 2010 done";
+    assert!(history.ends_with(end), "{history}");
+}
+
+#[test]
+fn a_poison_job_dies_alone_under_turns_and_a_cap() {
+    let worker = wide([blocking("a")]);
+    let worker = worker.with(|w| (w.lease, w.restarts_after) = (ms(90), Some(ms(100))));
+    let job_of = |group| job("a").group(group).takes(5);
+    let mut jobs = Vec::from_iter(["p", "q", "r"].repeat(8).into_iter().map(job_of));
+    jobs[1] = job_of("q").then(Act::Crash);
+    let policy = fair("a").with(|it| it.each_group.cap = Some(2));
+    let trace = Plan::of([worker]).under(policy).put(0, jobs).run();
+    let died = (0..24).filter(|&job| trace.steps(job).ends_with("dead"));
+    assert_eq!(Vec::from_iter(died), [1]);
+}
+
+#[test]
+fn a_policy_that_stays_locked_keeps_no_other_kind_waiting() {
+    let plan = Plan::of([wide([blocking("a"), blocking("b")])]).under(capped("a", 5));
+    let plan = plan.at(0, Action::Store(StoreFault::RecordsLocked, ms(500)));
+    let trace = plan.put(0, [job("a")]).put(225, [job("b")]).run();
+    let calls = trace.calls();
+    assert!(
+        matches!(calls[..], [(225..=235, _), (500..=550, _)]),
+        "{calls:?}"
+    );
+}
