@@ -29,6 +29,7 @@
 //! | Share one with sqlx, SeaORM, tokio-postgres or rusqlite | [`Producer`] |
 //! | Run jobs | [`worker`] |
 //! | Count, list, cancel, pause and replay | [`Outbox`] |
+//! | Limit concurrency and rates, and be fair to tenants | [`PolicyChange`], [`Pause`] |
 //! | Write code for any backend | [`Transactor`] |
 //! | Test without sleeping | [`ManualClock`], [`Worker::run_due`](worker::Worker::run_due) |
 //!

@@ -1,9 +1,9 @@
 //! Policies under real worker processes, on each SQL backend.
 //!
-//! `TENANTS_FULL=1` runs each at its full size, which takes minutes, and prints what it measured:
+//! `OUTBOX_TEST_FULL=1` runs each at its full size, for minutes, and prints what it measured:
 //!
 //! ```text
-//! TENANTS_FULL=1 scripts/with-postgres cargo test --release -p outbox --features postgres \
+//! OUTBOX_TEST_FULL=1 scripts/with-postgres cargo test --release -p outbox --features postgres \
 //!     --test tenants -- --include-ignored --nocapture --test-threads 1
 //! ```
 
@@ -22,7 +22,7 @@ mod workers;
 mod support;
 
 fn is_full_size() -> bool {
-    std::env::var_os("TENANTS_FULL").is_some()
+    std::env::var_os("OUTBOX_TEST_FULL").is_some_and(|value| value == "1")
 }
 
 fn size<T>(small: T, full: T) -> T {

@@ -26,7 +26,7 @@ pub(crate) fn no_span_passes_the_rate_and_waiting_writes_nothing(site: &Site) ->
     let put = |jobs| store.put_all((0..jobs).map(|_| NewJob::new(NAME, "0")));
     put(jobs)?;
     // Asking all the while would take the workers' CPU time.
-    let busy = cpu_share(&workers, Duration::from_secs(size(1, 60)))?;
+    watch_cpu("working", &workers, Duration::from_secs(size(1, 60)))?;
     eventually("all is done", || Ok(store.stats()?.counts.total() == 0))?;
 
     // By the store's clock, a lease began its length before its end.
@@ -40,7 +40,7 @@ pub(crate) fn no_span_passes_the_rate_and_waiting_writes_nothing(site: &Site) ->
         }
     }
     let permits = 1 + (starts[starts.len() - 1] - starts[0]) / INTERVAL_MILLIS;
-    println!("{jobs} of {permits} permits used; the busiest worker took {busy:.2}% of a core");
+    println!("{jobs} of {permits} permits used");
 
     store.set_policy(PolicyChange::new(NAME).rate(Rate::new(1, Duration::from_secs(3600))?))?;
     // By then every worker has polled, unless the machine has stalled it; then it is not waiting.
@@ -51,14 +51,17 @@ pub(crate) fn no_span_passes_the_rate_and_waiting_writes_nothing(site: &Site) ->
         Ok(kind.is_some_and(|it| it.held_by == Some(Limit::Rate) && it.counts.processing == 0))
     })?;
     let before = ledger::writes(site)?;
-    let waiting = cpu_share(&workers, Duration::from_millis(size(1200, 30_000)))?;
-    println!("while waiting, the busiest worker took {waiting:.3}% of a core");
+    watch_cpu(
+        "waiting",
+        &workers,
+        Duration::from_millis(size(1200, 30_000)),
+    )?;
     assert_eq!(ledger::writes(site)?, before);
     Ok(())
 }
 
-/// Waits for `time`. At full size, gives the largest share of a core that a worker took, in percent.
-fn cpu_share(workers: &[Process], time: Duration) -> Result<f64> {
+/// Waits for `time`. At full size, prints the largest share of a core that a worker took.
+fn watch_cpu(doing: &str, workers: &[Process], time: Duration) -> Result<()> {
     let measured = if is_full_size() { workers } else { &[] };
     let times = || {
         measured
@@ -72,7 +75,9 @@ fn cpu_share(workers: &[Process], time: Duration) -> Result<f64> {
     let most = used
         .map(|(after, before)| after.saturating_sub(before))
         .max();
-    Ok(most.map_or(f64::NAN, |most| {
-        100.0 * most.div_duration_f64(began.elapsed())
-    }))
+    if let Some(most) = most {
+        let percent = 100.0 * most.div_duration_f64(began.elapsed());
+        println!("while {doing}, the busiest worker took {percent:.3}% of a core");
+    }
+    Ok(())
 }
