@@ -21,7 +21,7 @@
 //!     }
 //! }
 //!
-//! conformance::suite!(Memory, fanout);
+//! conformance::suite!(Memory, fanout, policies);
 //! # fn main() {}
 //! ```
 //!

@@ -10,12 +10,14 @@ use crate::{Fixture, cases};
 ///
 /// The tests are in one module per topic, such as `lease::stale_holder_cannot_settle`, so give the
 /// call a file or a module of its own. After the fixture come the optional parts that the backend
-/// has. The tests of a part that is left out show as ignored.
+/// has. The tests of a part that is left out show as ignored, except that those of `policies` are
+/// not defined: a backend from before that part still passes with `--include-ignored`.
 ///
 /// | Part | The backend |
 /// |---|---|
 /// | `fanout` | returns a store from [`Store::fanout`](storage_core::Store::fanout) |
 /// | `durability` | keeps an outbox after its last handle is dropped |
+/// | `policies` | returns stores from [`Store::records`](storage_core::Store::records) and [`Store::groups`](storage_core::Store::groups) |
 ///
 /// Attributes before the fixture go on every test:
 ///
@@ -81,6 +83,9 @@ macro_rules! __topic {
     ($topic:ident [durability] [durability $($other:ident)*] $($rest:tt)*) => {
         $crate::__topic!($topic [] [] $($rest)*);
     };
+    ($topic:ident [policies] [policies $($other:ident)*] $($rest:tt)*) => {
+        $crate::__topic!($topic [] [] $($rest)*);
+    };
     ($topic:ident $needs:tt [$first:ident $($other:ident)*] $($rest:tt)*) => {
         $crate::__topic!($topic $needs [$($other)*] $($rest)*);
     };
@@ -90,6 +95,7 @@ macro_rules! __topic {
     ($topic:ident [durability] [] [$($attribute:tt)*] $cases:tt) => {
         $crate::__topic!($topic [] [] [#[ignore = "the backend does not opt into durability"] $($attribute)*] $cases);
     };
+    ($topic:ident [policies] [] $attributes:tt $cases:tt) => {};
 }
 
 macro_rules! table {
@@ -108,6 +114,7 @@ macro_rules! table {
 pub struct Parts {
     pub(crate) fanout: bool,
     pub(crate) durability: bool,
+    policies: bool,
     wakes_within: Option<Duration>,
 }
 
@@ -128,6 +135,14 @@ impl Parts {
         }
     }
 
+    /// Adds policies.
+    pub fn policies(self) -> Self {
+        Self {
+            policies: true,
+            ..self
+        }
+    }
+
     /// Gives up on a wake-up after `time`, so that a test of a missing one is quick.
     pub fn wakes_within(self, time: Duration) -> Self {
         Self {
@@ -143,6 +158,7 @@ impl Parts {
     fn cover(self, needs: &str) -> bool {
         (self.fanout || !needs.contains("fanout"))
             && (self.durability || !needs.contains("durability"))
+            && (self.policies || !needs.contains("policies"))
     }
 }
 

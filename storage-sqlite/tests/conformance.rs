@@ -30,4 +30,4 @@ impl conformance::Fixture for Sqlite {
     }
 }
 
-conformance::suite!(Sqlite, fanout, durability);
+conformance::suite!(Sqlite, fanout, durability, policies);

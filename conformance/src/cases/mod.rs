@@ -4,12 +4,15 @@ pub(crate) mod claim;
 pub(crate) mod dead;
 pub(crate) mod durability;
 pub(crate) mod fanout;
+pub(crate) mod groups;
 pub(crate) mod lease;
 pub(crate) mod limits;
 pub(crate) mod listing;
 pub(crate) mod ordering;
+pub(crate) mod policies;
 pub(crate) mod prune;
 pub(crate) mod put;
+pub(crate) mod records;
 pub(crate) mod settle;
 pub(crate) mod stats;
 pub(crate) mod steer;
@@ -169,6 +172,7 @@ macro_rules! __cases {
                 run_now_never_jumps_a_key
                 pause_holds_every_version_on_every_handle
                 pause_lets_leased_jobs_finish
+                policy_is_obeyed_or_refused
             }
             watch [] {
                 wakes_for_a_put_on_any_handle
@@ -199,6 +203,44 @@ macro_rules! __cases {
                 everything_committed_survives
                 put_order_goes_on
                 cursor_still_works
+            }
+            records [policies] {
+                keep_any_bytes
+                get_and_lock_answer_each_key_in_order
+                changes_commit_or_roll_back
+                range_is_half_open_and_in_byte_order
+                purge_takes_only_what_has_expired
+                commit_wakes_workers_if_asked
+                locked_record_loses_no_update
+            }
+            groups [policies] {
+                line_is_one_kind_and_priority_in_order
+                probe_keeps_between_its_places
+                summary_has_each_groups_first_job_and_the_last
+                groups_are_walked_in_byte_order
+                next_job_of_an_ordering_key_joins_its_line
+                lease_takes_the_chosen_jobs_as_a_claim_would
+                lease_leaves_out_what_cannot_start
+                survey_has_the_live_leases_of_the_counted_names
+                every_end_of_a_lease_frees_its_slot
+                prepare_ends_lapsed_leases
+                survey_names_the_paused
+                counts_cover_every_state
+            }
+            policies [policies] {
+                changes_commit_or_roll_back
+                concurrency_is_shared_by_all_handles
+                lapsed_holder_cannot_come_back_to_its_slot
+                each_group_has_its_own_slots
+                longest_match_gives_each_setting
+                rate_spaces_starts_and_counts_retries
+                state_of_an_idle_group_goes_away
+                groups_take_turns_within_a_priority
+                one_job_passes_a_backlog
+                pause_may_have_a_group_and_an_end
+                deliveries_count_in_the_group_that_is_named
+                no_limit_is_passed
+                agrees_with_the_model
             }
             model [] {
                 agrees_over_random_histories

@@ -1,8 +1,12 @@
 //! Cancel, run now and pause.
 
-use storage_core::{Cancelled, Fenced, JobId, Kind, NewJob, Outbox, RanNow, Verdict};
+use storage_core::backend::Claimer;
+use storage_core::{
+    Cancelled, ErrorKind, Fenced, JobId, Kind, NewJob, Outbox, Pause, PolicyChange, RanNow,
+    Transactor, Verdict,
+};
 
-use crate::check::{Outcome, none, same};
+use crate::check::{Outcome, holds, none, same};
 use crate::rig::{LEASE, Rig, WORK, dead, job, kind, labels, ms, retry_in, work};
 
 pub(crate) fn cancel_removes_a_job_that_is_not_running(t: Rig) -> Outcome {
@@ -159,5 +163,27 @@ pub(crate) fn pause_lets_leased_jobs_finish(t: Rig) -> Outcome {
     t.settle(&held[0], Verdict::Done)?;
     t.advance(LEASE);
     none(t.claim_all()?, "a paused job is not taken over");
+    Ok(())
+}
+
+/// For every backend, whether or not it has policies.
+pub(crate) fn policy_is_obeyed_or_refused(t: Rig) -> Outcome {
+    t.put_all([job("a"), job("b"), job("c").group("paused")])?;
+    let changes = [
+        t.set_policy(PolicyChange::new(WORK).concurrency(1)),
+        t.set_pause(Pause::new(WORK).group("paused")),
+    ];
+    let rule = "a policy that a backend cannot keep is refused, and never ignored";
+    let expected: &[&str] = match changes.map(|it| it.map_err(|error| error.kind())) {
+        [Ok(_), Ok(_)] => &["a"],
+        refusals => {
+            let kinds = [ErrorKind::Unsupported, ErrorKind::NotMigrated];
+            let is_refused = kinds.iter().any(|&kind| refusals == [Err(kind); 2]);
+            holds(is_refused, "`Unsupported` for both", refusals, rule);
+            &["a", "b", "c"]
+        }
+    };
+    let held = t.write(|tx| Claimer::new().claim(tx, &work(9)?))?;
+    same(&labels(&held)[..], expected, rule);
     Ok(())
 }

@@ -7,12 +7,15 @@
 //! and shrinks them. `scripts` make the calls that chance would seldom make.
 //!
 //! `compare` and `story` tell of a failure, and `reach` counts the hard states.
+//!
+//! `policies` is a model of its own, for the backends that have them.
 
 mod calls;
 mod compare;
 mod draw;
 mod history;
 mod player;
+mod policies;
 mod random;
 mod reach;
 mod reads;
@@ -24,5 +27,6 @@ mod story;
 mod twin;
 mod vocabulary;
 
+pub(crate) use policies::agrees_with_the_model;
 pub(crate) use random::{agrees_from_large_states, agrees_over_random_histories};
 pub(crate) use scripts::{agrees_on_near_numbers, agrees_on_near_texts};

@@ -17,7 +17,7 @@ use crate::settings;
 use crate::suite::Parts;
 
 /// Making an outbox can cost more than a history, so each serves this many.
-const HISTORIES_PER_OUTBOX: u64 = 50;
+pub(super) const HISTORIES_PER_OUTBOX: u64 = 50;
 const MOST_STEPS: usize = 50;
 /// Each step costs more in a large state.
 const MOST_STEPS_WHEN_LARGE: usize = 16;
@@ -98,7 +98,7 @@ fn play_large(
     })
 }
 
-fn failure(story: &str, seed: u64, count: u64) -> Outcome {
+pub(super) fn failure(story: &str, seed: u64, count: u64) -> Outcome {
     Err(format!(
         "the backend and the model part ways in this history:\n{story}\n\
          repeat it with CONFORMANCE_SEED={seed} CONFORMANCE_HISTORIES={count}"

@@ -6,6 +6,7 @@
 
 mod dispatch;
 mod leases;
+mod limits;
 mod ordering;
 mod snapshot;
 mod winners;
@@ -18,6 +19,7 @@ use storage_core::{Result, Transaction, Transactor};
 
 pub(crate) use self::dispatch::racing_dispatchers_reach_each_target_once;
 pub(crate) use self::leases::no_job_is_lost_or_under_two_leases;
+pub(crate) use self::limits::{locked_record_loses_no_update, no_limit_is_passed};
 pub(crate) use self::ordering::each_key_keeps_its_order;
 pub(crate) use self::snapshot::{
     key_of_a_live_job_is_never_pruned, no_reader_sees_half_a_transaction,

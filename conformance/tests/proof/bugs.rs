@@ -14,6 +14,17 @@ const LARGE: &str = "model::agrees_from_large_states";
 const COUNTS: &str = "limits::attempts_and_lapses_count_on";
 const PAGES: &str = "fanout::many_pages_keep_their_order";
 const WAKES: &str = "watch::wakes_whatever_else_the_commit_does";
+const POLICY_MODEL: &str = "policies::agrees_with_the_model";
+const RANGE: &str = "records::range_is_half_open_and_in_byte_order";
+const EXPIRY: &str = "records::purge_takes_only_what_has_expired";
+const POLICY_WAKES: &str = "records::commit_wakes_workers_if_asked";
+const LINE: &str = "groups::line_is_one_kind_and_priority_in_order";
+const PLACES: &str = "groups::probe_keeps_between_its_places";
+const GROUPS: &str = "groups::groups_are_walked_in_byte_order";
+const LEASE: &str = "groups::lease_leaves_out_what_cannot_start";
+const SLOTS: &str = "groups::survey_has_the_live_leases_of_the_counted_names";
+const LAPSES: &str = "groups::prepare_ends_lapsed_leases";
+const LAPSED_HOLDER: &str = "policies::lapsed_holder_cannot_come_back_to_its_slot";
 
 /// Steps and calls in the story of a failure that has been shrunk.
 const SHORT: usize = 30;
@@ -23,7 +34,7 @@ fn failure(bug: Bug, case: &str) -> Option<String> {
     BUG.set(Some(bug));
     // This backend notifies before its `write` returns.
     let parts = Parts::default().wakes_within(Duration::ZERO);
-    let ended = catch_unwind(|| run::<Disk>(case, parts.fanout().durability()));
+    let ended = catch_unwind(|| run::<Disk>(case, parts.fanout().durability().policies()));
     BUG.set(None);
     Some(*ended.err()?.downcast::<String>().ok()?)
 }
@@ -138,6 +149,18 @@ bugs! {
         OrdersPagesAsText => PAGES and MODEL,
         AnEventWakesNobody => WAKES and MODEL,
         OnlyTheLastCallWakes => WAKES and MODEL,
+        RangeIncludesItsEnd => RANGE,
+        PutKeepsTheOldExpiry => EXPIRY,
+        APolicyWakesNobody => POLICY_WAKES,
+        ProbesFindBlockedJobs => LINE and POLICY_MODEL,
+        KeepsAGroupInPutOrder => LINE and POLICY_MODEL,
+        ProbesFromAfterTheirPlace => PLACES and POLICY_MODEL,
+        ComparesGroupsInAnyCase => GROUPS and POLICY_MODEL,
+        LeasesAJobThatIsNotDue => LEASE,
+        MatchesAPrefixByLike => SLOTS,
+        EndsLapsedLeasesOfItsKindsAlone => LAPSES,
+        PrepareKeepsTheAttempt => LAPSES and POLICY_MODEL,
+        PrepareLeavesTheToken => LAPSES and LAPSED_HOLDER and POLICY_MODEL,
     }
     concurrent {
         ReadsTheClockBeforeTheLock => "transaction::clock_is_read_after_the_lock",
@@ -153,5 +176,8 @@ bugs! {
         LooksForALeaseBeforeTheLock => "race::job_is_cancelled_or_claimed",
         PruneReadsTheQueueBeforeTheLock => "race::key_of_a_live_job_is_never_pruned",
         ReadsAPageBeforeTheLock => "fanout::racing_dispatchers_reach_each_target_once",
+        ReadsARecordBeforeTheLock => "records::locked_record_loses_no_update"
+            and "policies::no_limit_is_passed",
+        CountsSlotsBeforeTheLock => "policies::no_limit_is_passed",
     }
 }

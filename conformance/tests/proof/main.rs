@@ -8,10 +8,10 @@ mod rustdoc;
 
 /// With no bug switched on the backend passes, so a failure under one is that bug's doing.
 mod sound {
-    conformance::suite!(crate::backend::Disk, fanout, durability);
+    conformance::suite!(crate::backend::Disk, fanout, durability, policies);
 }
 
-/// The same backend without fan-out, and with no optional part.
+/// The same backend with no optional part.
 mod bare {
-    conformance::suite!(crate::backend::WithoutFanout);
+    conformance::suite!(crate::backend::Bare);
 }

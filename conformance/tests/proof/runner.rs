@@ -41,6 +41,15 @@ fn a_part_that_is_left_out_fails_when_forced_to_run() {
 }
 
 #[test]
+fn a_backend_without_policies_has_none_of_their_tests() {
+    let (_, text) = run(&["bare::", "--list"], &[]);
+    assert!(text.contains("bare::steer::policy_is_obeyed_or_refused"));
+    for topic in ["records", "groups", "policies"] {
+        assert!(!text.contains(&format!("bare::{topic}::")), "{text}");
+    }
+}
+
+#[test]
 fn every_case_is_a_test_of_its_own() {
     let (_, text) = run(&["sound::", "--list"], &[]);
     for case in CASES {

@@ -6,13 +6,17 @@ use std::{fs, io};
 
 use conformance::__private::CASES;
 
-const TRAITS: [&str; 6] = [
+const TRAITS: [&str; 10] = [
     "Transactor",
     "Store",
     "FanoutStore",
     "DeadLetterStore",
     "Steer",
     "Inspect",
+    "ReadRecords",
+    "RecordStore",
+    "ReadGroups",
+    "GroupStore",
 ];
 
 /// Each method of the traits, with the names after its "Checked by". A name is a case, or a topic

@@ -285,7 +285,7 @@ pub trait GroupStore {
     /// come back to a slot that another job has by then. A lapsed lease that cannot be ended, as
     /// when its row is locked, is among the slots.
     ///
-    /// Checked by `groups::*` and `race::no_limit_is_passed`.
+    /// Checked by `groups::*` and `policies::*`.
     fn prepare(&mut self, kinds: &[Kind], counted: &[Names]) -> Result<Survey>;
 
     /// Leases `jobs` under one fresh token as [`Store::claim`] would, and returns them in order.

@@ -100,7 +100,7 @@ pub trait Store {
     /// This store's records, if it has them. Policies need these, [`groups`](Self::groups), and
     /// their two namesakes on [`Inspect`](crate::Inspect).
     ///
-    /// Checked by `records::*`.
+    /// Checked by `records::*` and `steer::policy_is_obeyed_or_refused`.
     fn records(&mut self) -> Option<&mut dyn RecordStore> {
         None
     }

@@ -89,7 +89,7 @@ pub trait RecordStore {
     /// all that earlier holders committed. A wait that is given up is [`ErrorKind::Busy`], and
     /// leaves the transaction usable. A backend with one writer at a time needs no locks.
     ///
-    /// Checked by `records::*` and `race::locked_record_loses_no_update`.
+    /// Checked by `records::*` and `policies::*`.
     fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched>;
 
     /// Makes `changes`, which name no key twice.
@@ -104,7 +104,7 @@ pub trait RecordStore {
 
     /// Makes the commit wake every [`Watch`](crate::Watch), as a put does.
     ///
-    /// Checked by `watch::*`.
+    /// Checked by `records::commit_wakes_workers_if_asked`.
     fn wake_workers(&mut self) -> Result<()>;
 }
 

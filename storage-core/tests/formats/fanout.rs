@@ -54,6 +54,49 @@ fn a_stored_event_is_frozen() -> Result<()> {
 }
 
 #[test]
+fn named_groups_change_no_page_and_no_delivery() -> Result<()> {
+    let targets = [
+        Target::new("hook", "a.b").snapshot("url").group("own"),
+        Target::new("email", "ada"),
+    ];
+    let grouped = Event::new("e-1", "placed", "{}").targets(targets);
+    let (plain, stored) = (CheckedEvent::new(event())?, CheckedEvent::new(grouped)?);
+    let section = b"\0\0\0\x05email\0\0\0\x03ada\0\0\0\x0b\0\0\0\0\0\0\0\x03own";
+    assert_eq!(
+        stored.job.payload,
+        [&plain.job.payload[..], section].concat()
+    );
+    assert_eq!(stored.pages, plain.pages);
+    assert_ne!(stored.job.unique, plain.job.unique);
+
+    let payloads = |jobs: Vec<Job>| Vec::from_iter(jobs.into_iter().map(|job| job.payload));
+    assert_eq!(
+        payloads(dispatch(&stored)?.0),
+        payloads(dispatch(&plain)?.0)
+    );
+    Ok(())
+}
+
+#[test]
+fn each_page_gets_the_groups_of_its_own_targets() -> Result<()> {
+    let target = |number: usize| match Target::new("t", format!("{number:04}")) {
+        target if number % 1000 == 999 => target.group(number.to_string()),
+        target => target,
+    };
+    let store = MemoryStore::new();
+    store.publish(
+        Event::new("e", "t", "")
+            .group("all")
+            .targets((0..2001).map(target)),
+    )?;
+    while store.write(dispatch_step)?.is_some() {}
+    let groups = store.group_stats(None, 9)?.into_iter();
+    let sizes = groups.flat_map(|it| Some(format!("{} {}", it.group?, it.counts.available)));
+    assert_eq!(Vec::from_iter(sizes), ["all 1999", "1999 1", "999 1"]);
+    Ok(())
+}
+
+#[test]
 fn a_delivery_and_its_id_are_frozen() -> Result<()> {
     let jobs = deliveries(event().ordering_key("k.1"))?;
     let frozen = [

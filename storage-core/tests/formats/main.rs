@@ -5,6 +5,7 @@ mod fanout;
 mod fingerprint;
 mod headers;
 mod ids;
+mod policies;
 mod text;
 
 use proptest::collection::vec;

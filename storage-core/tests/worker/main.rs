@@ -24,6 +24,7 @@ mod metrics;
 mod mixtures;
 mod outcomes;
 mod poison;
+mod policies;
 mod rounds;
 mod schedules;
 mod schedules_of_release_1;

@@ -9,7 +9,7 @@ use crate::support::Schema;
 
 /// Runs the kit on an outbox that `$install` makes, through handles from `$builder`.
 macro_rules! suite {
-    ($install:path, $builder:path) => {
+    ($install:path, $builder:path $(, $part:ident)?) => {
         use super::*;
 
         struct Postgres(Schema, ManualClock);
@@ -35,6 +35,7 @@ macro_rules! suite {
             Postgres,
             fanout,
             durability
+            $(, $part)?
         );
     };
 }
@@ -49,11 +50,11 @@ fn install_format_1(schema: &Schema) -> Result<()> {
 }
 
 mod newest_format {
-    suite!(migrate, Schema::builder);
+    suite!(migrate, Schema::builder, policies);
 }
 
 mod remembered_places {
-    suite!(migrate, crate::steps::always_remembering);
+    suite!(migrate, crate::steps::always_remembering, policies);
 }
 
 mod format_1 {

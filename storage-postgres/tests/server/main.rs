@@ -20,6 +20,7 @@ mod migrations;
 mod places;
 mod plain_sql;
 mod plans;
+mod policies;
 mod server_clock;
 mod steps;
 #[allow(dead_code, reason = "shared with the other tests")]

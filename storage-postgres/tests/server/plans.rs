@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use storage_core::backend::Claimer;
 use storage_core::prelude::*;
 use storage_core::{
-    DeadFilter, ErrorText, JobFilter, JobState, Kind, LeaseTtl, Page, Paging, Verdict,
+    DeadFilter, ErrorText, JobFilter, JobState, Kind, LeaseTtl, ManualClock, Page, Paging,
+    PolicyChange, Verdict,
 };
 use storage_postgres::{PostgresStore, PostgresTx};
 
-use crate::steps::{LEASE, claim, done, job, outbox, work};
+use crate::steps::{LEASE, claim, done, job, labels, outbox, work};
 use crate::support::{Schema, number};
 
 const BYSTANDERS: usize = 2000;
@@ -112,6 +114,36 @@ fn with_stale_statistics_a_claim_of_one_leases_one() -> Result<()> {
     assert_eq!(leased.len(), 1);
     assert_eq!(store.stats()?.counts.processing, 1);
     store.write(|tx| reads_little(tx, "settle", |tx| tx.settle(&done(&leased))))?;
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_claim_under_a_policy_reads_no_backlog_twice() -> Result<()> {
+    let (schema, _) = outbox()?;
+    schema.execute(NO_AUTOVACUUM)?;
+    schema.execute(ANALYZE)?;
+    // A clock that stands still starts no review of the line, which reads thousands on purpose.
+    let store = schema.builder().clock(ManualClock::default()).open()?;
+    store.set_policy(PolicyChange::new("work").group_concurrency(1))?;
+    let mut claimer = Claimer::new();
+    store.put_all((0..BYSTANDERS).flat_map(|n| {
+        let later = job("").group(n.to_string()).due(LEASE);
+        [job("").group("saturated"), later]
+    }))?;
+    for _ in 0..3 {
+        store.write(|tx| claimer.claim(tx, &work(2)?))?;
+    }
+
+    for statistics in ["SELECT 'stale'", ANALYZE] {
+        schema.execute(statistics)?;
+        store.put(job("small").group("small"))?;
+        store.write(|tx| {
+            let held = reads_little(tx, "claim", |tx| claimer.claim(tx, &work(2)?))?;
+            assert_eq!(labels(&held), ["small"]);
+            anyhow::Ok(tx.settle(&done(&held))?)
+        })?;
+    }
     Ok(())
 }
 

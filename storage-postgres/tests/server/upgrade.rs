@@ -5,7 +5,8 @@ use std::thread;
 use anyhow::Result;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
-use storage_core::{ErrorKind, Prefix, Timestamp};
+use storage_core::worker::Worker;
+use storage_core::{ErrorKind, PolicyChange, Prefix, Rate, Timestamp};
 use storage_postgres::{PostgresStore, migration_sql, migration_sql_after};
 
 use crate::steps::{await_session, begun, drain, failure, format_1_sql, job, joined};
@@ -157,6 +158,13 @@ fn roles_with_the_least_grants_go_on_working() -> Result<()> {
         );
         schema.builder().migrate()?;
     }
+
+    let limits = PolicyChange::new("work").fair(true).concurrency(2);
+    let owner = schema.builder().open()?;
+    owner.set_policy(limits.rate(Rate::per_second(1)?).burst(2))?;
+    owner.put_all([job("a").ordering_key("k"), job("b").ordering_key("k")])?;
+    let worker = Worker::builder(PostgresStore::open(&worker.url)?).handle("work", |_, _| Ok(()));
+    assert_eq!(worker.build()?.run_due()?.done, 2);
     Ok(())
 }
 

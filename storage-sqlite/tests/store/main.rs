@@ -15,6 +15,7 @@ mod growth;
 mod lapsed;
 mod modes;
 mod plain_sql;
+mod policies;
 mod prefixes;
 #[cfg(unix)]
 mod replaced;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use storage_core::backend::{KeySpace, Position, Scan};
+use storage_core::backend::{KeySpace, Position, ReadGroups, ReadRecords, Scan};
 use storage_core::{
     DeadFilter, DeadLetter, Inspect, Job, JobFilter, JobState, Kind, QueuedJob, Result, Stats,
     Timestamp,
@@ -91,5 +91,13 @@ impl Inspect for Tx {
             .filter(|row| !row.is_blocked || self.has(NextDueCountsBlockedJobs))
             .map(|row| row.lease_end.unwrap_or(row.job.due))
             .min())
+    }
+
+    fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+        self.shared.has_parts.then_some(self)
+    }
+
+    fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        self.shared.has_parts.then_some(self)
     }
 }

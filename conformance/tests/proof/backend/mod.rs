@@ -1,6 +1,7 @@
 //! A plain backend, in which one [`Bug`] at a time can be switched on.
 
 mod inspect;
+mod policies;
 mod queue;
 mod steer;
 
@@ -10,7 +11,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use conformance::Fixture;
-use storage_core::backend::{Changes, KeySpace, Position};
+use storage_core::backend::{Changes, KeySpace, Position, Record, RecordKey};
 use storage_core::{
     BoxError, Clock, DeadLetter, Error, ErrorKind, Job, JobId, JobState, Key, ManualClock, Name,
     Result, Timestamp, Token, Transactor, Watch,
@@ -32,11 +33,14 @@ struct State {
     keys: BTreeMap<(KeySpace, Key), (JobId, Timestamp, Vec<u8>)>,
     pages: BTreeMap<JobId, VecDeque<Vec<u8>>>,
     paused: BTreeSet<Name>,
+    records: BTreeMap<RecordKey, Record>,
+    last_seq: i64,
 }
 
 #[derive(Clone)]
 struct Row {
     job: Arc<Job>,
+    seq: i64,
     is_blocked: bool,
     token: Option<Token>,
     lease_end: Option<Timestamp>,
@@ -61,7 +65,7 @@ impl State {
 
 struct Shared {
     bug: Option<Bug>,
-    has_fanout: bool,
+    has_parts: bool,
     id: u64,
     ids: AtomicU32,
     clock: ManualClock,
@@ -75,17 +79,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Stands for a file: it holds the outbox while no handle is open.
-pub(crate) struct Disk<const HAS_FANOUT: bool = true>(Arc<Shared>);
+pub(crate) struct Disk<const HAS_PARTS: bool = true>(Arc<Shared>);
 
-pub(crate) type WithoutFanout = Disk<false>;
+pub(crate) type Bare = Disk<false>;
 
-impl<const HAS_FANOUT: bool> Fixture for Disk<HAS_FANOUT> {
+impl<const HAS_PARTS: bool> Fixture for Disk<HAS_PARTS> {
     type Store = Handle;
 
     fn create(clock: ManualClock) -> Result<Self, BoxError> {
         Ok(Self(Arc::new(Shared {
             bug: BUG.get(),
-            has_fanout: HAS_FANOUT,
+            has_parts: HAS_PARTS,
             id: fastrand::u64(..),
             ids: AtomicU32::new(0),
             clock,

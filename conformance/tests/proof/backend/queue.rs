@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use storage_core::backend::{CheckedEvent, CheckedJob, IdParts, KeySpace, Position};
+use storage_core::backend::{
+    CheckedEvent, CheckedJob, GroupStore, IdParts, KeySpace, Position, RecordStore,
+};
 use storage_core::{
     Claim, DeadLetter, DeadLetterId, ErrorText, FanoutStore, Fenced, Job, JobId, JobState, Key,
     Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result, Settlement, Store, Token, Verdict,
@@ -46,8 +48,10 @@ impl Tx {
     }
 
     pub(super) fn enqueue(&mut self, job: Job, is_blocked: bool) {
+        self.state.last_seq += 1;
         self.state.rows.push(Row {
             job: Arc::new(job),
+            seq: self.state.last_seq,
             is_blocked,
             token: None,
             lease_end: None,
@@ -131,6 +135,29 @@ impl Tx {
             chosen.push(job.id);
         }
         chosen
+    }
+
+    pub(super) fn lease_all(&mut self, jobs: Vec<JobId>, ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
+        let (token, lease_end) = (Token::random()?, self.now.saturating_add(ttl.get()));
+        let (counts_lapses, mut taken) = (!self.has(CountsALapseAsAnAttempt), Vec::new());
+        let most_attempts = if self.has(AttemptsStopAt255) {
+            255
+        } else {
+            u32::MAX
+        };
+        for id in jobs {
+            let Some(row) = self.state.rows.iter_mut().find(|row| row.job.id == id) else {
+                continue;
+            };
+            let job = Arc::make_mut(&mut row.job);
+            match row.lease_end {
+                Some(_) if counts_lapses => job.lapses += 1,
+                _ => job.attempts = most_attempts.min(job.attempts + 1),
+            }
+            (row.token, row.lease_end) = (Some(token), Some(lease_end));
+            taken.push(LeasedJob::new(job.clone(), token, lease_end));
+        }
+        Ok(taken)
     }
 
     fn fence(&self, lease: &Lease, ignores_token: bool) -> Option<usize> {
@@ -217,26 +244,7 @@ impl Store for Tx {
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
-        let (token, lease_end) = (Token::random()?, self.now.saturating_add(claim.ttl().get()));
-        let (counts_lapses, mut taken) = (!self.has(CountsALapseAsAnAttempt), Vec::new());
-        let most_attempts = if self.has(AttemptsStopAt255) {
-            255
-        } else {
-            u32::MAX
-        };
-        for id in self.choose(claim) {
-            let Some(row) = self.state.rows.iter_mut().find(|row| row.job.id == id) else {
-                continue;
-            };
-            let job = Arc::make_mut(&mut row.job);
-            match row.lease_end {
-                Some(_) if counts_lapses => job.lapses += 1,
-                _ => job.attempts = most_attempts.min(job.attempts + 1),
-            }
-            (row.token, row.lease_end) = (Some(token), Some(lease_end));
-            taken.push(LeasedJob::new(job.clone(), token, lease_end));
-        }
-        Ok(taken)
+        self.lease_all(self.choose(claim), claim.ttl())
     }
 
     fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
@@ -274,7 +282,15 @@ impl Store for Tx {
     }
 
     fn fanout(&mut self) -> Option<&mut dyn FanoutStore> {
-        self.shared.has_fanout.then_some(self)
+        self.shared.has_parts.then_some(self)
+    }
+
+    fn records(&mut self) -> Option<&mut dyn RecordStore> {
+        self.shared.has_parts.then_some(self)
+    }
+
+    fn groups(&mut self) -> Option<&mut dyn GroupStore> {
+        self.shared.has_parts.then_some(self)
     }
 }
 

@@ -26,7 +26,8 @@ use crate::{Claim, Inspect, JobId, Kind, LeasedJob, Names, Priority, Result, Sto
 /// [`Store::claim`] alone knows of neither.
 ///
 /// Keep one for many claims. It remembers whose turn it is, and where in a long line each group's
-/// jobs are.
+/// jobs are. Limits rest on locks and on fresh reads, so give it the store's own transactions, or
+/// on PostgreSQL an open one at `READ COMMITTED`.
 #[derive(Debug, Default)]
 pub struct Claimer {
     rules: Rules,
