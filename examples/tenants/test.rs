@@ -22,7 +22,7 @@ fn each_policy_cures_its_trouble() -> anyhow::Result<()> {
     assert!(matches!(figures(webhooks, "no policy"), [4..=12, _]));
     assert!(matches!(figures(webhooks, "a cap of 3"), [1..=3, 4..=12]));
 
-    assert!(matches!(figures(emails, "a 429 defers"), [35, 1..]));
+    assert!(matches!(figures(emails, "a 429 defers"), [35, (1..)]));
     // Only the requests that were under way when the pause began, one for each slot.
     assert!(matches!(figures(emails, "a 429 pauses"), [35, 1..=3]));
     assert_eq!(figures(emails, "a rate of 15/1s"), [35, 0]);

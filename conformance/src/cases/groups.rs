@@ -83,7 +83,7 @@ pub(crate) fn line_is_one_kind_and_priority_in_order(t: Rig) -> Outcome {
         grouped("-2"),
         grouped("a overdue").due(t.at(-5)),
         grouped("a high").priority(Priority::High),
-        grouped("a v2").version(2),
+        NewJob::new((WORK, 2), "a v2").group("a"),
         NewJob::new("works", "a other").group("a"),
     ])?;
     t.pause(WORK)?;
@@ -138,7 +138,7 @@ pub(crate) fn probe_keeps_between_its_places(t: Rig) -> Outcome {
             "each probe of a call finds the jobs from its first place through its second",
         );
         for id in ids {
-            t.cancel(id, false)?;
+            let _ = t.cancel(id, false)?;
         }
     }
     Ok(())
@@ -163,7 +163,7 @@ pub(crate) fn summary_has_each_groups_first_job_and_the_last(t: Rig) -> Outcome 
 }
 
 pub(crate) fn groups_are_walked_in_byte_order(t: Rig) -> Outcome {
-    let names = ["B", "a", "a ", "a%", "a_", "ab", "é"];
+    let names = ["A", "a", "a ", "a%", "a_", "ab", "é"];
     t.put_all(names.iter().rev().map(|it| job("second").group(*it)))?;
     t.put_all(names.map(|it| job(it).group(it).due(t.at(-1))))?;
     t.put_all([grouped("-"), grouped("z").due(t.at(9))])?;
@@ -171,7 +171,7 @@ pub(crate) fn groups_are_walked_in_byte_order(t: Rig) -> Outcome {
 
     let after = |name: &str| Key::new(name).map(|key| Part::GroupsAfter(Some(key)));
     let rule = "the groups come in byte order, each with its first job, whether or not it is due";
-    same(find(&t, Part::GroupsAfter(None), 2)?, ["B", "a"], rule);
+    same(find(&t, Part::GroupsAfter(None), 2)?, ["A", "a"], rule);
     same(find(&t, after("a")?, 3)?, ["a ", "a%", "a_"], rule);
     same(find(&t, after("aa")?, 9)?, ["ab", "z", "é"], rule);
     for name in names {
@@ -249,7 +249,7 @@ pub(crate) fn lease_leaves_out_what_cannot_start(t: Rig) -> Outcome {
             job("free"),
         ],
     )?;
-    t.cancel(ids[0], false)?;
+    let _ = t.cancel(ids[0], false)?;
     t.claim_next("leased")?;
     same(
         labels(&lease(&t, &ids)?),
@@ -262,7 +262,7 @@ pub(crate) fn lease_leaves_out_what_cannot_start(t: Rig) -> Outcome {
 pub(crate) fn survey_has_the_live_leases_of_the_counted_names(t: Rig) -> Outcome {
     let names = ["a_x", "a_x", "a_", "abx", "A_x", "b", "bb"];
     let mut jobs = names.map(|name| NewJob::new(name, "").group("g"));
-    jobs[1] = NewJob::new("a_x", "").version(2);
+    jobs[1] = NewJob::new(("a_x", 2), "");
     let held = lease(&t, &add_all(&t, jobs)?)?;
     t.put(NewJob::new("a_waiting", ""))?;
     t.extend(&held[0], 2 * LEASE)?;
@@ -300,7 +300,7 @@ pub(crate) fn every_end_of_a_lease_frees_its_slot(t: Rig) -> Outcome {
         t.settle(&held[index], verdict)?;
         same(slots()?, 5 - index, "any verdict frees a slot");
     }
-    t.cancel(held[5].job.id, true)?;
+    let _ = t.cancel(held[5].job.id, true)?;
     same(slots()?, 0, "a forced cancel frees a slot");
     same(
         find(&t, group("a")?, 9)?.len(),
@@ -380,7 +380,7 @@ pub(crate) fn counts_cover_every_state(t: Rig) -> Outcome {
     t.claim_next("a leased")?;
     t.put_all([
         grouped("a later").due(t.at(1)),
-        grouped("a").version(2),
+        NewJob::new((WORK, 2), "").group("a"),
         grouped("a").due(t.at(-7)),
         grouped("-"),
         NewJob::new("other", "").group("a"),

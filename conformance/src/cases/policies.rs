@@ -163,11 +163,7 @@ pub(crate) fn longest_match_gives_each_setting(t: Rig) -> Outcome {
     let mut host = Host::new(&t)?;
     let mut taken = Vec::new();
     for (name, version) in [("mail.bulk", 1), ("mail.a", 1), ("mail.b", 2), ("mail", 1)] {
-        t.put_all(
-            vec![NewJob::new(name, ""); 2]
-                .into_iter()
-                .map(|it| it.version(version)),
-        )?;
+        t.put_all(vec![NewJob::new((name, version), ""); 2])?;
         let claim = up_to(9)?.with_kind(Kind::new(name, version)?, 9);
         taken.push(host.claim(&claim)?.len());
     }

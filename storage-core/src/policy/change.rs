@@ -96,8 +96,8 @@ impl PolicyChange {
     }
 
     /// Makes the two group limits of this change an override for `group` alone.
-    pub fn group(mut self, group: impl Into<String>) -> Self {
-        self.group = Some(group.into());
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.group = Some(group.as_ref().to_owned());
         self
     }
 

@@ -48,8 +48,8 @@ impl Pause {
     }
 
     /// Pauses only `group`.
-    pub fn group(mut self, group: impl Into<String>) -> Self {
-        self.group = Some(group.into());
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.group = Some(group.as_ref().to_owned());
         self
     }
 

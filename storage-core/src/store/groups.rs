@@ -250,8 +250,8 @@ pub trait ReadGroups {
     ///
     /// # Contract
     ///
-    /// A job whose lease has lapsed, or whose ordering key has just become free, may be missing
-    /// until [`GroupStore::prepare`] has added it.
+    /// A job whose lease has lapsed, or that has an ordering key, may be missing until
+    /// [`GroupStore::prepare`] has added it. That must happen once it is due.
     ///
     /// Checked by `groups::*`.
     fn probe(&mut self, probes: &[Probe]) -> Result<Vec<Found>>;

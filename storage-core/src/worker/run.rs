@@ -31,6 +31,7 @@ impl Worker {
 
     /// Runs everything that is due on the calling thread, follow-up jobs included, and never
     /// sleeps. With a [`ManualClock`](crate::ManualClock), this is how to test handlers.
+    /// It leaves the jobs that a limit or a pause holds back.
     ///
     /// # Errors
     ///

@@ -90,7 +90,7 @@ fn policies_and_overrides_have_a_limit() -> Result<()> {
 
 fn rate() -> impl Strategy<Value = Rate> {
     let rate = |(starts, millis)| Rate::new(starts, Duration::from_millis(millis)).ok();
-    (1.., 1..=366 * 86_400_000_u64).prop_filter_map("valid", rate)
+    (1_u32.., 1..=366 * 86_400_000_u64).prop_filter_map("valid", rate)
 }
 
 fn damaged_record() -> impl Strategy<Value = Record> {

@@ -11,7 +11,7 @@ fn limit(store: &MemoryStore, change: PolicyChange) {
 }
 
 fn put_in(store: &MemoryStore, groups: &str) {
-    let job = |group: char| NewJob::new("a", group.to_string()).group(group);
+    let job = |group: char| NewJob::new("a", group.to_string()).group(group.to_string());
     store.put_all(groups.chars().map(job)).unwrap();
 }
 

@@ -128,10 +128,10 @@ BEGIN
     IF _prepare THEN
         RETURN QUERY SELECT * FROM outbox_add_heads(_names, _versions, _through);
     ELSE
-        -- A note with no kind may be about any.
+        -- A note with no kind may be about any. A note's time may be from the server's own clock.
         RETURN QUERY
-        SELECT 'note', CASE WHEN at <= _through THEN _now ELSE at END, kind.name, kind.version,
-               NULL::text, NULL::smallint, NULL::uuid, NULL::bigint, NULL::int
+        SELECT 'note', CASE WHEN at <= _through THEN least(at, _now) ELSE at END, kind.name,
+               kind.version, NULL::text, NULL::smallint, NULL::uuid, NULL::bigint, NULL::int
         FROM unnest(_names, _versions) kind (name, version)
         CROSS JOIN LATERAL (
             (SELECT at FROM outbox_unplaced WHERE name = kind.name AND version = kind.version

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail};
 use diesel::Connection;
-use storage_core::backend::Claimer;
+use diesel::connection::SimpleConnection;
+use storage_core::backend::{Claimer, ReadGroups};
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, Worker};
 use storage_core::{ErrorKind, Kind, Pause, PolicyChange, Prefix};
@@ -26,7 +27,7 @@ fn steering_commits_or_rolls_back_with_the_callers_transaction() -> Result<()> {
             outbox.set_policy(policy().concurrency(2))?;
             outbox.set_pause(Pause::new("work").group("acme"))?;
             outbox.set_pause(Pause::new("other"))?;
-            outbox.cancel(id, false)?;
+            let _ = outbox.cancel(id, false)?;
             if kept == 1 { Ok(()) } else { bail!("declined") }
         });
         assert_eq!(result.is_ok(), kept == 1, "{result:?}");
@@ -93,4 +94,18 @@ fn a_job_whose_group_cannot_be_read_dies_and_stops_no_other() -> Result<()> {
     let counts = store.stats()?.counts;
     assert_eq!((counts.dead, counts.available), (1, 0));
     Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_keyed_job_is_seen_to_be_due_however_slow_the_poll() -> Result<()> {
+    let (_schema, store) = outbox()?;
+    store.put(job("a").ordering_key("k"))?;
+    store.write(|tx| {
+        let began = tx.now()?;
+        tx.connection().batch_execute("SELECT pg_sleep(0.002)")?;
+        let pending = tx.survey(&[Kind::new("work", 1)?], &[])?.pending;
+        assert!(pending[0].1 <= began, "{pending:?} is after {began}");
+        Ok(())
+    })
 }

@@ -27,7 +27,7 @@ fn steering_commits_or_rolls_back_with_the_callers_transaction() -> Result<()> {
         outbox.set_policy(policy().concurrency(2))?;
         outbox.set_pause(Pause::new(NAME).group("acme"))?;
         outbox.set_pause(Pause::new("other"))?;
-        outbox.cancel(id, false)?;
+        let _ = outbox.cancel(id, false)?;
         conn.run(end)?;
 
         let (policies, pauses) = (store.policies()?.len(), store.pauses()?.len());

@@ -97,6 +97,9 @@ impl<'a> Player<'a> {
                 t.set_policy(change.group_concurrency(caps.each_group))?;
                 let change = self.policy(policy).group(OVERRIDDEN);
                 t.set_policy(change.group_concurrency(caps.overridden))?;
+                // As each worker does when it learns of a limit.
+                let leased = Vec::from_iter(self.held.iter().map(|held| held.lease.job));
+                t.write(|tx| groups(tx)?.track_leases(&leased))?;
                 self.model.caps[policy] = caps;
                 self.passed_by.clear();
             }
@@ -308,7 +311,9 @@ impl<'a> Player<'a> {
     fn probe(&self, name: &str) -> Outcome {
         let (t, kind) = (&self.hosts[1], self.kind(name)?);
         t.write(|tx| groups(tx)?.prepare(std::slice::from_ref(&kind), &[]))?;
-        let line = self.model.line(name, Priority::Normal);
+        let mut line = self.model.line(name, Priority::Normal);
+        // A job with an ordering key need not be in line before it is due.
+        line.retain(|row| row.due <= self.model.now);
         let of = |group| Vec::from_iter(line.iter().copied().filter(|row| row.group == group));
         let mut firsts =
             Vec::from_iter(GROUPS[1..].iter().filter_map(|it| of(*it).first().copied()));
@@ -322,11 +327,14 @@ impl<'a> Player<'a> {
         let probe = |part: &Part| Probe::new(kind.clone(), Priority::Normal, part.clone(), 1000);
         let probes = Vec::from_iter(parts.iter().map(|(part, _)| probe(part)));
         for ((part, expected), found) in parts.iter().zip(read(t, |it| it.probe(&probes))?) {
-            let rows = found.jobs.iter().filter_map(|job| self.index_of(job.id));
-            let came = Vec::from_iter(rows.map(|index| self.model.rows[index].number));
-            let is_right = came == numbers(expected) && came.len() == found.count;
+            let due = found
+                .jobs
+                .iter()
+                .filter(|it| it.place.due <= self.model.now);
+            let rows = due.map(|job| self.index_of(job.id));
+            let came = Vec::from_iter(rows.map(|it| it.map_or(0, |it| self.model.rows[it].number)));
             let rule = format!("a probe for {part:?} answers as the model does");
-            require(is_right, &rule, numbers(expected), came)?;
+            require(came == numbers(expected), &rule, numbers(expected), came)?;
         }
         Ok(())
     }

@@ -27,7 +27,8 @@ use crate::{Claim, Inspect, JobId, Kind, LeasedJob, Names, Priority, Result, Sto
 ///
 /// Keep one for many claims. It remembers whose turn it is, and where in a long line each group's
 /// jobs are. Limits rest on locks and on fresh reads, so give it the store's own transactions, or
-/// on PostgreSQL an open one at `READ COMMITTED`.
+/// on PostgreSQL an open one at `READ COMMITTED`. A lease from before its name had a limit may not
+/// count until it is given to [`track_leases`](crate::backend::GroupStore::track_leases).
 #[derive(Debug, Default)]
 pub struct Claimer {
     rules: Rules,
