@@ -1,15 +1,18 @@
 //! No kind starves: a job waits for at most 20 jobs of any other kind of its priority.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use storage_core::{Name, Priority, Verdict};
 
 use super::ledger::{Ledger, Process};
 use super::{Checked, require};
-use crate::plan::JobNo;
+use crate::plan::{JobNo, ms};
 use crate::trace::{Change, Entry, Event, ProcessNo, Role};
 
 const MOST_JOBS_AHEAD: usize = 20;
+/// A kind under a policy that had no job to start is claimed again only after a poll.
+const POLL_PACE: Duration = ms(15);
 
 /// The jobs of one kind and priority.
 type Line = (Name, Priority);
@@ -19,7 +22,12 @@ pub(super) struct Fairness {
     /// What the round that is being committed has claimed and kept.
     claimed: Vec<JobNo>,
     /// For each process and line that has a job waiting: the jobs of each kind that went ahead.
-    ahead: BTreeMap<(ProcessNo, Line), BTreeMap<Name, usize>>,
+    ahead: BTreeMap<(ProcessNo, Line), Wait>,
+}
+
+struct Wait {
+    counts_from: Duration,
+    ahead: BTreeMap<Name, usize>,
 }
 
 impl Fairness {
@@ -52,7 +60,16 @@ impl Fairness {
         self.ahead.retain(|key, _| is_waiting(key));
         for (line, waiting_job) in waiting {
             let priority = line.1;
-            let ahead = self.ahead.entry((process.number, line)).or_default();
+            let mut counts_from = entry.at;
+            if ledger.rules.may_apply_to(&line.0) {
+                counts_from += POLL_PACE;
+            }
+            let ahead = BTreeMap::new();
+            let wait = self.ahead.entry((process.number, line));
+            let Wait { counts_from, ahead } = wait.or_insert(Wait { counts_from, ahead });
+            if entry.at < *counts_from {
+                continue;
+            }
             for job in claimed.iter().map(|job| &ledger.jobs[job]) {
                 let count = ahead.entry(job.kind.clone()).or_default();
                 *count += usize::from(job.priority == priority);

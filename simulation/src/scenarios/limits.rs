@@ -51,6 +51,13 @@ fn every_style_of_handler_keeps_a_cap_and_a_rate() {
 }
 
 #[test]
+fn a_batch_waits_to_fill_under_a_cap_that_is_not_reached() {
+    let plan = Plan::of([wide([batched(blocking("a"), 8, 1000, 500)])]).under(capped("a", 100));
+    let trace = plan.put(0, [job("a")]).put(10, [job("a")]).run();
+    assert_eq!(trace.calls(), [(500, vec![0, 1])]);
+}
+
+#[test]
 fn a_freed_slot_wakes_a_worker_of_another_kind() {
     let workers = [worker([blocking("ax")]), worker([blocking("ay")])];
     let mut plan = Plan::of(workers).under(capped("a*", 1));

@@ -144,7 +144,7 @@ impl Process<'_> {
     }
 
     pub(crate) fn was_disturbed(&self, since: Duration, now: Duration) -> bool {
-        let is_long = |&(_, asked_at): &(Role, Duration)| now - asked_at > self.long_wait();
+        let is_long = |&(_, asked_at): &(Role, Duration)| now > asked_at + self.long_wait();
         self.disturbed_until.is_some_and(|until| until >= since) || self.waiting.iter().any(is_long)
     }
 

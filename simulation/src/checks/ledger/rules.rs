@@ -106,6 +106,13 @@ impl Rules {
         burst.map_or(1, |(_, burst)| burst)
     }
 
+    /// Whether `name` has, or may lately have had, a policy or a pause.
+    pub(crate) fn may_apply_to(&self, name: &Name) -> bool {
+        self.changed_at.is_some()
+            || self.setting(name, |_| Some(())).is_some()
+            || self.pauses.keys().any(|(paused, _)| paused == name)
+    }
+
     pub(crate) fn is_fair(&self, name: &Name) -> bool {
         let fair = self.setting(name, |policy| policy.fair.then_some(()));
         fair.is_some()

@@ -48,6 +48,8 @@ pub(crate) struct Claimed {
     pub(crate) jobs: Vec<LeasedJob>,
     /// The ruled kinds that have no more jobs that may start now.
     pub(crate) spent: Vec<Kind>,
+    /// The kinds that have reached a limit on concurrency, in all or in some group.
+    pub(crate) saturated: Vec<Kind>,
     /// The kinds for whose freed slots no other worker can be waiting.
     pub(crate) unawaited: Vec<Kind>,
     /// A long line is not yet read to its end.
@@ -248,9 +250,12 @@ impl Claimer {
             if is_held || claiming.has_found_all(kind) {
                 claimed.spent.push(kind.kind.clone());
             }
-            // The slots that were freed are taken again.
-            if !kind.summary.goes_by_group && claiming.usage.room(&kind.rules).free == 0 {
-                claimed.unawaited.push(kind.kind.clone());
+            if claiming.usage.room(&kind.rules).free == 0 {
+                claimed.saturated.push(kind.kind.clone());
+                // The slots that were freed are taken again.
+                if !kind.summary.goes_by_group {
+                    claimed.unawaited.push(kind.kind.clone());
+                }
             }
         }
         claimed.jobs = claiming.save()?;

@@ -138,6 +138,13 @@ impl PollTimer {
         self.poll_by(now + pause_after_misses(self.misses));
     }
 
+    /// Polls at once, unless claims keep missing a job whose row is locked.
+    pub(super) fn poll_unless_missing(&mut self, now: Instant) {
+        if self.misses <= LOST_RACES {
+            self.poll_by(now);
+        }
+    }
+
     /// What the last claims missed was a permit or a slot that another worker took.
     pub(super) fn race_was_lost(&mut self) {
         self.misses = 0;

@@ -108,6 +108,8 @@ pub(super) struct Claiming {
     pub(super) spent: Vec<KindIndex>,
     /// Those of them whose policies stayed locked, and when to try again.
     pub(super) locked_out: Vec<(KindIndex, Instant)>,
+    /// The kinds that have reached a limit on concurrency, so that no batch may wait to fill.
+    pub(super) saturated: Vec<KindIndex>,
     pub(super) kept: Vec<Arrival>,
     pub(super) given_back: Vec<Arrival>,
     /// What the worker's isolation becomes if the round commits.

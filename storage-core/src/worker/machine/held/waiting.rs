@@ -15,7 +15,7 @@ use crate::worker::settings::BatchLimits;
 pub(crate) enum Batching {
     /// It waits for the batch to fill.
     Patient,
-    /// It does not wait, because it holds back the next job of its ordering key, or has a rate.
+    /// It does not wait, because it holds back the next job of its ordering key, or a limit applies.
     Prompt,
     /// It is a call of its own.
     Alone,
@@ -112,9 +112,16 @@ impl Queue {
 
     /// Ends the wait of the jobs that have one of `keys`.
     pub(crate) fn hurry(&mut self, keys: &[Key]) {
+        self.hurry_if(|job| job.key().is_some_and(|key| keys.contains(key)));
+    }
+
+    pub(crate) fn hurry_all(&mut self) {
+        self.hurry_if(|_| true);
+    }
+
+    fn hurry_if(&mut self, is_meant: impl Fn(&WaitingJob) -> bool) {
         for job in &mut self.jobs {
-            if job.batching == Batching::Patient && job.key().is_some_and(|key| keys.contains(key))
-            {
+            if job.batching == Batching::Patient && is_meant(job) {
                 job.batching = Batching::Prompt;
             }
         }

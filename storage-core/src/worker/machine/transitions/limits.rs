@@ -1,9 +1,12 @@
 //! The parts of a round that policies and pauses add.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use crate::policy::claimer::{Capacity, Claimed, Freed, Prompt};
 use crate::worker::context::Context;
+use crate::worker::machine::arrival::Arrival;
+use crate::worker::machine::isolation::Standing;
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::Mode;
 use crate::worker::machine::policies::PauseRequest;
@@ -68,6 +71,8 @@ impl Machine {
                     .push((kind, now + waited * LOCKED_OUT_FACTOR));
             }
         }
+        let saturated = claimed.saturated.iter().filter_map(index);
+        claiming.saturated.extend(saturated);
         let unawaited = Vec::from_iter(claimed.unawaited.iter().filter_map(index));
         round.freed_slots.retain(|kind| !unawaited.contains(kind));
         claiming.taken += claimed.jobs.len();
@@ -89,7 +94,7 @@ impl Machine {
         for &(kind, until) in &claiming.locked_out {
             self.kinds[kind].availability.close_until(until);
         }
-        self.polls.poll_by(now);
+        self.polls.poll_unless_missing(now);
     }
 
     /// The kind of each lease under a limit on concurrency that the round is ending.
@@ -130,6 +135,30 @@ impl Machine {
         let jobs = extension.leases.iter().map(|lease| lease.job);
         let jobs = Vec::from_iter(jobs.filter(is_counted));
         (!jobs.is_empty()).then_some(Statement::Track(jobs))
+    }
+
+    /// A batch handler's jobs were claimed for one call. With a rate, those that do not fit into it
+    /// must go back, or they would start long after their permits.
+    pub(super) fn take_out_late_starters(&self, jobs: &mut Vec<Arrival>) -> Vec<Arrival> {
+        if !self.policies.has_ruled() {
+            return Vec::new();
+        }
+        // For each kind whose call has a job, the bytes that are left; `None` once it is full.
+        let mut rooms = BTreeMap::new();
+        let is_late = |arrival: &mut Arrival| {
+            let (kind, bytes) = (arrival.kind, arrival.job().payload.len());
+            let standing = Standing::of(arrival.job(), self.settings.max_lapses);
+            let is_meant = self.policies.of(kind).has_rate && standing != Standing::Poison;
+            let Some(limits) = self.settings.kinds[kind].batch.filter(|_| is_meant) else {
+                return false;
+            };
+            let is_first = !rooms.contains_key(&kind);
+            let room = rooms.entry(kind).or_insert(Some(limits.bytes));
+            *room = room.and_then(|room| room.checked_sub(bytes));
+            *room = room.filter(|_| !self.needs_own_call(arrival));
+            room.is_none() && !is_first
+        };
+        jobs.extract_if(.., is_late).collect()
     }
 
     /// Without this, a job that must run alone could lose every permit while its worker empties.

@@ -178,6 +178,7 @@ impl Machine {
             leases_ended: round.freed_slots.len(),
             spent: Vec::new(),
             locked_out: Vec::new(),
+            saturated: Vec::new(),
             kept: Vec::new(),
             given_back: Vec::new(),
             isolation: Isolation::Off,
@@ -206,6 +207,8 @@ impl Machine {
         if self.phase == Phase::Running {
             let would_run = |job: &mut Arrival| standing(job) != Standing::Poison;
             claiming.given_back = jobs.extract_if(keep.., would_run).collect();
+            let late = self.take_out_late_starters(&mut jobs);
+            claiming.given_back.extend(late);
             claiming.kept = jobs;
         } else {
             claiming.given_back = jobs;

@@ -14,6 +14,7 @@ use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::machine::verdict::must_run_alone;
 use crate::worker::settings::KindIndex;
+use crate::worker::settings::Until;
 use crate::{Error, ErrorKind, Fenced, JobId, Result, Verdict};
 
 /// After this many failed rounds in a row, even an error that reads as the whole store's may come
@@ -60,6 +61,9 @@ impl Machine {
             for queue in &mut self.held.queues {
                 queue.forget_freed_keys();
             }
+            for &kind in &claiming.saturated {
+                self.held.queues[kind].hurry_all();
+            }
         }
     }
 
@@ -74,10 +78,7 @@ impl Machine {
         } else if self.phase != Phase::Running || is_stalled {
             Verdict::Release
         } else {
-            let policy = &self.settings.kinds[kind].policy;
-            let is_alone =
-                standing == Standing::Suspect || must_run_alone(&arrival.attempt, policy);
-            let batching = if is_alone {
+            let batching = if self.needs_own_call(&arrival) {
                 Batching::Alone
             } else if self.policies.of(kind).has_rate {
                 Batching::Prompt
@@ -88,6 +89,11 @@ impl Machine {
         };
         let unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict);
         self.held.outcomes.push(unsaved, now);
+    }
+
+    pub(super) fn needs_own_call(&self, arrival: &Arrival) -> bool {
+        Standing::of(arrival.job(), self.settings.max_lapses) == Standing::Suspect
+            || must_run_alone(&arrival.attempt, &self.settings.kinds[arrival.kind].policy)
     }
 
     fn round_committed(&mut self, round: &mut Round, now: Instant) {
@@ -118,6 +124,10 @@ impl Machine {
         }
         if self.held.is_empty() {
             self.renewal.reset();
+            // No claim follows while limits hold every kind, and only a poll can end the run.
+            if self.settings.until != Until::Drained && self.is_all_held() {
+                self.polls.poll_unless_missing(now);
+            }
         }
         if let Some(claiming) = &mut round.claiming {
             self.claim_committed(claiming, now);
