@@ -60,14 +60,14 @@ impl Fairness {
         self.ahead.retain(|key, _| is_waiting(key));
         for (line, waiting_job) in waiting {
             let priority = line.1;
-            let mut counts_from = entry.at;
-            if ledger.rules.may_apply_to(&line.0) {
-                counts_from += POLL_PACE;
-            }
+            let is_ruled = ledger.rules.may_apply_to(&line.0);
+            let counts_from = entry.at + POLL_PACE * u32::from(is_ruled);
             let ahead = BTreeMap::new();
             let wait = self.ahead.entry((process.number, line));
             let Wait { counts_from, ahead } = wait.or_insert(Wait { counts_from, ahead });
-            if entry.at < *counts_from {
+            // A job that may not be reserved needs a slot, and a more urgent job may have had it.
+            let is_urgent = |job| ledger.jobs[job].priority < priority;
+            if entry.at < *counts_from || (is_ruled && claimed.iter().any(is_urgent)) {
                 continue;
             }
             for job in claimed.iter().map(|job| &ledger.jobs[job]) {

@@ -58,6 +58,14 @@ fn a_batch_waits_to_fill_under_a_cap_that_is_not_reached() {
 }
 
 #[test]
+fn a_capped_kind_does_not_wait_for_the_older_backlog_of_another() {
+    let worker = worker([blocking("a"), blocking("b")]).with(|w| w.batch = 7);
+    let plan = Plan::of([worker.with(|w| w.starts_at = ms(2))]).under(capped("a", 1));
+    let trace = plan.put(0, job("b").times(100)).put(1, [job("a")]).run();
+    assert!(trace.started_by(2)[..20].contains(&100));
+}
+
+#[test]
 fn a_freed_slot_wakes_a_worker_of_another_kind() {
     let workers = [worker([blocking("ax")]), worker([blocking("ay")])];
     let mut plan = Plan::of(workers).under(capped("a*", 1));

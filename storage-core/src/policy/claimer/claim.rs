@@ -202,7 +202,7 @@ impl Claimer {
 
         let (mut searches, mut counted) = (Vec::new(), Vec::new());
         for &kind in &open {
-            if let Some(most) = plain_allowance(kind, &open, &usage, &budget) {
+            if let Some(most) = plain_allowance(kind, &usage, &budget) {
                 let index = budget.index(&kind.kind);
                 budget.maxima[index] = budget.maxima[index].min(most);
                 plain.push(kind.kind.clone());
@@ -296,7 +296,7 @@ impl Claimer {
 
 /// How many jobs of `kind` may be taken with no regard to which they are, if that many are all that
 /// it could have. [`Store::claim`] is then the cheaper way.
-fn plain_allowance(kind: &Ruled, all: &[&Ruled], usage: &Usage, budget: &Budget) -> Option<usize> {
+fn plain_allowance(kind: &Ruled, usage: &Usage, budget: &Budget) -> Option<usize> {
     let rules = &kind.rules;
     if kind.summary.has_rate || rules.is_fair() || rules.has_group_pauses(usage.now) {
         return None;
@@ -305,11 +305,8 @@ fn plain_allowance(kind: &Ruled, all: &[&Ruled], usage: &Usage, budget: &Budget)
     if room.reservable >= budget.total {
         return Some(usize::MAX);
     }
-    let shares_a_limit = |other: &&Ruled| {
-        let mut theirs = other.rules.counted_names();
-        other.kind != kind.kind && theirs.any(|names| rules.counted_names().any(|it| it == names))
-    };
-    let is_alone = !kind.summary.goes_by_group && !all.iter().any(shares_a_limit);
+    // Beside another kind, its older jobs could take every slot in which this one can start.
+    let is_alone = !kind.summary.goes_by_group && budget.maxima.len() == 1;
     is_alone.then(|| {
         room.reservable
             .max(room.free.min(budget.prompt(&kind.kind)))
