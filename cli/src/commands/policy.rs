@@ -74,7 +74,7 @@ pub(crate) struct Set {
     #[arg(long)]
     fair: bool,
 
-    /// Undo --fair
+    /// Take jobs oldest first, even if a shorter prefix is fair
     #[arg(long, conflicts_with = "fair")]
     no_fair: bool,
 }
@@ -174,7 +174,7 @@ fn print_table(out: &mut Output, policies: &[storage_core::Policy]) -> Result<()
             &text::or_dash(policy.concurrency),
             &text::or_dash(policy.rate),
             &text::or_dash(policy.burst),
-            &text::or_dash(policy.fair.then_some("yes")),
+            &text::or_dash(policy.fair.map(|fair| if fair { "yes" } else { "no" })),
             "(each)",
             &text::or_dash(policy.each_group.concurrency),
             &text::or_dash(policy.each_group.rate),

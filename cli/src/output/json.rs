@@ -297,7 +297,7 @@ pub(crate) struct Policy<'a> {
     burst: Option<u32>,
     #[serde(flatten)]
     each_group: GroupLimits,
-    fair: bool,
+    fair: Option<bool>,
     overrides: Vec<Override<'a>>,
 }
 

@@ -234,6 +234,7 @@ macro_rules! __cases {
                 each_group_has_its_own_slots
                 longest_match_gives_each_setting
                 rate_spaces_starts_and_counts_retries
+                names_that_share_a_rate_share_its_burst
                 state_of_an_idle_group_goes_away
                 groups_take_turns_within_a_priority
                 one_job_passes_a_backlog

@@ -76,7 +76,7 @@ pub(crate) fn changes_commit_or_roll_back(t: Rig) -> Outcome {
     let stored = other.policies()?.into_iter();
     same(
         Vec::from_iter(stored.map(|it| (it.concurrency, it.rate, it.fair, it.overrides.len()))),
-        [(None, Some(one_in(10)?), true, 1)],
+        [(None, Some(one_in(10)?), Some(true), 1)],
         "a change replaces the settings that it names, and keeps the others",
     );
     t.clear_policy(WORK)?;
@@ -197,6 +197,19 @@ pub(crate) fn rate_spaces_starts_and_counts_retries(t: Rig) -> Outcome {
     );
     t.step_back(500);
     none(one.take(9)?, "a small step back gives no permit");
+    Ok(())
+}
+
+pub(crate) fn names_that_share_a_rate_share_its_burst(t: Rig) -> Outcome {
+    let mut host = Host::new(&t)?;
+    t.set_policy(PolicyChange::new("w*").rate(one_in(100)?).burst(5))?;
+    t.set_policy(policy().burst(9))?;
+    t.put_all(jobs(20))?;
+    let rule = "a rate has the burst of its own policy, and not of a longer one";
+    same(host.take(20)?.len(), 5, rule);
+    t.set_policy(PolicyChange::new("w*").burst(None))?;
+    t.advance(100);
+    same(host.take(20)?.len(), 1, "a lower burst costs no permit");
     Ok(())
 }
 

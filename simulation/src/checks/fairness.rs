@@ -104,7 +104,8 @@ fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTr
         .iter()
         .find(|(role, _)| *role == Role::Round)
         .unwrap();
-    let before = entry.store_time.checked_sub(entry.at - *asked_at).unwrap();
+    let rounded_up = entry.at - *asked_at + ms(1);
+    let before = entry.store_time.checked_sub(rounded_up).unwrap();
     let jobs = ledger
         .available(before)
         .filter(|(_, job)| has_room(job.kind.as_str()) && !ledger.may_be_held(job, before));

@@ -23,12 +23,16 @@ pub(super) struct Limits {
     claims: BTreeMap<Sharers, Vec<(JobNo, Timestamp)>>,
     /// The jobs that the round which is being committed has claimed and kept.
     unchecked: Vec<JobNo>,
+    stepped_at: Option<Duration>,
 }
 
 impl Limits {
     pub(super) fn check(&mut self, ledger: &Ledger<'_>, entry: &Entry) -> Checked {
         match (&entry.event, ledger.process(entry)) {
-            (Event::Fault(Action::StepClock(_)), _) => self.claims.clear(),
+            (Event::Fault(Action::StepClock(_)), _) => {
+                self.claims.clear();
+                self.stepped_at = Some(entry.at);
+            }
             (Event::Changed { change, .. }, None) if matches!(change, Change::Policy(_)) => {
                 self.claims.clear();
             }
@@ -86,6 +90,13 @@ impl Limits {
                         self.claims.entry(sharers).or_default().push((job, time));
                     }
                     self.unchecked.push(job);
+                } else {
+                    // It counts permits by the old rate.
+                    self.claims.clear();
+                }
+                let began_before_step = |&(_, at): &(Role, Duration)| Some(at) <= self.stepped_at;
+                if process.waiting.iter().any(began_before_step) {
+                    self.claims.clear();
                 }
             }
             // A lease that has lapsed comes back to life, perhaps in a slot that was given away.
@@ -115,7 +126,7 @@ impl Limits {
                 let claims = self.claims.get(&sharers).into_iter().flatten().rev();
                 let times = claims.skip_while(|&&(own, _)| own != number);
                 let times = Vec::from_iter(times.map(|&(_, time)| time));
-                let burst = ledger.rules.burst(&job.kind);
+                let burst = ledger.rules.burst(&job.kind, &sharers);
                 for (count, &from) in (1..).zip(&times) {
                     let span = times[0].since(from);
                     let earned = (span * rate.starts()).as_millis() / rate.period().as_millis();

@@ -40,7 +40,10 @@ impl PolicyPlan {
             change.group_concurrency(limits.cap).group_rate(limits.rate)
         };
         let own = for_groups(self.each_group).concurrency(self.in_all.cap);
-        let own = own.rate(self.in_all.rate).burst(self.burst).fair(self.fair);
+        let own = own
+            .rate(self.in_all.rate)
+            .burst(self.burst)
+            .fair(self.fair.then_some(true));
         let overrides = self.overrides.iter();
         let overrides = overrides.map(|&(group, limits)| for_groups(limits).group(group));
         [own].into_iter().chain(overrides).collect()

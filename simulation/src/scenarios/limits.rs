@@ -1,6 +1,6 @@
 //! Jobs under policies, and pauses that end by themselves.
 
-use storage_core::Rate;
+use storage_core::{Priority, Rate};
 
 use super::*;
 use crate::plan::{PolicyPlan, Reach, Wakes};
@@ -66,6 +66,22 @@ fn a_capped_kind_does_not_wait_for_the_older_backlog_of_another() {
 }
 
 #[test]
+fn a_freed_slot_is_offered_to_every_kind_that_shares_it() {
+    for priority in [Priority::High, Priority::Normal] {
+        let plan = Plan::of([wide([blocking("ax"), blocking("ay")])]).under(capped("a*", 1));
+        let late = JobPlan {
+            priority,
+            ..job("ay")
+        };
+        let trace = plan
+            .put(0, job("ax").takes(10).times(30))
+            .put(35, [late])
+            .run();
+        assert_eq!(trace.history(30), "40 claim, 40 start, 40 done");
+    }
+}
+
+#[test]
 fn a_freed_slot_wakes_a_worker_of_another_kind() {
     let workers = [worker([blocking("ax")]), worker([blocking("ay")])];
     let mut plan = Plan::of(workers).under(capped("a*", 1));
@@ -111,11 +127,13 @@ fn until_empty_waits_for_a_permit_and_until_idle_does_not() {
         (Until::Empty, (101, "2 done")),
         (Until::Idle, (1, "1 done")),
     ] {
-        let brief = worker([blocking("a")]).with(|w| (w.until, w.starts_at) = (until, ms(1)));
-        let late = worker([blocking("a")]).with(|w| w.starts_at = ms(900));
-        let plan = Plan::of([brief, late]).under(one_in("a", 100));
-        let trace = plan.put(0, job("a").times(2)).put(1000, []).run();
-        assert_eq!((trace.exit(0).0, trace.tally(0)), exit);
+        for route in [blocking("a"), RoutePlan::new("a", Style::Transactional)] {
+            let brief = worker([route]).with(|w| (w.until, w.starts_at) = (until, ms(1)));
+            let late = worker([blocking("a")]).with(|w| w.starts_at = ms(900));
+            let plan = Plan::of([brief, late]).under(one_in("a", 100));
+            let trace = plan.put(0, job("a").times(2)).put(1000, []).run();
+            assert_eq!((trace.exit(0).0, trace.tally(0)), exit);
+        }
     }
 }
 

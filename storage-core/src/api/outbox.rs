@@ -99,7 +99,8 @@ pub trait Outbox: Transactor {
         self.write_as(Owner::Call, |tx| tx.resume_group(name, group))
     }
 
-    /// The pauses in force that have an end or a group, sorted. [`Stats::paused`] has the others.
+    /// The pauses in force that have an end or a group, sorted. [`Stats::paused`] has each name
+    /// that is paused as a whole, with an end or not.
     fn pauses(&self) -> Result<Vec<Paused>> {
         self.read_as(Owner::Call, pause::list)
     }

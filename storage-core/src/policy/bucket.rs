@@ -41,9 +41,10 @@ impl Bucket {
         };
         let mut level = stored.level;
         if stored.rate != rate {
-            let starts = level.saturating_mul(one_start(rate)) / one_start(stored.rate);
-            level = starts.min(i128::from(burst) * one_start(rate));
+            level = level.saturating_mul(one_start(rate)) / one_start(stored.rate);
         }
+        // The burst may have been lowered since.
+        level = level.min(i128::from(burst) * one_start(rate));
         let at = stored.at;
         Self { rate, level, at }.drained(now)
     }

@@ -33,7 +33,7 @@ pub struct PolicyChange {
     burst: Setting<u32>,
     group_concurrency: Setting<u32>,
     group_rate: Setting<Rate>,
-    fair: Option<bool>,
+    fair: Setting<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl PolicyChange {
             burst: Setting::Kept,
             group_concurrency: Setting::Kept,
             group_rate: Setting::Kept,
-            fair: None,
+            fair: Setting::Kept,
         }
     }
 
@@ -77,7 +77,8 @@ impl PolicyChange {
         self
     }
 
-    /// How many starts each rate allows at once after a quiet time. Default 1.
+    /// How many starts a rate allows at once after a quiet time. Default 1. It applies to the rates
+    /// of this policy and of longer ones.
     pub fn burst(mut self, starts: impl Into<Option<u32>>) -> Self {
         self.burst = Setting::Replaced(starts.into());
         self
@@ -101,9 +102,10 @@ impl PolicyChange {
         self
     }
 
-    /// Whether groups with due jobs take turns, within each priority.
-    pub fn fair(mut self, fair: bool) -> Self {
-        self.fair = Some(fair);
+    /// Whether groups with due jobs take turns, within each priority. `false` makes an exception to
+    /// a fair prefix.
+    pub fn fair(mut self, fair: impl Into<Option<bool>>) -> Self {
+        self.fair = Setting::Replaced(fair.into());
         self
     }
 
@@ -133,7 +135,7 @@ impl PolicyChange {
         }
         let has_other = [self.concurrency, self.burst] != [Setting::Kept; 2]
             || self.rate != Setting::Kept
-            || self.fair.is_some();
+            || self.fair != Setting::Kept;
         if !has_group_limit && !has_other {
             return Err(Error::invalid(format!(
                 "the change to the policy of {names:?} has no setting; give at least one"
@@ -146,7 +148,7 @@ impl PolicyChange {
         self.concurrency.apply(&mut policy.concurrency);
         self.rate.apply(&mut policy.rate);
         self.burst.apply(&mut policy.burst);
-        policy.fair = self.fair.unwrap_or(policy.fair);
+        self.fair.apply(&mut policy.fair);
         let limits = of_group.unwrap_or(&mut policy.each_group);
         self.group_concurrency.apply(&mut limits.concurrency);
         self.group_rate.apply(&mut limits.rate);

@@ -22,7 +22,7 @@ pub struct Policy {
     /// The limits that single groups have in place of those.
     pub overrides: BTreeMap<Key, GroupLimits>,
     /// Whether groups take turns.
-    pub fair: bool,
+    pub fair: Option<bool>,
 }
 
 /// The limits of a group.
@@ -44,7 +44,7 @@ impl Policy {
             burst: None,
             each_group: GroupLimits::default(),
             overrides: BTreeMap::new(),
-            fair: false,
+            fair: None,
         }
     }
 

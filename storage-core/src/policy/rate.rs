@@ -72,7 +72,7 @@ impl FromStr for Rate {
         let starts = starts.trim().parse();
         let period = humantime::parse_duration(period);
         Self::new(
-            starts.map_err(|_| wrong("does not begin with a whole number"))?,
+            starts.map_err(|_| wrong("does not begin with a whole number below 2^32"))?,
             period.map_err(|_| wrong("does not end with a number and its unit"))?,
         )
     }

@@ -57,6 +57,8 @@ pub(crate) struct Summary {
     /// Any rule applies, so claims go through the claimer.
     pub(crate) is_ruled: bool,
     pub(crate) has_concurrency: bool,
+    /// The same for any two names that share a limit on concurrency.
+    pub(crate) family: Option<usize>,
     pub(crate) has_rate: bool,
     /// A job's group decides whether or when it starts.
     pub(crate) goes_by_group: bool,
@@ -86,8 +88,12 @@ impl NameRules {
         self.first(|policy| policy.rate)
     }
 
-    pub(super) fn burst(&self) -> u32 {
-        self.first(|policy| policy.burst).map_or(1, |it| it.value)
+    /// The burst for a rate that comes from `owner`. That of a longer policy does not apply, since
+    /// names with a larger burst would take every permit from the others.
+    pub(super) fn burst(&self, owner: &Loaded) -> u32 {
+        let policies = self.policies.iter();
+        let mut shared = policies.skip_while(|it| it.number != owner.number);
+        shared.find_map(|it| it.policy.burst).unwrap_or(1)
     }
 
     pub(super) fn group_concurrency(&self, group: Option<&Key>) -> Option<Setting<'_, u32>> {
@@ -99,7 +105,8 @@ impl NameRules {
     }
 
     fn fairness(&self) -> Option<&Loaded> {
-        Some(self.first(|policy| policy.fair.then_some(()))?.from)
+        let Setting { from, value } = self.first(|policy| policy.fair)?;
+        value.then_some(from)
     }
 
     pub(super) fn is_fair(&self) -> bool {
@@ -114,6 +121,16 @@ impl NameRules {
     pub(super) fn group_caps(&self) -> impl Iterator<Item = &Loaded> {
         let policies = self.policies.iter().map(|it| &**it);
         policies.filter(|it| it.least_group_concurrency.is_some())
+    }
+
+    fn shortest_with_concurrency(&self) -> Option<usize> {
+        let has_any = |it: &&Arc<Loaded>| {
+            it.policy
+                .concurrency
+                .or(it.least_group_concurrency)
+                .is_some()
+        };
+        self.policies.iter().rfind(has_any).map(|it| it.number)
     }
 
     fn group_rates(&self) -> impl Iterator<Item = &Loaded> {
@@ -153,6 +170,7 @@ impl NameRules {
         Summary {
             is_ruled: has_concurrency || has_rate || goes_by_group || self.pauses.whole > now,
             has_concurrency,
+            family: self.shortest_with_concurrency(),
             has_rate,
             goes_by_group,
         }

@@ -128,7 +128,11 @@ pub(super) fn policy(policy: &Policy) -> Option<Vec<u8>> {
     write_rate(&mut out, policy.rate);
     out.u32(policy.burst.unwrap_or(0));
     write_group_limits(&mut out, policy.each_group);
-    out.u8(policy.fair.into());
+    out.u8(match policy.fair {
+        None => 0,
+        Some(true) => 1,
+        Some(false) => 2,
+    });
     unless_empty(out)
 }
 
@@ -139,7 +143,7 @@ pub(super) fn read_policy(names: Names, value: &[u8]) -> Option<Policy> {
         rate: read_rate(input)?,
         burst: read_limit(input)?,
         each_group: read_group_limits(input)?,
-        fair: input.u8()? != 0,
+        fair: input.u8().map(|fair| (fair > 0).then_some(fair == 1))?,
         ..Policy::new(names)
     })
 }

@@ -53,20 +53,27 @@ fn caps(rules: &NameRules, group: Option<&Key>) -> impl Iterator<Item = (Sharers
     total.into_iter().chain(own)
 }
 
-fn name_bucket(rules: &NameRules) -> Option<(RecordKey, Rate)> {
-    let Setting { from, value } = rules.rate()?;
-    Some((stored::bucket_key(&from.policy.names), value))
+/// A rate that a job counts against, and the key of its bucket.
+struct Meter {
+    key: RecordKey,
+    rate: Rate,
+    burst: u32,
 }
 
-fn group_bucket(rules: &NameRules, group: Option<&Key>) -> Option<(RecordKey, Rate)> {
-    let Setting { from, value } = rules.group_rate(group)?;
-    Some((stored::group_bucket_key(&from.policy.names, group), value))
+fn name_bucket(rules: &NameRules) -> Option<Meter> {
+    let Setting { from, value: rate } = rules.rate()?;
+    let (key, burst) = (stored::bucket_key(&from.policy.names), rules.burst(from));
+    Some(Meter { key, rate, burst })
 }
 
-fn buckets_of(
-    rules: &NameRules,
-    group: Option<&Key>,
-) -> impl Iterator<Item = (RecordKey, Rate)> + use<> {
+fn group_bucket(rules: &NameRules, group: Option<&Key>) -> Option<Meter> {
+    let Setting { from, value: rate } = rules.group_rate(group)?;
+    let key = stored::group_bucket_key(&from.policy.names, group);
+    let burst = rules.burst(from);
+    Some(Meter { key, rate, burst })
+}
+
+fn buckets_of(rules: &NameRules, group: Option<&Key>) -> impl Iterator<Item = Meter> + use<> {
     name_bucket(rules)
         .into_iter()
         .chain(group_bucket(rules, group))
@@ -105,7 +112,7 @@ impl Usage {
         names: impl IntoIterator<Item = &'a NameRules>,
     ) -> Result<()> {
         let buckets = names.into_iter().filter_map(name_bucket);
-        self.load(tx, buckets.map(|(key, _)| key).collect())
+        self.load(tx, buckets.map(|it| it.key).collect())
     }
 
     /// Reads what [`hold_on_group`](Self::hold_on_group) needs, apart from the slots.
@@ -116,7 +123,7 @@ impl Usage {
     ) -> Result<()> {
         let mut keys = Vec::new();
         for (rules, group) in groups {
-            keys.extend(group_bucket(rules, group).map(|(key, _)| key));
+            keys.extend(group_bucket(rules, group).map(|it| it.key));
             keys.extend(self.pause_key(rules, group));
         }
         self.load(tx, keys)
@@ -165,7 +172,7 @@ impl Usage {
         Some(Hold { limit, until })
     }
 
-    fn rate_hold(&self, (key, rate): (RecordKey, Rate), burst: u32, limit: Limit) -> Option<Hold> {
+    fn rate_hold(&self, Meter { key, rate, burst }: Meter, limit: Limit) -> Option<Hold> {
         let bucket = match self.starts.get(&key) {
             Some((bucket, starts)) => bucket.after_starts(*starts),
             None => Bucket::read(self.value(&key), rate, burst, self.now),
@@ -186,7 +193,7 @@ impl Usage {
         };
         self.pause_hold(rules.pauses.whole, Limit::Pause)
             .or_else(slots)
-            .or_else(|| self.rate_hold(name_bucket(rules)?, rules.burst(), Limit::Rate))
+            .or_else(|| self.rate_hold(name_bucket(rules)?, Limit::Rate))
     }
 
     /// What holds back the jobs of one group of a name, as far as its records have been read.
@@ -200,7 +207,7 @@ impl Usage {
             let sharers = Sharers::Group(from.number, group.cloned());
             self.slots_hold(&sharers, value, Limit::GroupConcurrency)
         };
-        let rate = || self.rate_hold(group_bucket(rules, group)?, rules.burst(), Limit::GroupRate);
+        let rate = || self.rate_hold(group_bucket(rules, group)?, Limit::GroupRate);
         pause().or_else(slots).or_else(rate)
     }
 
@@ -235,8 +242,8 @@ impl Usage {
     /// Counts the start of a job.
     pub(super) fn take(&mut self, rules: &NameRules, group: Option<&Key>) {
         self.take_slots(rules, group, Timestamp::MAX);
-        for (key, rate) in buckets_of(rules, group) {
-            let bucket = Bucket::read(self.value(&key), rate, rules.burst(), self.now);
+        for Meter { key, rate, burst } in buckets_of(rules, group) {
+            let bucket = Bucket::read(self.value(&key), rate, burst, self.now);
             self.starts.entry(key).or_insert((bucket, 0)).1 += 1;
         }
     }
@@ -246,7 +253,7 @@ impl Usage {
         for (sharers, _) in caps(rules, group) {
             self.slots.entry(sharers).and_modify(|it| it.taken -= 1);
         }
-        for (key, _) in buckets_of(rules, group) {
+        for Meter { key, .. } in buckets_of(rules, group) {
             self.starts
                 .entry(key)
                 .and_modify(|(_, starts)| *starts -= 1);
@@ -279,8 +286,8 @@ pub(super) fn refund<S: Store + Inspect + ?Sized>(
 ) -> Result<()> {
     let mut buckets = BTreeMap::new();
     for Permit { rules, group } in permits {
-        for (key, rate) in buckets_of(&rules, group.as_ref()) {
-            buckets.entry(key).or_insert((rate, rules.burst(), 0)).2 += 1;
+        for Meter { key, rate, burst } in buckets_of(&rules, group.as_ref()) {
+            buckets.entry(key).or_insert((rate, burst, 0)).2 += 1;
         }
     }
     if buckets.is_empty() {

@@ -86,7 +86,8 @@ impl Failure {
         self
     }
 
-    /// Like [`pause_name`](Self::pause_name), for the jobs of this name in this job's group.
+    /// Like [`pause_name`](Self::pause_name), for the jobs of this name in this job's group. A
+    /// failure has one pause, so the later of these two calls replaces the earlier.
     #[must_use]
     pub fn pause_group(mut self, when: impl Into<When>) -> Self {
         self.pause = Some(Box::new((Reach::Group, when.into())));

@@ -38,6 +38,20 @@ fn run_due_leaves_the_jobs_that_a_rate_holds_back() {
 }
 
 #[test]
+fn run_due_reserves_jobs_beside_an_idle_kind_with_a_rate() {
+    let (store, _) = frozen();
+    limit(
+        &store,
+        PolicyChange::new("a").rate(Rate::per_second(1).unwrap()),
+    );
+    put_many(&store, "b", 320);
+    let spy = Spy::on(&store);
+    let builder = worker(&spy).handle("a", succeed).handle("b", succeed);
+    assert_eq!(builder.batch(32).run_due(), "320 done");
+    assert!(spy.writes.begun() < 40, "{} writes", spy.writes.begun());
+}
+
+#[test]
 fn run_due_gives_the_groups_turns() {
     let ((store, _), ran) = (frozen(), Log::new());
     limit(&store, PolicyChange::new("a").fair(true));

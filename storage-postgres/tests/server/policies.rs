@@ -45,6 +45,7 @@ fn steering_commits_or_rolls_back_with_the_callers_transaction() -> Result<()> {
 fn a_claim_that_is_stalled_under_a_policy_stops_no_other_kind() -> Result<()> {
     let (schema, store) = outbox()?;
     store.set_policy(policy().concurrency(9))?;
+    store.set_policy(PolicyChange::new("other").concurrency(9))?;
     store.put_all([job("a"), job("b"), NewJob::new("other", "c")])?;
     let impatient = schema.url_with_setting("lock_timeout", "50");
     let impatient = PostgresStore::open(&impatient)?;

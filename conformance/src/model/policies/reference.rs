@@ -16,7 +16,7 @@ pub(super) struct Caps {
     pub(super) in_all: Option<u32>,
     pub(super) each_group: Option<u32>,
     pub(super) overridden: Option<u32>,
-    pub(super) fair: bool,
+    pub(super) fair: Option<bool>,
 }
 
 /// The milliseconds between starts.
@@ -105,7 +105,7 @@ impl Reference {
     }
 
     pub(super) fn is_fair(&self, name: &str) -> bool {
-        longest(name, |policy| self.caps[policy].fair.then_some(())).is_some()
+        longest(name, |policy| self.caps[policy].fair).is_some_and(|(_, fair)| fair)
     }
 
     pub(super) fn is_live(&self, row: &Row) -> bool {

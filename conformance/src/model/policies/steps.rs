@@ -116,7 +116,7 @@ fn set_caps(random: &mut Rng) -> Step {
             in_all,
             each_group,
             overridden,
-            fair: random.bool(),
+            fair: one_of(random, &[None, Some(true), Some(true), Some(false)]),
         },
     }
 }

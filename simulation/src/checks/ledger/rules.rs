@@ -101,8 +101,12 @@ impl Rules {
         self.limits(&job.kind, job.group.as_ref(), |limits| limits.rate)
     }
 
-    pub(crate) fn burst(&self, name: &Name) -> u32 {
-        let burst = self.setting(name, |policy| policy.burst);
+    /// From the policy that `sharers` have their rate from, or from a shorter one.
+    pub(crate) fn burst(&self, name: &Name, sharers: &Sharers) -> u32 {
+        let (Sharers::All(owner) | Sharers::Group(owner, _)) = sharers;
+        let is_shared =
+            |it: &PolicyPlan| length_of_match(it.names, name) <= length_of_match(owner, name);
+        let burst = self.setting(name, |policy| policy.burst.filter(|_| is_shared(policy)));
         burst.map_or(1, |(_, burst)| burst)
     }
 

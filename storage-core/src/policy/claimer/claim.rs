@@ -1,18 +1,17 @@
 //! One claim, of kinds that rules apply to and of others.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::line::{Freed, How, Line};
+use super::locks::lock_policies;
 use super::search::{LineSearch, View, ask_each, for_memory};
 use super::{Claimer, Ruled};
 use crate::backend::{Survey, Waiting};
 use crate::policy::usage::{Permit, Usage};
 use crate::store::groups::groups_of;
 use crate::store::records::records_of;
-use crate::{
-    Claim, ErrorKind, Inspect, JobId, Kind, LeasedJob, Priority, Result, Store, Timestamp,
-};
+use crate::{Claim, Inspect, JobId, Kind, LeasedJob, Priority, Result, Store, Timestamp};
 
 /// How many of the jobs that a worker asks for would start at once. The rest would be reserved.
 #[derive(Clone, Debug)]
@@ -54,8 +53,8 @@ pub(crate) struct Claimed {
     pub(crate) unawaited: Vec<Kind>,
     /// A long line is not yet read to its end.
     pub(crate) is_behind: bool,
-    /// Another transaction has kept a policy locked, so no ruled kind was claimed.
-    pub(crate) is_locked_out: bool,
+    /// The kinds that were left out, since another transaction has kept their policies locked.
+    pub(crate) locked_out: Vec<Kind>,
 }
 
 /// What is left of a claim.
@@ -184,12 +183,14 @@ impl Claimer {
             }
         }
         let (mut budget, mut claimed) = (Budget::new(claim, capacity), Claimed::default());
-        let Some((usage, survey)) = self.lock(tx, &ruled)? else {
+        let locked = lock_policies(tx, ruled)?;
+        claimed.spent.clone_from(&locked.left_out);
+        claimed.locked_out = locked.left_out;
+        let (ruled, Some(mut usage)) = (locked.kinds, locked.usage) else {
             claimed.jobs = budget.claim_plainly(tx, &plain, claim.lowest_priority())?;
-            claimed.is_locked_out = !ruled.is_empty();
-            claimed.spent.extend(ruled.into_iter().map(|it| it.kind));
             return Ok(claimed);
         };
+        let survey = self.prepare(tx, &ruled, &mut usage)?;
 
         let is_paused = |it: &Ruled| survey.paused.contains(it.kind.name());
         let is_open = |it: &&Ruled| !is_paused(it) && usage.hold_on_name(&it.rules).is_none();
@@ -262,25 +263,13 @@ impl Claimer {
         Ok(claimed)
     }
 
-    /// Locks the policies of `ruled`, and measures what is in use. `None` if there is nothing to
-    /// lock, or it stays locked.
-    fn lock<T: Store + ?Sized>(
+    /// Ends lapsed leases, and counts the live ones.
+    fn prepare<T: Store + ?Sized>(
         &mut self,
         tx: &mut T,
         ruled: &[Ruled],
-    ) -> Result<Option<(Usage, Survey)>> {
-        if ruled.is_empty() {
-            return Ok(None);
-        }
-        let keys = BTreeSet::from_iter(ruled.iter().flat_map(|it| it.rules.lock_keys()));
-        let keys = Vec::from_iter(keys);
-        let locked = match records_of(tx)?.lock(&keys) {
-            Err(error) if error.kind() == ErrorKind::Busy => return Ok(None),
-            locked => locked?,
-        };
-        let mut usage = Usage::new(locked.now);
-        usage.add_records(keys, locked);
-
+        usage: &mut Usage,
+    ) -> Result<Survey> {
         let (kinds, counted) = Ruled::to_survey(ruled);
         let survey = groups_of(tx)?.prepare(&kinds, &counted)?;
         usage.add_slots(&mut self.rules, &survey.slots);
@@ -290,7 +279,7 @@ impl Claimer {
                 line.note(job);
             }
         }
-        Ok(Some((usage, survey)))
+        Ok(survey)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod claim;
 mod line;
+mod locks;
 mod outlook;
 mod search;
 mod spans;

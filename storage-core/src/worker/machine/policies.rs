@@ -43,6 +43,8 @@ struct KindRules {
     /// The last claim found that none of its jobs may start. Claims leave it out until a poll, or
     /// the end of one of its jobs, says otherwise.
     is_held: bool,
+    /// A claim has found a limit of its concurrency reached, and none of its jobs has ended since.
+    is_saturated: bool,
 }
 
 #[derive(Debug)]
@@ -142,6 +144,23 @@ impl Policies {
             own.is_held = is_held;
             self.recount();
         }
+    }
+
+    pub(super) fn note_saturated(&mut self, kind: KindIndex) {
+        self.kinds[kind].is_saturated = true;
+    }
+
+    /// A job of `kind` has ended. If its slot was scarce, the next claim offers it to every kind that
+    /// shares the limit: it would be taken again before a poll could see it free.
+    pub(super) fn slot_freed(&mut self, kind: KindIndex) {
+        if !std::mem::take(&mut self.kinds[kind].is_saturated) {
+            return;
+        }
+        let family = self.kinds[kind].summary.family;
+        for other in &mut self.kinds {
+            other.is_held &= other.summary.family != family;
+        }
+        self.recount();
     }
 
     pub(super) fn has_ruled(&self) -> bool {

@@ -89,6 +89,7 @@ impl Machine {
                 self.kinds[call.kind].backoff.succeed();
                 let freed = self.job_ended(call.kind, attempt.job(), &Verdict::Done);
                 self.note_freed(Vec::from_iter(freed.map(|freed| *freed)), now);
+                self.poll_if_run_may_end(now);
                 return self.note_saved(attempt.id(), call.kind, Verdict::Done, ran_for);
             }
             _ if entry.lease.is_lost() || self.leaves_to_lease(call.kind, state) => return,

@@ -12,7 +12,7 @@ use crate::worker::machine::phase::Mode;
 use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::round::{Claiming, Round, Statement};
 use crate::worker::machine::state::Machine;
-use crate::worker::settings::KindIndex;
+use crate::worker::settings::{KindIndex, Until};
 use crate::{Claim, Fenced, Job, PauseScope, Verdict};
 
 /// After a claim has waited in vain for a policy's lock, its kinds are left alone for this many
@@ -64,12 +64,11 @@ impl Machine {
         for kind in claimed.spent.iter().filter_map(index) {
             claiming.plan.leave_out(kind);
             claiming.spent.push(kind);
-            if claimed.is_locked_out {
-                let waited = now.saturating_duration_since(claiming.began);
-                claiming
-                    .locked_out
-                    .push((kind, now + waited * LOCKED_OUT_FACTOR));
-            }
+        }
+        let waited = now.saturating_duration_since(claiming.began);
+        for kind in claimed.locked_out.iter().filter_map(index) {
+            let until = now + waited * LOCKED_OUT_FACTOR;
+            claiming.locked_out.push((kind, until));
         }
         let saturated = claimed.saturated.iter().filter_map(index);
         claiming.saturated.extend(saturated);
@@ -83,6 +82,9 @@ impl Machine {
     pub(super) fn hold_spent_kinds(&mut self, claiming: &Claiming, now: Instant) {
         if !claiming.locked_out.is_empty() {
             self.notices.push(Notice::PolicyLocked);
+        }
+        for &kind in &claiming.saturated {
+            self.policies.note_saturated(kind);
         }
         // An inline run has no timer to open them again, and loses little by asking each time.
         if self.mode == Mode::Inline || claiming.spent.is_empty() {
@@ -198,6 +200,7 @@ impl Machine {
         if rules.has_concurrency || !rules.has_rate {
             self.policies.set_held(kind, false);
         }
+        self.policies.slot_freed(kind);
         let freed = match verdict {
             _ if !rules.goes_by_group => None,
             Verdict::Release => Some(Freed::given_back(job)),
@@ -205,6 +208,13 @@ impl Machine {
             Verdict::Done | Verdict::Dead(_) => Freed::left(job),
         };
         freed.map(Box::new)
+    }
+
+    /// No claim follows a job's end while limits hold every kind, and only a poll can end the run.
+    pub(super) fn poll_if_run_may_end(&mut self, now: Instant) {
+        if self.settings.until != Until::Drained && self.held.is_empty() && self.is_all_held() {
+            self.polls.poll_unless_missing(now);
+        }
     }
 
     /// Tells the claimer, and looks for what that has made claimable.

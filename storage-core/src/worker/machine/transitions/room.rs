@@ -1,7 +1,7 @@
 //! How many jobs the worker would take now.
 
 use crate::worker::machine::isolation::{Isolation, Occupancy};
-use crate::worker::machine::phase::Phase;
+use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::settings::KindIndex;
@@ -36,7 +36,9 @@ impl Machine {
             Some(limits) => queue.batch_room(limits),
             None if queue.len() >= free => 0,
             // A job with a rate is never reserved, and would get one turn for each batch of others.
-            None if self.policies.has_open_rated() => free - queue.len(),
+            None if self.mode != Mode::Inline && self.policies.has_open_rated() => {
+                free - queue.len()
+            }
             None => self.settings.batch.max(free) - queue.len(),
         };
         room.min(self.isolation.claim_limit(kind, self.occupancy()))

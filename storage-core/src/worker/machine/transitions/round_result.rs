@@ -14,7 +14,6 @@ use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::machine::verdict::must_run_alone;
 use crate::worker::settings::KindIndex;
-use crate::worker::settings::Until;
 use crate::{Error, ErrorKind, Fenced, JobId, Result, Verdict};
 
 /// After this many failed rounds in a row, even an error that reads as the whole store's may come
@@ -124,11 +123,8 @@ impl Machine {
         }
         if self.held.is_empty() {
             self.renewal.reset();
-            // No claim follows while limits hold every kind, and only a poll can end the run.
-            if self.settings.until != Until::Drained && self.is_all_held() {
-                self.polls.poll_unless_missing(now);
-            }
         }
+        self.poll_if_run_may_end(now);
         if let Some(claiming) = &mut round.claiming {
             self.claim_committed(claiming, now);
         }
