@@ -194,8 +194,10 @@ fn check_start(
         let claimed_at = job.lease.unwrap().claimed_at;
         let has_rate = ledger.is_under_present_rules(number) && ledger.rules.rates(job).count() > 0;
         let is_late = entry.at > claimed_at + START_DELAY;
+        // After an outage, a start may wait behind older jobs whose leases are in doubt.
+        let since = claimed_at.saturating_sub(process.plan.lease);
         require!(
-            !(has_rate && is_late) || process.was_disturbed(claimed_at, entry.at),
+            !(has_rate && is_late) || process.was_disturbed(since, entry.at),
             number,
             "it has a rate, and was reserved ahead of its start"
         );

@@ -172,7 +172,9 @@ impl Ledger<'_> {
     pub(crate) fn may_be_held(&self, job: &Job, time: Timestamp) -> bool {
         let rules = &self.rules;
         let is_full = |(sharers, cap)| self.in_slots(&sharers, time).count() >= cap as usize;
-        let is_spent = |(sharers, rate)| rules.may_lack_permit(&sharers, rate, time);
+        let is_spent = |(sharers, rate)| {
+            self.has_clock_stepped_back || rules.may_lack_permit(&sharers, rate, time)
+        };
         rules.pauses(job, time).next().is_some()
             || rules.rates(job).any(is_spent)
             || rules.caps(job).any(is_full)

@@ -158,7 +158,7 @@ impl Line {
                 self.turns.unserved(&job.group, from);
             }
             How::Rescheduled if job.group.is_some() => self.turns.note(&job.group, from),
-            How::LeftKey(key) if self.is_long() && self.freed_keys.len() < MOST_KEYS => {
+            How::LeftKey(key) if self.freed_keys.len() < MOST_KEYS => {
                 self.freed_keys.push(key);
             }
             How::Rescheduled | How::LeftKey(_) => {}

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub(crate) use claim::{Capacity, Claimed, Prompt};
 pub(crate) use line::Freed;
 
-use self::line::Line;
+use self::line::{How, Line};
 use super::rules::{NameRules, Refreshed, Rules, Summary};
 use super::usage::{self, Permit};
 use crate::backend::Search;
@@ -174,7 +174,11 @@ impl Claimer {
         self.changes += 1;
         // Backwards, since each that gets its turn back goes to the front.
         for job in jobs.into_iter().rev() {
-            if let Some(line) = self.lines.get_mut(&(job.kind.clone(), job.priority)) {
+            if let How::LeftKey(_) = job.how {
+                // The key's next job may be of any kind and priority.
+                let long = self.lines.values_mut().filter(|line| line.is_long());
+                long.for_each(|line| line.note_freed(job.clone()));
+            } else if let Some(line) = self.lines.get_mut(&(job.kind.clone(), job.priority)) {
                 line.note_freed(job);
             }
         }
