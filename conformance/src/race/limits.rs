@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use storage_core::backend::Claimer;
 use storage_core::{LeasedJob, Outbox, PolicyChange, Rate, Result, Transactor, Verdict};
@@ -39,9 +41,9 @@ pub(crate) fn locked_record_loses_no_update(t: Rig) -> Outcome {
 const IN_ALL: usize = 5;
 const IN_A_GROUP: usize = 2;
 
-/// The clock stands still, so the rate allows one burst and no more.
+/// The clock stands still, so the rate allows one burst and no more. That lasts for most of the race.
 pub(crate) fn no_limit_is_passed(t: Rig) -> Outcome {
-    let burst = rounds()?;
+    let burst = THREADS * rounds()?;
     t.set_policy(
         PolicyChange::new(WORK)
             .concurrency(IN_ALL as u32)
@@ -50,7 +52,7 @@ pub(crate) fn no_limit_is_passed(t: Rig) -> Outcome {
             .burst(u32::try_from(burst)?),
     )?;
     let labels = ["a", "a", "a", "b", "b", "-", "c"];
-    t.put_all(labels.repeat(burst).into_iter().map(grouped))?;
+    t.put_all(labels.repeat(rounds()?).into_iter().map(grouped))?;
 
     let hosts: [Mutex<(Claimer, Vec<LeasedJob>)>; THREADS] = Default::default();
     // A lease is in the ledger only while it is live: from after its claim to before its end.
@@ -75,6 +77,8 @@ pub(crate) fn no_limit_is_passed(t: Rig) -> Outcome {
             None => claimer.undo(),
         }
         claims.push((held.len(), count(held, 1)));
+        // The leases must stay in the ledger while other threads claim.
+        thread::sleep(Duration::from_micros(300));
         Ok(())
     })?;
 
