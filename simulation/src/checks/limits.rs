@@ -33,7 +33,13 @@ impl Limits {
                 self.claims.clear();
                 self.stepped_at = Some(entry.at);
             }
-            (Event::Changed { change, .. }, None) if matches!(change, Change::Policy(_)) => {
+            (
+                Event::Changed {
+                    change: Change::Policy(_),
+                    ..
+                },
+                None,
+            ) => {
                 self.claims.clear();
             }
             (
