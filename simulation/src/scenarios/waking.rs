@@ -1,7 +1,7 @@
 //! When an idle worker wakes, and when a run ends by itself.
 
 use super::*;
-use crate::plan::{DELIVERY, TICK};
+use crate::plan::{DELIVERY, TICK, Wakes};
 
 /// Only there so that the jobs of this kind end.
 fn late_worker(kind: &'static str) -> WorkerPlan {
@@ -130,6 +130,19 @@ fn until_empty_waits_for_the_lease_of_another() {
     let plan = Plan::of([worker([blocking("a")]), until_empty([blocking("a")])]);
     let trace = plan.put(0, [job("a").takes(400)]).put(900, []).run();
     assert_eq!((trace.exit(1).0, trace.tally(1)), (400, ""));
+}
+
+#[test]
+fn a_run_ends_with_its_last_job_although_that_commit_wakes_nobody() {
+    for route in [blocking("a"), batched(blocking("a"), 2, 1000, 0)] {
+        for last in 1..20 {
+            let mut plan = Plan::of([until_empty([route]).with(|w| w.concurrency = 2)]);
+            (plan.wakes, plan.latency) = (Wakes::WhenItMust, ms(2));
+            let jobs = [1, 1, last].map(|takes| job("a").takes(takes));
+            let trace = plan.put(0, jobs).put(5000, []).run();
+            assert!(trace.exit(0).0 < 200, "{last}: {:?}", trace.exit(0).0);
+        }
+    }
 }
 
 #[test]

@@ -210,9 +210,9 @@ impl Machine {
         freed.map(Box::new)
     }
 
-    /// No claim follows a job's end while limits hold every kind, and only a poll can end the run.
+    /// Only a poll can end the run. If no claim follows the last job, nothing else may ask for one.
     pub(super) fn poll_if_run_may_end(&mut self, now: Instant) {
-        if self.settings.until != Until::Drained && self.held.is_empty() && self.is_all_held() {
+        if self.settings.until != Until::Drained && self.held.is_empty() && !self.wants_claim() {
             self.polls.poll_unless_missing(now);
         }
     }
