@@ -82,6 +82,33 @@ fn a_freed_slot_is_offered_to_every_kind_that_shares_it() {
 }
 
 #[test]
+fn a_kind_that_is_busy_in_one_group_gets_its_turn_in_another() {
+    let cap = |it: &mut PolicyPlan| it.each_group.cap = Some(1);
+    let rate = |it: &mut PolicyPlan| it.each_group.rate = Some(Rate::new(1, ms(50)).unwrap());
+    for policy in [fair("a*").with(cap), fair("a*").with(rate)] {
+        let plan = Plan::of([wide([blocking("ax"), blocking("ay")])]).under(policy);
+        let trace = plan
+            .put(0, job("ax").group("p").takes(50).times(20))
+            .put(0, job("ay").group("q").takes(7).times(150))
+            .put(125, [job("ay").group("p")])
+            .run();
+        assert!(
+            trace.started_by(200).contains(&170),
+            "{}",
+            trace.history(170)
+        );
+    }
+}
+
+#[test]
+fn a_batch_stops_waiting_when_another_kind_takes_the_last_slot() {
+    let routes = [batched(blocking("ax"), 8, 1000, 500), blocking("ay")];
+    let plan = Plan::of([wide(routes)]).under(capped("a*", 2));
+    let plan = plan.put(0, [job("ax")]).put(20, [job("ay").takes(900)]);
+    assert_eq!(plan.run().history(0), "0 claim, 20 start, 20 done");
+}
+
+#[test]
 fn a_freed_slot_wakes_a_worker_of_another_kind() {
     let workers = [worker([blocking("ax")]), worker([blocking("ay")])];
     let mut plan = Plan::of(workers).under(capped("a*", 1));

@@ -104,6 +104,14 @@ impl NameRules {
         self.of_group(group, |limits| limits.rate)
     }
 
+    /// Whether jobs of this name and of `other` count against one limit in `group`.
+    pub(super) fn shares_group_limit(&self, other: &Self, group: Option<&Key>) -> bool {
+        let cap = |rules: &Self| rules.group_concurrency(group).map(|it| it.from.number);
+        let rate = |rules: &Self| rules.group_rate(group).map(|it| it.from.number);
+        let is_shared = |own: Option<usize>, other| own.is_some() && own == other;
+        is_shared(cap(self), cap(other)) || is_shared(rate(self), rate(other))
+    }
+
     fn fairness(&self) -> Option<&Loaded> {
         let Setting { from, value } = self.first(|policy| policy.fair)?;
         value.then_some(from)

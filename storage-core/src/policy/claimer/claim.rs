@@ -222,6 +222,7 @@ impl Claimer {
                         priority,
                         line,
                         View::Current,
+                        self.changes,
                         usage.now,
                     ));
                 }
@@ -391,12 +392,20 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         let mut chosen = Vec::new();
         let mut in_turn = VecDeque::from_iter(0..level.len());
         while let Some(index) = in_turn.pop_front() {
-            let search = &mut level[index];
-            if let Some(job) = self.next_of(search)? {
-                self.choose(search, &job);
-                chosen.push((index, job));
-                in_turn.push_back(index);
-            }
+            let Some(job) = self.next_of(&mut level[index])? else {
+                continue;
+            };
+            let (taker, job) = match self.longer_waiter(level, index, &job)? {
+                Some((other, job)) => {
+                    in_turn.retain(|&it| it != other);
+                    in_turn.push_front(index);
+                    (other, job)
+                }
+                None => (index, job),
+            };
+            self.choose(&mut level[taker], &job);
+            chosen.push((taker, job));
+            in_turn.push_back(taker);
         }
         if chosen.is_empty() {
             return Ok(false);
@@ -417,6 +426,37 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         }
         self.jobs.extend(leased);
         Ok(has_missed)
+    }
+
+    /// The line that has waited longest for the group limit that `job` of `level[own]` would use, with
+    /// its own job in that group. Taking turns by line alone, one that is busy in other groups would
+    /// never come first.
+    fn longer_waiter(
+        &mut self,
+        level: &mut [LineSearch<'_>],
+        own: usize,
+        job: &Waiting,
+    ) -> Result<Option<(usize, Waiting)>> {
+        if level.len() == 1 {
+            return Ok(None);
+        }
+        let since = |index: usize| level[index].line.waits.get(&job.group).copied();
+        let (rules, own_wait) = (&level[own].ruled.rules, since(own).unwrap_or(u64::MAX));
+        let waits = (0..level.len()).filter_map(|index| Some((since(index)?, index)));
+        let longer = waits.filter(|&(since, index)| {
+            since < own_wait
+                && self.budget.wanted(&level[index].ruled.kind) > 0
+                && rules.shares_group_limit(&level[index].ruled.rules, job.group.as_ref())
+        });
+        let Some((_, other)) = longer.min() else {
+            return Ok(None);
+        };
+        let next = self.next_of(&mut level[other])?;
+        let next = next.filter(|next| next.group == job.group);
+        if next.is_none() {
+            level[other].line.waits.remove(&job.group);
+        }
+        Ok(next.map(|next| (other, next)))
     }
 
     fn choose(&mut self, search: &mut LineSearch<'_>, job: &Waiting) {

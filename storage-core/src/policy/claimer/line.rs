@@ -14,6 +14,8 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::spans::Spans;
 use super::turns::{Group, Order, Turns};
 use crate::backend::{Found, Part, Place, Probe, Waiting};
@@ -33,6 +35,8 @@ const REVIEWED_GROUPS: usize = 250;
 const COMMIT_TIME: Duration = Duration::from_secs(1);
 /// Past this many, the followers of ordering keys are left to the reviews.
 const MOST_KEYS: usize = 1000;
+/// Other workers may take the jobs that a line waits to start, so its waits are forgotten past this.
+const MOST_WAITS: usize = 10_000;
 
 /// A job that has come back into line, or has made way for the next of its ordering key.
 #[derive(Clone, Debug)]
@@ -103,6 +107,8 @@ pub(super) struct Line {
     pub(super) is_obstructed: bool,
     /// When a claim last took one of its jobs, in the claimer's count of changes.
     pub(super) served_at: u64,
+    /// Since when, by the same count, a limit has held back its next job in each of these groups.
+    pub(super) waits: FxHashMap<Group, u64>,
 }
 
 impl Line {
@@ -118,6 +124,7 @@ impl Line {
             freed_keys: Vec::new(),
             is_obstructed: false,
             served_at: 0,
+            waits: FxHashMap::default(),
         }
     }
 
@@ -137,6 +144,16 @@ impl Line {
     pub(super) fn reread(&mut self) {
         self.unread_from = Place::FIRST;
         self.freed_keys.clear();
+    }
+
+    pub(super) fn begin_wait(&mut self, group: &Group, changes: u64) {
+        if self.waits.contains_key(group) {
+            return;
+        }
+        if self.waits.len() >= MOST_WAITS {
+            self.waits.clear();
+        }
+        self.waits.insert(group.clone(), changes);
     }
 
     pub(super) fn note(&mut self, job: &Waiting) {

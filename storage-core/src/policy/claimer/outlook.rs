@@ -67,7 +67,7 @@ impl Claimer {
                 if let Some(line) = line.as_mut().filter(|_| search == Search::Full) {
                     line.reread();
                 }
-                let mut line = LineSearch::new(kind, priority, line, view, now);
+                let mut line = LineSearch::new(kind, priority, line, view, self.changes, now);
                 line.is_exhaustive = search == Search::Full;
                 searches.push(line);
             }

@@ -73,6 +73,8 @@ pub(super) struct LineSearch<'a> {
     /// For every due job of the line. Each probe is a narrower copy.
     pub(super) blank: Probe,
     view: View,
+    /// The claimer's count of changes when it began.
+    changes: u64,
     /// `None` once it goes by group.
     front: Option<Buffer>,
     passed: usize,
@@ -151,6 +153,7 @@ impl<'a> LineSearch<'a> {
         priority: Priority,
         remembered: Option<Line>,
         view: View,
+        changes: u64,
         now: Timestamp,
     ) -> Self {
         let order = match ruled.rules.is_fair() {
@@ -169,6 +172,7 @@ impl<'a> LineSearch<'a> {
             ruled,
             line,
             view,
+            changes,
             front: (!by_group).then(Buffer::default),
             passed: 0,
             groups: FxHashMap::default(),
@@ -244,6 +248,7 @@ impl<'a> LineSearch<'a> {
             let Some(hold) = usage.hold_on_group(&self.ruled.rules, job.group.as_ref()) else {
                 return Ok(Some(job.clone()));
             };
+            self.line.begin_wait(&job.group, self.changes);
             front.jobs.pop_front();
             self.note_held(hold.until);
             self.passed += 1;
@@ -284,6 +289,7 @@ impl<'a> LineSearch<'a> {
                 break;
             };
             if let Some(hold) = usage.hold_on_group(&self.ruled.rules, group.as_ref()) {
+                self.line.begin_wait(&group, self.changes);
                 self.note_held(hold.until);
                 match hold.limit {
                     // Any worker may free a slot at any time.
@@ -402,6 +408,7 @@ impl<'a> LineSearch<'a> {
     /// Takes `job`, which the last [`peek`](Self::peek) gave.
     pub(super) fn take(&mut self, job: &Waiting) {
         self.taken.insert(job.id);
+        self.line.waits.remove(&job.group);
         if let Some(front) = &mut self.front {
             front.jobs.pop_front();
             return;

@@ -1,6 +1,7 @@
 //! What the machine knows of the outbox's policies and pauses. The claimer holds the rules
 //! themselves; polls read them, and report what they mean for each kind.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::policy::rules::Summary;
@@ -161,6 +162,16 @@ impl Policies {
             other.is_held &= other.summary.family != family;
         }
         self.recount();
+    }
+
+    /// `kinds`, and the others that may share a limit on concurrency with one of them.
+    pub(super) fn sharing_slots_with(&self, kinds: &[KindIndex]) -> Vec<KindIndex> {
+        if kinds.is_empty() {
+            return Vec::new();
+        }
+        let families = BTreeSet::from_iter(kinds.iter().map(|&kind| self.of(kind).family));
+        let is_sharing = |kind: &KindIndex| families.contains(&self.of(*kind).family);
+        (0..self.kinds.len()).filter(is_sharing).collect()
     }
 
     pub(super) fn has_ruled(&self) -> bool {

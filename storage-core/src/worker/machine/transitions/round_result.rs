@@ -60,7 +60,7 @@ impl Machine {
             for queue in &mut self.held.queues {
                 queue.forget_freed_keys();
             }
-            for &kind in &claiming.saturated {
+            for kind in self.policies.sharing_slots_with(&claiming.saturated) {
                 self.held.queues[kind].hurry_all();
             }
         }
