@@ -42,10 +42,14 @@ impl Machine {
 
     /// Observers have heard of the round's jobs, so those can now start.
     pub(crate) fn close_round(&mut self, now: Instant) {
-        let mut round = self.round.take();
-        let Some(claiming) = round.as_mut().and_then(|round| round.claiming.as_mut()) else {
-            return;
-        };
+        if let Some(claiming) = self.round.take().and_then(|round| round.claiming) {
+            self.admit_claimed(claiming, now);
+        }
+        // A poll that began during the round could not end the run.
+        self.poll_if_run_may_end(now);
+    }
+
+    fn admit_claimed(&mut self, mut claiming: Claiming, now: Instant) {
         self.isolation = claiming.isolation;
         if let Some((suspect, _)) = self.isolation.awaited() {
             self.notices.push(Notice::Isolating(suspect));
@@ -124,7 +128,6 @@ impl Machine {
         if self.held.is_empty() {
             self.renewal.reset();
         }
-        self.poll_if_run_may_end(now);
         if let Some(claiming) = &mut round.claiming {
             self.claim_committed(claiming, now);
         }
