@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::budget::{Budget, Capacity};
 use super::line::{Freed, How, Line};
 use super::locks::lock_policies;
 use super::search::{LineSearch, View, ask_each, for_memory};
@@ -12,35 +13,6 @@ use crate::policy::usage::{Permit, Usage};
 use crate::store::groups::groups_of;
 use crate::store::records::records_of;
 use crate::{Claim, Inspect, JobId, Kind, LeasedJob, Priority, Result, Store, Timestamp};
-
-/// How many of the jobs that a worker asks for would start at once. The rest would be reserved.
-#[derive(Clone, Debug)]
-pub(crate) struct Capacity {
-    /// The worker's slots that no job waits for.
-    pub(crate) slots: usize,
-    /// For each kind of the claim.
-    pub(crate) kinds: Vec<Prompt>,
-    /// How many leases under a limit on concurrency this transaction has ended.
-    pub(crate) leases_ended: usize,
-}
-
-/// How many jobs of one kind would start at once, given the slots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Prompt {
-    Jobs(usize),
-    /// All of them, in one slot.
-    Batch,
-}
-
-impl Capacity {
-    pub(super) fn unlimited(claim: &Claim) -> Self {
-        Self {
-            slots: usize::MAX,
-            kinds: vec![Prompt::Jobs(usize::MAX); claim.kinds().len()],
-            leases_ended: 0,
-        }
-    }
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Claimed {
@@ -55,102 +27,6 @@ pub(crate) struct Claimed {
     pub(crate) is_behind: bool,
     /// The kinds that were left out, since another transaction has kept their policies locked.
     pub(crate) locked_out: Vec<Kind>,
-}
-
-/// What is left of a claim.
-struct Budget<'a> {
-    claim: &'a Claim,
-    capacity: &'a Capacity,
-    /// For each kind of the claim: the most that it may take, and how many it has.
-    maxima: Vec<usize>,
-    taken: Vec<usize>,
-    total: usize,
-    bytes: usize,
-    slots: usize,
-}
-
-impl<'a> Budget<'a> {
-    fn new(claim: &'a Claim, capacity: &'a Capacity) -> Self {
-        Self {
-            maxima: claim.kinds().iter().map(|&(_, max)| max).collect(),
-            taken: vec![0; claim.kinds().len()],
-            total: claim.total(),
-            bytes: 0,
-            slots: capacity.slots,
-            claim,
-            capacity,
-        }
-    }
-
-    fn index(&self, kind: &Kind) -> usize {
-        let kinds = self.claim.kinds();
-        let index = kinds.partition_point(|(own, _)| own < kind);
-        index.min(kinds.len() - 1)
-    }
-
-    fn wanted(&self, kind: &Kind) -> usize {
-        let index = self.index(kind);
-        self.maxima[index]
-            .saturating_sub(self.taken[index])
-            .min(self.total)
-    }
-
-    /// How many more jobs of `kind` would start at once.
-    fn prompt(&self, kind: &Kind) -> usize {
-        let index = self.index(kind);
-        match self.capacity.kinds[index] {
-            Prompt::Jobs(jobs) => jobs.saturating_sub(self.taken[index]).min(self.slots),
-            Prompt::Batch if self.taken[index] > 0 || self.slots > 0 => usize::MAX,
-            Prompt::Batch => 0,
-        }
-    }
-
-    fn fits(&self, bytes: usize) -> bool {
-        self.total == self.claim.total() || self.bytes + bytes <= self.claim.byte_budget()
-    }
-
-    fn take(&mut self, kind: &Kind, bytes: usize) {
-        let index = self.index(kind);
-        if self.capacity.kinds[index] != Prompt::Batch || self.taken[index] == 0 {
-            self.slots = self.slots.saturating_sub(1);
-        }
-        self.taken[index] += 1;
-        self.total = self.total.saturating_sub(1);
-        self.bytes += bytes;
-    }
-
-    fn give_back(&mut self, kind: &Kind, bytes: usize) {
-        let index = self.index(kind);
-        self.taken[index] -= 1;
-        if self.capacity.kinds[index] != Prompt::Batch || self.taken[index] == 0 {
-            self.slots = self.slots.saturating_add(1).min(self.capacity.slots);
-        }
-        self.total += 1;
-        self.bytes -= bytes;
-    }
-
-    /// Leaves the rest to [`Store::claim`], for `kinds` and down to the priority `lowest`.
-    fn claim_plainly<T: Store + ?Sized>(
-        &mut self,
-        tx: &mut T,
-        kinds: &[Kind],
-        lowest: Priority,
-    ) -> Result<Vec<LeasedJob>> {
-        if !self.fits(1) || kinds.iter().all(|kind| self.wanted(kind) == 0) {
-            return Ok(Vec::new());
-        }
-        let mut claim = Claim::new(self.total, self.claim.ttl())?
-            .with_byte_budget(self.claim.byte_budget().saturating_sub(self.bytes))
-            .with_lowest_priority(lowest);
-        for kind in kinds {
-            claim = claim.with_kind(kind.clone(), self.wanted(kind));
-        }
-        let jobs = tx.claim(&claim)?;
-        for leased in &jobs {
-            self.take(&leased.job.kind, leased.job.payload.len());
-        }
-        Ok(jobs)
-    }
 }
 
 /// A claim under way.

@@ -3,6 +3,7 @@
 //! A claim locks its policies, counts what is in use, chooses jobs, and leases those. Limits rest on
 //! the store alone. What the claimer remembers between claims is only where to look: see `line`.
 
+mod budget;
 mod claim;
 mod line;
 mod locks;
@@ -14,7 +15,8 @@ mod turns;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub(crate) use claim::{Capacity, Claimed, Prompt};
+pub(crate) use budget::{Capacity, Prompt};
+pub(crate) use claim::Claimed;
 pub(crate) use line::Freed;
 
 use self::line::{How, Line};
