@@ -124,6 +124,8 @@ impl Script {
 ///
 /// A fault strikes at the commit, after the closure has returned `Ok`. The closure gets the
 /// backend's own transaction, so an application's rows share the fate of its jobs. Reads never fail.
+/// Nor does a worker's [status](Owner::Status), which it writes on a timer: that would use up
+/// faults by chance.
 ///
 /// ```
 /// use conformance::{Fault, Faults, Faulty};
@@ -220,6 +222,9 @@ impl<D: Transactor> Transactor for Faulty<D> {
         owner: Owner,
         work: impl FnOnce(&mut Self::Tx) -> Result<T, E>,
     ) -> Result<T, E> {
+        if let Owner::Status { .. } = owner {
+            return self.inner.write_as(owner, work);
+        }
         let (value, fault) = self.inner.write_as(owner, |tx| -> Result<_, E> {
             let watching = self.script().steps.iter().any(|step| step.only_claims);
             let before = watching.then(|| leased(tx)).transpose()?;

@@ -21,7 +21,7 @@
 //!     }
 //! }
 //!
-//! conformance::suite!(Memory, fanout, policies);
+//! conformance::suite!(Memory, fanout, policies, history);
 //! # fn main() {}
 //! ```
 //!

@@ -10,14 +10,15 @@ use crate::{Fixture, cases};
 ///
 /// The tests are in one module per topic, such as `lease::stale_holder_cannot_settle`, so give the
 /// call a file or a module of its own. After the fixture come the optional parts that the backend
-/// has. The tests of a part that is left out show as ignored, except that those of `policies` are
-/// not defined: a backend from before that part still passes with `--include-ignored`.
+/// has. The tests of a part that is left out show as ignored, except that those of `policies` and
+/// `history` are not defined: a backend from before them still passes with `--include-ignored`.
 ///
 /// | Part | The backend |
 /// |---|---|
 /// | `fanout` | returns a store from [`Store::fanout`](storage_core::Store::fanout) |
 /// | `durability` | keeps an outbox after its last handle is dropped |
 /// | `policies` | returns stores from [`Store::records`](storage_core::Store::records) and [`Store::groups`](storage_core::Store::groups) |
+/// | `history` | has `policies`, and returns a store from [`Store::history`](storage_core::Store::history) |
 ///
 /// Attributes before the fixture go on every test:
 ///
@@ -86,6 +87,9 @@ macro_rules! __topic {
     ($topic:ident [policies] [policies $($other:ident)*] $($rest:tt)*) => {
         $crate::__topic!($topic [] [] $($rest)*);
     };
+    ($topic:ident [history] [history $($other:ident)*] $($rest:tt)*) => {
+        $crate::__topic!($topic [] [] $($rest)*);
+    };
     ($topic:ident $needs:tt [$first:ident $($other:ident)*] $($rest:tt)*) => {
         $crate::__topic!($topic $needs [$($other)*] $($rest)*);
     };
@@ -96,6 +100,7 @@ macro_rules! __topic {
         $crate::__topic!($topic [] [] [#[ignore = "the backend does not opt into durability"] $($attribute)*] $cases);
     };
     ($topic:ident [policies] [] $attributes:tt $cases:tt) => {};
+    ($topic:ident [history] [] $attributes:tt $cases:tt) => {};
 }
 
 macro_rules! table {
@@ -115,6 +120,7 @@ pub struct Parts {
     pub(crate) fanout: bool,
     pub(crate) durability: bool,
     policies: bool,
+    history: bool,
     wakes_within: Option<Duration>,
 }
 
@@ -143,6 +149,14 @@ impl Parts {
         }
     }
 
+    /// Adds history.
+    pub fn history(self) -> Self {
+        Self {
+            history: true,
+            ..self
+        }
+    }
+
     /// Gives up on a wake-up after `time`, so that a test of a missing one is quick.
     pub fn wakes_within(self, time: Duration) -> Self {
         Self {
@@ -159,6 +173,7 @@ impl Parts {
         (self.fanout || !needs.contains("fanout"))
             && (self.durability || !needs.contains("durability"))
             && (self.policies || !needs.contains("policies"))
+            && (self.history || !needs.contains("history"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Waiting for new work without polling.
 
 use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crate::sync::{lock, wait_until};
@@ -47,6 +48,7 @@ struct SignalState {
     changes: u64,
     listeners: usize,
     interrupted: bool,
+    task: Option<Waker>,
 }
 
 impl Signal {
@@ -55,6 +57,11 @@ impl Signal {
         state.changes += 1;
         if state.listeners > 0 {
             self.raised.notify_all();
+        }
+        let task = state.task.take();
+        drop(state);
+        if let Some(task) = task {
+            task.wake();
         }
     }
 }
@@ -98,6 +105,19 @@ impl Watch {
     pub fn interrupt(&self) {
         lock(&self.0.state).interrupted = true;
         self.0.raised.notify_all();
+    }
+
+    /// Completes at a change after `mark`. Only one task at a time may wait so.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn changed(&self, mark: Mark) -> impl Future<Output = ()> {
+        std::future::poll_fn(move |task| {
+            let mut state = lock(&self.0.state);
+            if mark.0 != state.changes {
+                return std::task::Poll::Ready(());
+            }
+            state.task = Some(task.waker().clone());
+            std::task::Poll::Pending
+        })
     }
 
     /// Without a mark, changes are ignored.

@@ -3,6 +3,8 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::Timestamp;
+
 /// Somewhere to write fields: a buffer, or a hash that never needs the whole of them.
 pub(crate) trait Encoder {
     fn raw(&mut self, bytes: &[u8]) -> &mut Self;
@@ -16,6 +18,10 @@ pub(crate) trait Encoder {
     }
 
     fn i64(&mut self, value: i64) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    fn u64(&mut self, value: u64) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
@@ -66,6 +72,29 @@ impl<'a> Decoder<'a> {
 
     pub(crate) fn i64(&mut self) -> Option<i64> {
         self.array().map(i64::from_be_bytes)
+    }
+
+    pub(crate) fn u64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_be_bytes)
+    }
+
+    pub(crate) fn u128(&mut self) -> Option<u128> {
+        self.array().map(u128::from_be_bytes)
+    }
+
+    pub(crate) fn time(&mut self) -> Option<Timestamp> {
+        Timestamp::from_millis(self.i64()?).ok()
+    }
+
+    /// A byte that says whether a value follows, and then that value.
+    pub(crate) fn optional<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<Option<T>> {
+        match self.u8()? {
+            0 => Some(None),
+            _ => read(self).map(Some),
+        }
     }
 
     pub(crate) fn bytes(&mut self) -> Option<&'a [u8]> {

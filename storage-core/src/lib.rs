@@ -42,6 +42,7 @@
 //! | Run jobs | [`worker`] |
 //! | Limit concurrency and rates, or be fair to tenants | [`PolicyChange`], [`Pause`] |
 //! | Count, list, cancel, pause and replay | [`Outbox`] |
+//! | Learn what became of a job, or wait for its result | [`Outbox::find_job`], [`Outbox::wait_for`], [`Outbox::history`] |
 //! | Test without sleeping | [`ManualClock`], [`Worker::run_due`](worker::Worker::run_due) |
 //! | Write a backend | [`backend`], and the `conformance` crate |
 //!
@@ -51,10 +52,10 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `serde` | `TypedJob`: jobs as serde types, stored as JSON |
+//! | `serde` | `TypedJob`: jobs and results as serde types, stored as JSON |
 //! | `tokio` | Async handlers, `Worker::run_async` and `AsyncOutbox` |
 //! | `cron` | `Schedule::cron`, in IANA time zones |
-//! | `metrics` | `Metrics`, an observer that reports through the `metrics` facade |
+//! | `metrics` | `Metrics` and `Gauges`, which report through the `metrics` facade |
 
 #![forbid(unsafe_code)]
 
@@ -65,9 +66,11 @@ mod clock;
 mod encoding;
 mod error;
 mod fanout;
+mod history;
 mod job;
 pub mod limits;
 mod policy;
+mod registry;
 mod store;
 mod sync;
 mod time;
@@ -80,12 +83,18 @@ pub use api::outbox::Outbox;
 pub use api::policies::PolicyExt;
 pub use api::put::StoreExt;
 pub use api::sweep::Batches;
+pub use api::wait::Waited;
 pub use backend::schema::Prefix;
 pub use changes::{Mark, Wake, Watch};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use fanout::delivery::{Delivery, PublishedEvent};
 pub use fanout::event::{Event, Target};
+pub use history::attempt::{Attempt, AttemptLog, AttemptVerdict};
+pub use history::filter::HistoryFilter;
+pub use history::progress::Progress;
+pub use history::record::{JobOutcome, JobRecord, JobStatus};
+pub use history::tally::Tally;
 pub use job::headers::{Headers, set_put_hook};
 pub use job::id::{DeadLetterId, DeliveryId, JobId};
 pub use job::kind::{IntoKind, Kind, Priority};
@@ -99,6 +108,8 @@ pub use policy::definition::{GroupLimits, Limit, Policy};
 pub use policy::names::{IntoNames, Names};
 pub use policy::pause::{Pause, PauseScope, Paused};
 pub use policy::rate::Rate;
+pub use registry::identity::{WorkerId, WorkerIdentity};
+pub use registry::info::{ListedSchedule, ScheduleInfo, WorkerInfo};
 pub use store::any::AnyStore;
 pub use store::claim::Claim;
 pub use store::cursor::{Cursor, Page, Paging};

@@ -13,6 +13,14 @@ pub const HEADER_BYTES: usize = 64 << 10;
 pub const PAYLOAD_BYTES: usize = 16 << 20;
 /// Bytes kept of an error text. A longer one is cut, not refused.
 pub const ERROR_BYTES: usize = 16 << 10;
+/// Bytes kept of the error of each attempt in a job's history.
+pub const ATTEMPT_ERROR_BYTES: usize = 4 << 10;
+/// Bytes in a handler's result. A larger one makes a dead letter of its job.
+pub const RESULT_BYTES: usize = 1 << 20;
+/// Bytes kept of the text of a handler's progress.
+pub const PROGRESS_BYTES: usize = 1024;
+/// Tallies in one answer.
+pub const TALLIES: usize = 100_000;
 /// Jobs in one claim.
 pub const CLAIM_JOBS: usize = 1000;
 /// Rows in one page of a listing.

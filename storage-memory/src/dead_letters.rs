@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use storage_core::backend::{IdParts, IdSource, Position, Sweep};
+use storage_core::backend::{IdParts, IdSource, Position, Sweep, history};
 use storage_core::{
     DeadLetter, DeadLetterId, DeadLetterStore, ErrorText, JobId, Result, Timestamp,
 };
@@ -14,11 +14,14 @@ use crate::state::State;
 impl DeadLetterStore for MemoryTx {
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (state, now) = self.open();
-        Ok(state.sweep(sweep, |state, letter| {
+        let mut jobs = Vec::new();
+        let positions = state.sweep(sweep, |state, letter| {
             let mut job = letter.job.clone();
             job.due = now;
+            jobs.push(job.id);
             state.enqueue(job);
-        }))
+        });
+        history::replayed(self, &jobs).map(|()| positions)
     }
 
     fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
@@ -46,8 +49,8 @@ impl State {
         let id = DeadLetterId::from_u128(parts.join());
         if let Some(entry) = self.dequeue(job) {
             let letter = DeadLetter::new(id, now, reason.clone(), entry.job());
+            self.dead_jobs.insert(job, Position::from(&letter));
             self.dead.insert(Position::from(&letter), Arc::new(letter));
-            self.dead_jobs.insert(job);
         }
         Ok(())
     }
@@ -69,7 +72,11 @@ impl State {
     }
 
     /// Removes the batch's dead letters, oldest first, and hands each to `dispose`.
-    fn sweep(&mut self, sweep: &Sweep, dispose: impl Fn(&mut Self, &DeadLetter)) -> Vec<Position> {
+    fn sweep(
+        &mut self,
+        sweep: &Sweep,
+        mut dispose: impl FnMut(&mut Self, &DeadLetter),
+    ) -> Vec<Position> {
         let before = self.clone();
         before
             .dead_in(sweep)

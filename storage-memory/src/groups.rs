@@ -4,11 +4,9 @@ use std::ops::Bound;
 
 use imbl::OrdSet;
 use storage_core::backend::{
-    self, Found, GroupCount, GroupStore, Part, Probe, ReadGroups, Slot, Survey, Waiting,
+    self, Found, GroupCount, GroupStore, Part, Probe, ReadGroups, Slot, Survey, Waiting, history,
 };
-use storage_core::{
-    JobId, JobState, Key, Kind, LeaseTtl, LeasedJob, Name, Names, Result, Timestamp, Token,
-};
+use storage_core::{JobId, Key, Kind, LeaseTtl, LeasedJob, Name, Names, Result, Timestamp, Token};
 
 use crate::state::{Entry, Place, State};
 use crate::{MemoryReadTx, MemoryTx};
@@ -47,9 +45,9 @@ impl GroupStore for MemoryTx {
         let (state, now) = self.open();
         let has_lapsed = |entry: &&Entry| entry.lease_end().is_some_and(|end| end <= now);
         let lapsed = state.leased(kinds, counted).filter(has_lapsed);
-        let mut added = Vec::new();
-        for id in Vec::from_iter(lapsed.map(|entry| entry.content.id)) {
-            let entry = state.update(id, |entry| {
+        let (lapses, mut added) = (Vec::from_iter(lapsed.filter_map(Entry::lapse)), Vec::new());
+        for lapse in &lapses {
+            let entry = state.update(lapse.job, |entry| {
                 entry.lease = None;
                 entry.attempts = entry.attempts.saturating_sub(1);
                 entry.lapses = entry.lapses.saturating_add(1);
@@ -60,17 +58,11 @@ impl GroupStore for MemoryTx {
         }
         let mut survey = state.survey(kinds, counted, now);
         survey.added = added;
-        Ok(survey)
+        history::lapsed(self, &lapses).map(|()| survey)
     }
 
-    fn lease(&mut self, jobs: &[JobId], ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
-        let (state, now) = self.open();
-        let (token, end) = (Token::random()?, now.saturating_add(ttl.get()));
-        let lease = |id: &JobId| {
-            let is_free = state.jobs.get(id)?.state(now) == JobState::Available;
-            is_free.then(|| state.lease(*id, token, end))?
-        };
-        Ok(jobs.iter().filter_map(lease).collect())
+    fn lease(&mut self, jobs: &[JobId], token: Token, ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
+        self.lease_available(jobs, token, ttl, self.0.time())
     }
 }
 

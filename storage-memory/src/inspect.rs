@@ -3,7 +3,8 @@
 use std::ops::Bound;
 
 use storage_core::backend::{
-    IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadRecords, Scan, Sweep, SweepRow,
+    IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Scan, Sweep,
+    SweepRow,
 };
 use storage_core::{
     DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Kind, Priority, QueuedJob, Result, Stats,
@@ -62,7 +63,10 @@ impl Inspect for MemoryReadTx {
             })
             .filter(|entry| filter.matches(&entry.content, entry.state(now)))
             .take(scan.limit)
-            .map(|entry| QueuedJob::new(entry.job(), entry.state(now), entry.lease_end()))
+            .map(|entry| {
+                QueuedJob::new(entry.job(), entry.state(now), entry.lease_end())
+                    .with_token(entry.lease.map(|(token, _)| token))
+            })
             .collect())
     }
 
@@ -82,6 +86,11 @@ impl Inspect for MemoryReadTx {
             .take(scan.limit)
             .cloned()
             .collect())
+    }
+
+    fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {
+        let position = self.state.dead_jobs.get(&id);
+        Ok(position.map(|position| DeadLetter::clone(&self.state.dead[position])))
     }
 
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
@@ -118,6 +127,10 @@ impl Inspect for MemoryReadTx {
     fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
         Some(self)
     }
+
+    fn read_history(&mut self) -> Option<&mut dyn ReadHistory> {
+        Some(self)
+    }
 }
 
 impl Inspect for MemoryTx {
@@ -141,6 +154,10 @@ impl Inspect for MemoryTx {
         self.0.scan_dead(scan)
     }
 
+    fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {
+        self.0.dead_letter_of(id)
+    }
+
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
         self.0.next_due(kinds)
     }
@@ -158,6 +175,10 @@ impl Inspect for MemoryTx {
     }
 
     fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        Some(&mut self.0)
+    }
+
+    fn read_history(&mut self) -> Option<&mut dyn ReadHistory> {
         Some(&mut self.0)
     }
 }

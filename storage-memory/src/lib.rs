@@ -19,6 +19,7 @@
 
 mod dead_letters;
 mod groups;
+mod history;
 mod inspect;
 mod queue;
 mod records;

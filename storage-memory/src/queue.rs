@@ -1,9 +1,11 @@
 //! Put, claim, extend and settle.
 
-use storage_core::backend::{CheckedEvent, CheckedJob, GroupStore, LastFailure, RecordStore};
+use storage_core::backend::{
+    CheckedEvent, CheckedJob, GroupStore, HistoryStore, LastFailure, RecordStore, history,
+};
 use storage_core::{
-    Claim, FanoutStore, Fenced, JobId, Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result,
-    Settlement, Store, Timestamp, Token, Verdict,
+    Claim, FanoutStore, Fenced, JobId, JobState, Kind, Lease, LeaseTtl, LeasedJob, Priority,
+    Receipt, Result, Settlement, Store, Timestamp, Token, Verdict,
 };
 
 use crate::MemoryTx;
@@ -39,11 +41,8 @@ impl Store for MemoryTx {
             ),
         );
 
-        let (token, lease_end) = (Token::random()?, now.saturating_add(claim.ttl().get()));
-        Ok(line
-            .into_iter()
-            .filter_map(|(.., id)| state.lease(id, token, lease_end))
-            .collect())
+        let jobs = Vec::from_iter(line.into_iter().map(|(.., id)| id));
+        self.lease_available(&jobs, claim.token()?, claim.ttl(), now)
     }
 
     fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
@@ -83,8 +82,34 @@ impl Store for MemoryTx {
         Some(self)
     }
 
+    fn history(&mut self) -> Option<&mut dyn HistoryStore> {
+        Some(self)
+    }
+
     fn last_failure(&mut self) -> LastFailure {
         LastFailure::Nothing
+    }
+}
+
+impl MemoryTx {
+    /// Leases those of `jobs` that are available at `now`.
+    pub(crate) fn lease_available(
+        &mut self,
+        jobs: &[JobId],
+        token: Token,
+        ttl: LeaseTtl,
+        now: Timestamp,
+    ) -> Result<Vec<LeasedJob>> {
+        let (state, end) = (&mut self.0.state, now.saturating_add(ttl.get()));
+        let (mut leased, mut lapses) = (Vec::new(), Vec::new());
+        for id in jobs {
+            let entry = state.jobs.get(id);
+            if let Some(entry) = entry.filter(|it| it.state(now) == JobState::Available) {
+                lapses.extend(entry.lapse());
+                leased.extend(state.lease(*id, token, end));
+            }
+        }
+        history::lapsed(self, &lapses).map(|()| leased)
     }
 }
 

@@ -19,6 +19,16 @@ impl ReadRecords for MemoryReadTx {
     }
 }
 
+impl ReadRecords for MemoryTx {
+    fn get(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
+        self.0.get(keys)
+    }
+
+    fn range(&mut self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<Record>> {
+        self.0.range(from, before, limit)
+    }
+}
+
 impl RecordStore for MemoryTx {
     fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
         self.0.get(keys)

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
+use storage_core::backend::history::Lapse;
 use storage_core::backend::{IdParts, IdSource, KeySpace, Position, Record, RecordKey};
 use storage_core::{
     DeadLetter, ErrorText, Job, JobId, JobState, Key, Kind, Lease, LeasedJob, Name, Priority,
     Result, Timestamp, Token,
 };
+
+use crate::history::History;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct State {
@@ -21,13 +24,15 @@ pub(crate) struct State {
     /// For each ordering key, its jobs in put order.
     chains: OrdMap<Key, OrdMap<u64, JobId>>,
     pub(crate) dead: OrdMap<Position, Arc<DeadLetter>>,
-    pub(crate) dead_jobs: OrdSet<JobId>,
+    /// Where each dead job is in `dead`.
+    pub(crate) dead_jobs: OrdMap<JobId, Position>,
     pub(crate) keys: OrdMap<(KeySpace, Key), (JobId, Vec<u8>)>,
     pub(crate) keys_by_age: OrdMap<(KeySpace, Timestamp, JobId), Key>,
     pub(crate) pages: OrdMap<JobId, imbl::Vector<Arc<[u8]>>>,
     pub(crate) paused: OrdSet<Name>,
     pub(crate) records: OrdMap<RecordKey, Record>,
     pub(crate) expiries: OrdSet<(Timestamp, RecordKey)>,
+    pub(crate) history: History,
     last_seq: u64,
     pub(crate) last_id_head: i64,
 }
@@ -67,6 +72,11 @@ impl Entry {
 
     pub(crate) fn lease_end(&self) -> Option<Timestamp> {
         self.lease.map(|(_, end)| end)
+    }
+
+    /// What the history is told if its lease is ended as lapsed.
+    pub(crate) fn lapse(&self) -> Option<Lapse> {
+        Some(Lapse::of(&self.content, self.lease?))
     }
 
     pub(crate) fn state(&self, now: Timestamp) -> JobState {

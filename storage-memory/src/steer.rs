@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use storage_core::backend::{IdParts, KeySpace, KeySweep};
+use storage_core::backend::{IdParts, KeySpace, KeySweep, history};
 use storage_core::{Cancelled, JobId, JobState, Key, Name, RanNow, Result, Steer, Timestamp};
 
 use crate::MemoryTx;
@@ -15,7 +15,11 @@ impl Steer for MemoryTx {
             None => Cancelled::NotFound,
             Some(JobState::Processing) if !force => Cancelled::Running,
             Some(_) => {
+                let entry = state.jobs[&id].clone();
                 state.delete(id);
+                if history::is_in_use(self)? {
+                    history::cancelled(self, &entry.job(), entry.lease)?;
+                }
                 Cancelled::Removed
             }
         })
@@ -81,6 +85,6 @@ impl State {
 
     /// Whether `job` is neither queued nor dead.
     pub(crate) fn is_gone(&self, job: JobId) -> bool {
-        !self.jobs.contains_key(&job) && !self.dead_jobs.contains(&job)
+        !self.jobs.contains_key(&job) && !self.dead_jobs.contains_key(&job)
     }
 }

@@ -51,6 +51,7 @@ impl MemoryStore {
         MemoryReadTx {
             state: lock(&self.0.committed).clone(),
             store: self.clone(),
+            skips_history: false,
         }
     }
 }
@@ -124,6 +125,7 @@ impl Transactor for MemoryStore {
 pub struct MemoryReadTx {
     pub(crate) state: State,
     store: MemoryStore,
+    pub(crate) skips_history: bool,
 }
 
 impl MemoryReadTx {

@@ -3,7 +3,7 @@
 use diesel::PgConnection;
 use storage_core::Result;
 
-use crate::calls::Session;
+use crate::calls::{Recording, Session};
 use crate::connection::lock;
 use crate::store::Shared;
 
@@ -39,6 +39,10 @@ impl<'a> Borrowed<'a> {
         call: impl FnOnce(&mut Session<'_>) -> Result<T>,
     ) -> Result<T> {
         call(&mut self.session)
+    }
+
+    pub(crate) fn stop_recording(&mut self) {
+        self.session.recording = Recording::Skipped;
     }
 
     pub(crate) fn call_to_claim<T>(

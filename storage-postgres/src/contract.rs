@@ -1,14 +1,15 @@
 //! The store traits, for each kind of transaction. Nearly every method is its namesake on a session.
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, Fetched, Found, GroupCount, GroupStore, KeySweep, LastFailure,
-    Position, Probe, ReadGroups, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan,
-    Search, Survey, Sweep, SweepRow,
+    CheckedEvent, CheckedJob, Fetched, Found, GroupCount, GroupStore, HistoryEntry, HistoryRow,
+    HistoryRows, HistoryScan, HistoryStore, KeySweep, LastFailure, Position, Probe, ReadGroups,
+    ReadHistory, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan, Search, Survey,
+    Sweep, SweepRow, TallyRange,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
     JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, Names, QueuedJob, RanNow, Receipt,
-    Result, Settlement, Stats, Steer, Store, Timestamp,
+    Result, Settlement, Stats, Steer, Store, Tally, Timestamp, Token,
 };
 
 use crate::calls::Disposal;
@@ -43,6 +44,10 @@ macro_rules! impl_store {
             }
 
             fn groups(&mut self) -> Option<&mut dyn GroupStore> {
+                Some(self)
+            }
+
+            fn history(&mut self) -> Option<&mut dyn HistoryStore> {
                 Some(self)
             }
 
@@ -84,10 +89,21 @@ macro_rules! impl_store {
             }
         }
 
+        impl HistoryStore for $type {
+            on_session! { call_to_steer:
+                fn save_history(rows: &[HistoryRow], tallies: &[Tally]) -> ();
+                fn prune_history(rows: &[Position], minutes: &[(Name, Timestamp)]) -> ();
+            }
+
+            fn skip_history(&mut self) {
+                self.stop_recording();
+            }
+        }
+
         impl GroupStore for $type {
             on_session! { call_to_claim:
                 fn prepare(kinds: &[Kind], counted: &[Names]) -> Survey;
-                fn lease(jobs: &[JobId], ttl: LeaseTtl) -> Vec<LeasedJob>;
+                fn lease(jobs: &[JobId], token: Token, ttl: LeaseTtl) -> Vec<LeasedJob>;
                 fn track_leases(jobs: &[JobId]) -> ();
             }
         }
@@ -102,6 +118,7 @@ macro_rules! impl_inspect {
                 fn stats() -> Stats;
                 fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
                 fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
+                fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
                 fn search_due(kinds: &[Kind], search: Search) -> Option<Timestamp>;
             }
@@ -120,6 +137,19 @@ macro_rules! impl_inspect {
 
             fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
                 Some(self)
+            }
+
+            fn read_history(&mut self) -> Option<&mut dyn ReadHistory> {
+                Some(self)
+            }
+        }
+
+        impl ReadHistory for $type {
+            on_session! { call:
+                fn history_rows(jobs: &[JobId]) -> HistoryRows;
+                fn scan_history(scans: &[HistoryScan]) -> Vec<Vec<HistoryEntry>>;
+                fn history_names() -> Vec<Name>;
+                fn tallies(ranges: &[TallyRange]) -> Vec<Tally>;
             }
         }
 

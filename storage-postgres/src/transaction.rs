@@ -6,7 +6,7 @@ use diesel::PgConnection;
 use storage_core::backend::LastFailure;
 use storage_core::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Result};
 
-use crate::calls::Session;
+use crate::calls::{Recording, Session};
 use crate::connection::{Access, Checkout, lock};
 use crate::error::{Context, sqlstate};
 use crate::ledger::{Format, Ledger};
@@ -33,6 +33,7 @@ pub struct PostgresReadTx {
     open_savepoints: usize,
     has_claimed: bool,
     wakes: bool,
+    recording: Recording,
 }
 
 /// A write transaction on a [`PostgresStore`](crate::PostgresStore).
@@ -55,6 +56,7 @@ impl PostgresReadTx {
             open_savepoints: 0,
             has_claimed: false,
             wakes: false,
+            recording: Recording::On,
         })
     }
 
@@ -68,6 +70,7 @@ impl PostgresReadTx {
     ) -> Result<T> {
         let (connection, places) = (self.checkout.connection(), self.places.as_mut());
         let mut session = Session::pooled(&self.shared.settings, connection, places, self.format);
+        session.recording = self.recording;
         let result = call(&mut session);
         self.wakes |= session.wakes();
         result.inspect_err(|error| self.checkout.note(error))
@@ -86,7 +89,7 @@ impl PostgresReadTx {
         let ledger = ledger.inspect_err(|_| self.checkout.discard())?;
         self.format = match self.owner {
             // The `BEGIN` has checked the ledger.
-            Owner::Call | Owner::Worker { .. } if ledger.format < 2 => Format::First,
+            _ if self.is_own() && ledger.format < 2 => Format::First,
             _ => ledger.last_seen(),
         };
         if ledger.format >= 2 && !self.checkout.connection().is_standby() {
@@ -95,7 +98,16 @@ impl PostgresReadTx {
         Ok(())
     }
 
+    /// Whether no code of the application runs in it.
+    fn is_own(&self) -> bool {
+        matches!(
+            self.owner,
+            Owner::Call | Owner::Worker { .. } | Owner::Status { .. }
+        )
+    }
+
     fn send_begin(&mut self, access: Access) -> Result<Ledger> {
+        let is_own = self.is_own();
         let (connection, prefix) = (self.checkout.connection(), &self.shared.settings.prefix);
         let begin = match access {
             Access::Write => BEGIN_WRITE,
@@ -103,12 +115,12 @@ impl PostgresReadTx {
         };
         let mut ledger = *lock(&self.shared.ledger);
         loop {
-            let first_query = match (self.owner, access) {
-                (Owner::Call | Owner::Worker { .. }, _) => ledger.guard(prefix),
+            let first_query = match access {
+                _ if is_own => ledger.guard(prefix),
                 // The snapshot dates from the first query, not from the `BEGIN`.
-                (_, Access::Read) => "SELECT".to_owned(),
+                Access::Read => "SELECT".to_owned(),
                 // Any query would keep the application from choosing its isolation level.
-                (_, Access::Write) => String::new(),
+                Access::Write => String::new(),
             };
             match connection.begin(begin, &first_query) {
                 Ok(()) => return Ok(ledger),
@@ -227,6 +239,10 @@ impl PostgresTx {
         call: impl FnOnce(&mut Session<'_>) -> Result<T>,
     ) -> Result<T> {
         self.call(call)
+    }
+
+    pub(crate) fn stop_recording(&mut self) {
+        self.0.recording = Recording::Skipped;
     }
 
     pub(crate) fn extend_for_owner(

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::ArgGroup;
 use storage_core::{
-    AnyStore, DeadFilter, DeadLetter, DeadLetterId, InspectExt, Outbox, ReadTransaction,
+    AnyStore, DeadFilter, DeadLetter, DeadLetterId, InspectExt, JobId, Outbox, Owner,
+    ReadTransaction, Transactor,
 };
 
 use super::flags::Filter;
@@ -50,7 +51,7 @@ Examples:
     /// Show everything about one dead letter
     #[command(after_help = "Examples:\n  outbox dead show \"$id\"")]
     Show {
-        /// The dead letter's id, which is not its job's
+        /// The dead letter's id, or its job's
         id: DeadLetterId,
         #[command(flatten)]
         view: View,
@@ -95,7 +96,7 @@ const FILTERS: [&str; 5] = ["name", "group", "ordering_key", "older_than", "all"
 #[derive(Debug, clap::Args)]
 #[command(group(ArgGroup::new("which").required(true).multiple(true).arg("ids").args(FILTERS)))]
 pub(crate) struct Choice {
-    /// Ids of dead letters, which are not those of their jobs
+    /// Ids of dead letters, or of their jobs
     #[arg(value_name = "ID", conflicts_with_all = FILTERS, conflicts_with = "schema_version")]
     ids: Vec<DeadLetterId>,
 
@@ -116,14 +117,19 @@ impl Dead {
         match self {
             Self::List { filter, listing } => listing.print(store, fetch(filter.into())),
             Self::Show { id, view } => {
-                view.print(store, fetch(DeadFilter::one(id)), no_such(&[id]))
+                let letter = DeadFilter::one(resolve(store, id)?);
+                view.print(store, fetch(letter), || no_such(&[id]))
             }
             Self::Replay(choice) if choice.ids.is_empty() => replay_matching(store, choice),
-            Self::Replay(choice) => choice.each_id(REPLAY, |id| Ok(store.replay(id)?.is_some())),
+            Self::Replay(choice) => choice.each_id(REPLAY, |id| {
+                Ok(store.replay(resolve(store, id)?)?.is_some())
+            }),
             Self::Purge { choice, yes } if choice.ids.is_empty() => {
                 purge_matching(store, choice, yes)
             }
-            Self::Purge { choice, .. } => choice.each_id(PURGE, |id| store.purge(id)),
+            Self::Purge { choice, .. } => {
+                choice.each_id(PURGE, |id| store.purge(resolve(store, id)?))
+            }
         }
     }
 }
@@ -154,6 +160,13 @@ impl Choice {
         }
         swept
     }
+}
+
+/// The dead letter of the job `id`, if that is a dead job's id, and otherwise `id` itself.
+fn resolve(store: &AnyStore, id: DeadLetterId) -> storage_core::Result<DeadLetterId> {
+    let job = JobId::from_u128(id.as_u128());
+    let letter = store.read_as(Owner::Call, |tx| tx.dead_letter_of(job))?;
+    Ok(letter.map_or(id, |letter| letter.id))
 }
 
 fn replay_matching(store: &AnyStore, choice: Choice) -> Result<()> {
@@ -205,7 +218,7 @@ fn fetch(filter: DeadFilter) -> impl Fetch<DeadLetter> {
 fn no_such(ids: &[DeadLetterId]) -> String {
     let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
     format!(
-        "there is no dead letter {}; give its own id from `outbox dead list`, not its job's",
+        "there is no dead letter {}; give an id from `outbox dead list`, or that of a dead job",
         ids.join(" or ")
     )
 }

@@ -4,7 +4,9 @@ mod backup;
 mod completions;
 mod dead;
 mod fanout;
+mod find;
 mod flags;
+mod history;
 mod list;
 mod migrate;
 mod paging;
@@ -17,6 +19,7 @@ mod stats;
 mod steer;
 mod sweep;
 mod work;
+mod workers;
 
 use crate::database::Database;
 
@@ -29,6 +32,12 @@ pub(crate) enum Command {
     Stats(stats::Stats),
     List(list::List),
     Show(show::Show),
+    Find(find::Find),
+    Wait(find::Wait),
+    History(history::History),
+    Workers(workers::Workers),
+    #[command(subcommand)]
+    Schedule(workers::Schedule),
     Cancel(steer::Cancel),
     RunNow(steer::RunNow),
     Pause(pause::Pause),
@@ -53,6 +62,11 @@ impl Command {
             Self::Stats(command) => command.run(&database.open()?),
             Self::List(command) => command.run(&database.open()?),
             Self::Show(command) => command.run(&database.open()?),
+            Self::Find(command) => command.run(&database.open()?),
+            Self::Wait(command) => command.run(&database.open()?),
+            Self::History(command) => command.run(&database.open()?),
+            Self::Workers(command) => command.run(&database.open()?),
+            Self::Schedule(command) => command.run(&database.open()?),
             Self::Cancel(command) => command.run(&database.open()?),
             Self::RunNow(command) => command.run(&database.open()?),
             Self::Pause(command) => command.run(&database.open()?),

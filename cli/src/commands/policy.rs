@@ -1,6 +1,7 @@
 //! `outbox policy`
 
 use std::num::IntErrorKind;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use storage_core::{AnyStore, Key, Names, Outbox, PolicyChange, Rate};
@@ -9,7 +10,7 @@ use crate::exit::Usage;
 use crate::output::table::Table;
 use crate::output::{Output, json, say, text};
 
-/// Limit how many jobs run and how fast, over all workers, and let groups take turns
+/// Limit how many jobs run and how fast, let groups take turns, and keep a history
 #[derive(Debug, clap::Subcommand)]
 #[command(after_help = "\
 Examples:
@@ -35,12 +36,13 @@ impl Policy {
 /// Change the settings that are given, and keep the others
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-`off` in place of a number or a rate unsets it.
+`off` in place of a number, a rate or an age unsets it.
 
 Examples:
   outbox policy set 'email.*' --rate 10/1s --burst 5
   outbox policy set report.build --fair --group-concurrency 3
   outbox policy set report.build --group acme --group-concurrency 10
+  outbox policy set '*' --history 7d
   outbox policy set 'email.*' --rate off")]
 pub(crate) struct Set {
     /// A name, or a prefix followed by `*`, whose names then share the limits
@@ -77,6 +79,18 @@ pub(crate) struct Set {
     /// Take jobs oldest first, even if a shorter prefix is fair
     #[arg(long, conflicts_with = "fair")]
     no_fair: bool,
+
+    /// Record each job's attempts, end and result, and keep that this long, such as 7d
+    #[arg(long, value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
+    history: Option<OrOff<Duration>>,
+
+    /// Keep each job's payload in the history too
+    #[arg(long)]
+    history_payload: bool,
+
+    /// Keep no payloads, even if a shorter prefix does
+    #[arg(long, conflicts_with = "history_payload")]
+    no_history_payload: bool,
 }
 
 impl Set {
@@ -91,6 +105,8 @@ impl Set {
 
     fn change(&self) -> Result<PolicyChange> {
         let fair = (self.fair || self.no_fair).then_some(self.fair);
+        let payload =
+            (self.history_payload || self.no_history_payload).then_some(self.history_payload);
         let has_group_limit = self.group_concurrency.is_some() || self.group_rate.is_some();
         let has_limit = self.concurrency.or(self.burst).is_some() || self.rate.is_some();
         ensure!(
@@ -98,8 +114,8 @@ impl Set {
             Usage("--group has no group limit to set; add --group-concurrency or --group-rate")
         );
         ensure!(
-            has_group_limit || has_limit || fair.is_some(),
-            Usage("there is nothing to set; add a flag such as --concurrency, --rate or --fair")
+            has_group_limit || has_limit || fair.or(payload).is_some() || self.history.is_some(),
+            Usage("there is nothing to set; add a flag such as --concurrency, --rate or --history")
         );
 
         let mut it = PolicyChange::new(&self.names);
@@ -109,6 +125,8 @@ impl Set {
         it = (self.group_concurrency.into_iter()).fold(it, PolicyChange::group_concurrency);
         it = (self.group_rate.into_iter()).fold(it, PolicyChange::group_rate);
         it = (self.group.iter().map(Key::as_str)).fold(it, PolicyChange::group);
+        it = self.history.into_iter().fold(it, PolicyChange::history);
+        it = payload.into_iter().fold(it, PolicyChange::history_payload);
         Ok(fair.into_iter().fold(it, PolicyChange::fair))
     }
 }
@@ -132,6 +150,16 @@ fn count(text: &str) -> Result<OrOff<u32>> {
 
 fn rate(text: &str) -> storage_core::Result<OrOff<Rate>> {
     (text != "off").then(|| text.parse()).transpose()
+}
+
+fn age(text: &str) -> Result<OrOff<Duration>> {
+    if text == "off" {
+        return Ok(None);
+    }
+    match humantime::parse_duration(text) {
+        Ok(age) if age >= Duration::from_millis(1) => Ok(Some(age)),
+        _ => bail!("give an age of 1ms or more, such as 7d or 12h, or `off` to keep no history"),
+    }
 }
 
 /// List the policies, each with its overrides for single groups
@@ -166,6 +194,8 @@ fn print_table(out: &mut Output, policies: &[storage_core::Policy]) -> Result<()
         "GROUP",
         "GROUP CONCURRENCY",
         "GROUP RATE",
+        "HISTORY",
+        "PAYLOADS",
     ])?;
     for policy in policies {
         let names = policy.names.to_string();
@@ -174,17 +204,34 @@ fn print_table(out: &mut Output, policies: &[storage_core::Policy]) -> Result<()
             &text::or_dash(policy.concurrency),
             &text::or_dash(policy.rate),
             &text::or_dash(policy.burst),
-            &text::or_dash(policy.fair.map(|fair| if fair { "yes" } else { "no" })),
+            &text::or_dash(policy.fair.map(yes_or_no)),
             "(each)",
             &text::or_dash(policy.each_group.concurrency),
             &text::or_dash(policy.each_group.rate),
+            &text::or_dash(policy.history.map(text::duration)),
+            &text::or_dash(policy.history_payload.map(yes_or_no)),
         ])?;
         for (group, own) in &policy.overrides {
             let (concurrency, rate) = (text::or_dash(own.concurrency), text::or_dash(own.rate));
-            table.row([&names, "", "", "", "", group.as_str(), &concurrency, &rate])?;
+            table.row([
+                &names,
+                "",
+                "",
+                "",
+                "",
+                group.as_str(),
+                &concurrency,
+                &rate,
+                "",
+                "",
+            ])?;
         }
     }
     table.print(out)
+}
+
+fn yes_or_no(choice: bool) -> &'static str {
+    if choice { "yes" } else { "no" }
 }
 
 /// Remove a policy, with its overrides

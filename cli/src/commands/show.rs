@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use storage_core::{
-    AnyStore, InspectExt, JobFilter, JobId, Key, Owner, Paging, ReadTransaction, Transactor,
+    AnyStore, InspectExt, JobFilter, JobId, Key, Outbox, Owner, Paging, ReadTransaction, Transactor,
 };
 
+use super::find::fate;
 use super::paging::Fetch;
 use crate::content::Content;
 use crate::output::Output;
@@ -31,9 +32,9 @@ pub(crate) struct Show {
 
 impl Show {
     pub(super) fn run(self, store: &AnyStore) -> Result<()> {
-        let missing = match self.id {
-            Some(id) => not_in_queue(id),
-            None => not_in_queue("with that key"),
+        let missing = || match self.id {
+            Some(id) => not_in_queue(store, id),
+            None => format!("the queue has no job with that key; {MAY_HAVE_ENDED}"),
         };
         let mut filter = JobFilter::all();
         (filter.id, filter.unique_key) = (self.id, self.key);
@@ -42,8 +43,16 @@ impl Show {
     }
 }
 
-pub(super) fn not_in_queue(job: impl std::fmt::Display) -> String {
-    format!("the queue has no job {job}; it may be done, cancelled, or in `outbox dead list`")
+const MAY_HAVE_ENDED: &str = "it may be done, cancelled, or in `outbox dead list`";
+
+/// Says what became of the job, if that is known.
+pub(super) fn not_in_queue(store: &AnyStore, id: JobId) -> String {
+    match store.find_job(id) {
+        Ok(Some(record)) if record.outcome().is_some() => {
+            format!("the queue has no job {id}; it {}", fate(&record))
+        }
+        _ => format!("the queue has no job {id}; {MAY_HAVE_ENDED}"),
+    }
 }
 
 // How to print one job or dead letter.
@@ -63,12 +72,12 @@ impl View {
         &self,
         store: &AnyStore,
         fetch: impl Fetch<R>,
-        missing: String,
+        missing: impl FnOnce() -> String,
     ) -> Result<()> {
         let (page, now) = store.read_as(Owner::Call, |tx| {
             anyhow::Ok((fetch(tx, Paging::limit(1))?, tx.now()?))
         })?;
-        let (record, cursor) = page.with_cursors().next().context(missing)?;
+        let (record, cursor) = page.with_cursors().next().with_context(missing)?;
         Output::with(|out| {
             if self.json {
                 record.print_json(out, cursor)

@@ -27,7 +27,7 @@ impl Cancel {
         match store.cancel(id, force)? {
             Cancelled::Removed => say(format!("cancelled {id}")),
             Cancelled::Running => bail!("job {id} is running; add --force to remove it anyway"),
-            _ => bail!(not_in_queue(id)),
+            _ => bail!(not_in_queue(store, id)),
         }
     }
 }
@@ -46,7 +46,7 @@ impl RunNow {
         match store.run_now(id)? {
             RanNow::Due => say(format!("{id} is due")),
             RanNow::Running => bail!("job {id} is running already"),
-            _ => bail!(not_in_queue(id)),
+            _ => bail!(not_in_queue(store, id)),
         }
     }
 }

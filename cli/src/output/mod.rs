@@ -1,5 +1,6 @@
 //! Results go to standard output; notes, questions and progress go to standard error.
 
+pub(crate) mod history;
 pub(crate) mod json;
 pub(crate) mod progress;
 pub(crate) mod prometheus;
@@ -8,6 +9,7 @@ pub(crate) mod stats;
 pub(crate) mod stderr;
 pub(crate) mod table;
 pub(crate) mod text;
+pub(crate) mod workers;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};

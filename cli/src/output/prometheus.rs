@@ -44,6 +44,27 @@ pub(crate) fn print(out: &mut Output, stats: &Stats) -> Result<()> {
     for name in &stats.paused {
         out.line(format!("{metric}{{{}}} 1", name_label(name)))?;
     }
+
+    let metric = "outbox_held_jobs";
+    describe(
+        out,
+        metric,
+        "Available jobs that a limit or a pause holds back.",
+    )?;
+    for ((name, limit), jobs) in &stats.held {
+        let name = name_label(name);
+        out.line(format!("{metric}{{{name},limit=\"{limit}\"}} {jobs}"))?;
+    }
+
+    let metric = "outbox_live_workers";
+    describe(
+        out,
+        metric,
+        "Listed workers that take the kind, and are not gone.",
+    )?;
+    for (kind, workers) in stats.live_workers.iter().flatten() {
+        out.line(format!("{metric}{{{}}} {workers}", labels(kind)))?;
+    }
     Ok(())
 }
 

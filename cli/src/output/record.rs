@@ -4,11 +4,11 @@ use anyhow::Result;
 use storage_core::{Cursor, DeadLetter, Job, QueuedJob, Timestamp};
 
 use super::table::Table;
-use super::text::{preview, relative};
+use super::text::{moment, preview, relative};
 use super::{Output, json};
 use crate::content::Content;
 
-/// A job or a dead letter.
+/// A job, a dead letter, or a record of history.
 pub(crate) trait Record {
     const COLUMNS: &[&str];
 
@@ -24,17 +24,8 @@ pub(crate) trait Record {
 
     /// Every field, one a line.
     fn print_fields(&self, out: &mut Output, now: Timestamp) -> Result<()> {
-        let (mut table, content) = (Table::new(), Content::of(self.job()));
-        for (name, value) in self
-            .own_fields(now)
-            .into_iter()
-            .chain(fields(&content, now))
-        {
-            table.row([name, &value])?;
-        }
-        if let Some(delivery) = &content.delivery {
-            table.row([&b"snapshot"[..], &delivery.target.snapshot])?;
-        }
+        let content = Content::of(self.job());
+        let mut table = job_rows(self.own_fields(now), &content, now)?;
         table.row([&b"payload"[..], content.payload()])?;
         table.print(out)
     }
@@ -69,6 +60,7 @@ impl Record for QueuedJob {
             ("state", self.state.to_string()),
         ];
         fields.extend(self.lease_end.map(|end| ("lease ends", moment(end, now))));
+        fields.extend(self.worker.map(|worker| ("worker", worker.to_string())));
         fields
     }
 
@@ -111,6 +103,22 @@ impl Record for DeadLetter {
     }
 }
 
+/// A row for each of `own_fields`, and for each field of the job but its payload.
+pub(super) fn job_rows(
+    own_fields: Vec<(&'static str, String)>,
+    content: &Content<'_>,
+    now: Timestamp,
+) -> Result<Table> {
+    let mut table = Table::new();
+    for (name, value) in own_fields.into_iter().chain(fields(content, now)) {
+        table.row([name, &value])?;
+    }
+    if let Some(delivery) = &content.delivery {
+        table.row([&b"snapshot"[..], &delivery.target.snapshot])?;
+    }
+    Ok(table)
+}
+
 fn fields(content: &Content<'_>, now: Timestamp) -> Vec<(&'static str, String)> {
     let job = content.job;
     let mut fields = vec![
@@ -151,8 +159,4 @@ fn fields(content: &Content<'_>, now: Timestamp) -> Vec<(&'static str, String)> 
         ]);
     }
     fields
-}
-
-fn moment(time: Timestamp, now: Timestamp) -> String {
-    format!("{time} ({})", relative(time, now))
 }

@@ -42,6 +42,12 @@ pub(crate) fn print_kinds(out: &mut Output, stats: &Stats) -> Result<()> {
     for name in &stats.paused {
         out.line(format!("paused: {}", text::escape(name.as_str())))?;
     }
+    for kind in stats.unattended() {
+        out.line(format!(
+            "no live worker: {}",
+            text::escape(kind.to_string())
+        ))?;
+    }
     Ok(())
 }
 

@@ -41,6 +41,16 @@ pub(crate) fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".into(), |value| value.to_string())
 }
 
+/// A duration exactly, as a flag takes it. Whole days are not turned into months, which are not
+/// whole.
+pub(crate) fn duration(duration: Duration) -> String {
+    const DAY: u64 = 86_400;
+    match duration.as_secs() / DAY {
+        days @ 1.. if duration == Duration::from_secs(days * DAY) => format!("{days}d"),
+        _ => humantime::format_duration(duration).to_string(),
+    }
+}
+
 /// A duration in its two largest units, such as `3h 20m`.
 pub(crate) fn age(duration: Duration) -> String {
     let exact = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
@@ -54,6 +64,11 @@ pub(crate) fn relative(time: Timestamp, now: Timestamp) -> String {
     } else {
         format!("{} ago", age(now.since(time)))
     }
+}
+
+/// The time itself, and how far it is from `now`.
+pub(crate) fn moment(time: Timestamp, now: Timestamp) -> String {
+    format!("{time} ({})", relative(time, now))
 }
 
 /// `1 job` or `2 jobs`.

@@ -2,8 +2,8 @@
 
 use storage_core::backend::{IdParts, Position, Sweep};
 use storage_core::{
-    DeadFilter, DeadLetterId, Fenced, JobState, Kind, LeasedJob, NewJob, Outbox, Paging, Priority,
-    Result, Transactor, Verdict,
+    DeadFilter, DeadLetterId, Fenced, JobId, JobState, Kind, LeasedJob, NewJob, Outbox, Paging,
+    Priority, Result, Transactor, Verdict,
 };
 
 use crate::check::{Outcome, holds, none, same};
@@ -290,5 +290,20 @@ pub(crate) fn sweep_ends_at_its_cutoff(t: Rig) -> Outcome {
         520,
         "a replay takes no job that died after it began, even in the same millisecond",
     );
+    Ok(())
+}
+
+pub(crate) fn letter_is_found_by_its_job(t: Rig) -> Outcome {
+    t.bury(jobs(120))?;
+    let (letters, queued) = (t.letters()?, t.add(job("queued"))?);
+    let letter_of = |id| t.read(|tx| tx.dead_letter_of(id));
+    for letter in [&letters[0], &letters[119]] {
+        let rule = "a dead letter is found by its job's id";
+        same(letter_of(letter.job.id)?.as_ref(), Some(letter), rule);
+    }
+    let own_id = JobId::from_u128(letters[0].id.as_u128());
+    for id in [queued, own_id, JobId::from_u128(7)] {
+        same(letter_of(id)?, None, "no other id finds a dead letter");
+    }
     Ok(())
 }

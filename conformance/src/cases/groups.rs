@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use storage_core::backend::{Found, GroupStore, Part, Place, Probe, ReadGroups, Slot, Survey};
 use storage_core::{
     Fenced, JobId, JobState, Key, Kind, LeaseTtl, LeasedJob, Name, Names, NewJob, Outbox, Priority,
-    Result, Transaction, Transactor, Verdict,
+    Result, Token, Transaction, Transactor, Verdict,
 };
 
 use super::records::missing;
@@ -65,7 +65,7 @@ fn find(t: &Rig, part: Part, limit: usize) -> Result<Vec<String>> {
 }
 
 fn lease(t: &Rig, jobs: &[JobId]) -> Result<Vec<LeasedJob>> {
-    t.write(|tx| groups(tx)?.lease(jobs, LeaseTtl::new(ms(LEASE))?))
+    t.write(|tx| groups(tx)?.lease(jobs, Token::random()?, LeaseTtl::new(ms(LEASE))?))
 }
 
 fn add_all<const N: usize>(t: &Rig, jobs: [NewJob; N]) -> Result<[JobId; N]> {
@@ -208,7 +208,7 @@ pub(crate) fn next_job_of_an_ordering_key_joins_its_line(t: Rig) -> Outcome {
 pub(crate) fn lease_takes_the_chosen_jobs_as_a_claim_would(t: Rig) -> Outcome {
     let [a, _, c] = add_all(&t, ["a", "b", "-c"].map(grouped))?;
     aborted(t.write(|tx| {
-        groups(tx)?.lease(&[a], LeaseTtl::new(ms(LEASE))?)?;
+        groups(tx)?.lease(&[a], Token::random()?, LeaseTtl::new(ms(LEASE))?)?;
         abort()
     }))?;
     let held = lease(&t, &[c, a])?;

@@ -5,6 +5,8 @@ pub(crate) mod dead;
 pub(crate) mod durability;
 pub(crate) mod fanout;
 pub(crate) mod groups;
+pub(crate) mod history;
+pub(crate) mod history_rows;
 pub(crate) mod lease;
 pub(crate) mod limits;
 pub(crate) mod listing;
@@ -139,6 +141,7 @@ macro_rules! __cases {
                 same_millisecond_deaths_replay_in_order
                 replay_keeps_a_keys_order
                 purge_deletes_one_letter
+                letter_is_found_by_its_job
                 batch_is_bounded_and_oldest_first
                 filters_choose_what_is_swept
                 sweep_ends_at_its_cutoff
@@ -173,6 +176,7 @@ macro_rules! __cases {
                 pause_holds_every_version_on_every_handle
                 pause_lets_leased_jobs_finish
                 policy_is_obeyed_or_refused
+                history_is_kept_or_refused
             }
             watch [] {
                 wakes_for_a_put_on_any_handle
@@ -241,6 +245,32 @@ macro_rules! __cases {
                 pause_may_have_a_group_and_an_end
                 deliveries_count_in_the_group_that_is_named
                 no_limit_is_passed
+                agrees_with_the_model
+            }
+            history_rows [history] {
+                keep_every_field
+                row_replaces_the_one_with_its_id
+                changes_commit_or_roll_back
+                scan_goes_back_by_time_and_then_id
+                scan_matches_exactly_and_before_its_limit
+                tallies_add_up_by_name_and_minute
+                names_are_those_with_a_row_or_a_tally
+                prune_spares_a_row_that_has_moved
+                skipping_lasts_for_one_transaction
+                commit_wakes_for_an_end
+                no_tally_is_lost
+            }
+            history [history] {
+                record_has_the_job_its_attempts_and_its_result
+                cancel_is_recorded_in_its_transaction
+                name_without_a_history_leaves_none
+                replay_reopens_a_record
+                record_outlives_its_dead_letter
+                every_way_to_end_a_lapsed_lease_records_it
+                stale_holder_records_nothing
+                leased_job_names_its_worker
+                waiter_learns_of_an_end_on_another_handle
+                each_job_has_one_end
                 agrees_with_the_model
             }
             model [] {

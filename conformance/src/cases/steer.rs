@@ -2,11 +2,11 @@
 
 use storage_core::backend::Claimer;
 use storage_core::{
-    Cancelled, ErrorKind, Fenced, JobId, Kind, NewJob, Outbox, Pause, PolicyChange, RanNow,
-    Transactor, Verdict,
+    Cancelled, ErrorKind, Fenced, HistoryFilter, JobId, JobOutcome, Kind, NewJob, Outbox, Paging,
+    Pause, PolicyChange, RanNow, Transactor, Verdict,
 };
 
-use crate::check::{Outcome, holds, none, same};
+use crate::check::{Outcome, holds, none, refused, same};
 use crate::rig::{LEASE, Rig, WORK, dead, job, kind, labels, ms, retry_in, work};
 
 pub(crate) fn cancel_removes_a_job_that_is_not_running(t: Rig) -> Outcome {
@@ -185,5 +185,26 @@ pub(crate) fn policy_is_obeyed_or_refused(t: Rig) -> Outcome {
     };
     let held = t.write(|tx| Claimer::new().claim(tx, &work(9)?))?;
     same(&labels(&held)[..], expected, rule);
+    Ok(())
+}
+
+/// For every backend, whether or not it has a history.
+pub(crate) fn history_is_kept_or_refused(t: Rig) -> Outcome {
+    let id = t.add(job("a"))?;
+    let change = t.set_policy(PolicyChange::new(WORK).history(ms(LEASE)));
+    let queued = t.find_job(id)?.map(|record| record.job.id);
+    same(queued, Some(id), "a queued job is found on any backend");
+    let _ = t.cancel(id, false)?;
+    let outcome = t.find_job(id)?.and_then(|record| record.outcome());
+    let rule = "a history that a backend cannot keep is refused, and never ignored";
+    match change.map_err(|error| error.kind()) {
+        Ok(_) => same(outcome, Some(JobOutcome::Cancelled), rule),
+        Err(kind) => {
+            let is_refused = matches!(kind, ErrorKind::Unsupported | ErrorKind::NotMigrated);
+            holds(is_refused, "`Unsupported`", kind, rule);
+            let page = t.history(HistoryFilter::all(), Paging::default());
+            refused(page, kind, rule);
+        }
+    }
     Ok(())
 }

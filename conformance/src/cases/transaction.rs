@@ -50,6 +50,7 @@ pub(crate) fn every_owner_commits_and_rolls_back(t: Rig) -> Outcome {
         Owner::Application,
         Owner::Call,
         Owner::Worker { lease },
+        Owner::Status { lease },
         Owner::Handler { limit: PATIENCE },
         Owner::Handler {
             limit: Duration::MAX,

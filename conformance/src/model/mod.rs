@@ -8,12 +8,14 @@
 //!
 //! `compare` and `story` tell of a failure, and `reach` counts the hard states.
 //!
-//! `policies` is a model of its own, for the backends that have them.
+//! `policies` and `outcomes` are models of their own, for the backends with those parts. `steps` runs
+//! both.
 
 mod calls;
 mod compare;
 mod draw;
 mod history;
+mod outcomes;
 mod player;
 mod policies;
 mod random;
@@ -23,10 +25,12 @@ mod record;
 mod reference;
 mod scripts;
 mod stage;
+mod steps;
 mod story;
 mod twin;
 mod vocabulary;
 
+pub(crate) use outcomes::history_agrees_with_the_model;
 pub(crate) use policies::agrees_with_the_model;
 pub(crate) use random::{agrees_from_large_states, agrees_over_random_histories};
 pub(crate) use scripts::{agrees_on_near_numbers, agrees_on_near_texts};

@@ -5,6 +5,7 @@
 //! loses to another is repeated.
 
 mod dispatch;
+mod history;
 mod leases;
 mod limits;
 mod ordering;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use storage_core::{Result, Transaction, Transactor};
 
 pub(crate) use self::dispatch::racing_dispatchers_reach_each_target_once;
+pub(crate) use self::history::{each_job_has_one_end, no_tally_is_lost};
 pub(crate) use self::leases::no_job_is_lost_or_under_two_leases;
 pub(crate) use self::limits::{locked_record_loses_no_update, no_limit_is_passed};
 pub(crate) use self::ordering::each_key_keeps_its_order;

@@ -25,6 +25,19 @@ const LEASE: &str = "groups::lease_leaves_out_what_cannot_start";
 const SLOTS: &str = "groups::survey_has_the_live_leases_of_the_counted_names";
 const LAPSES: &str = "groups::prepare_ends_lapsed_leases";
 const LAPSED_HOLDER: &str = "policies::lapsed_holder_cannot_come_back_to_its_slot";
+const HISTORY_MODEL: &str = "history::agrees_with_the_model";
+const SCAN_ORDER: &str = "history_rows::scan_goes_back_by_time_and_then_id";
+const SCAN_FILTER: &str = "history_rows::scan_matches_exactly_and_before_its_limit";
+const ONE_ROW: &str = "history_rows::row_replaces_the_one_with_its_id";
+const TALLIES: &str = "history_rows::tallies_add_up_by_name_and_minute";
+const HISTORY_NAMES: &str = "history_rows::names_are_those_with_a_row_or_a_tally";
+const PRUNE: &str = "history_rows::prune_spares_a_row_that_has_moved";
+const SKIP: &str = "history_rows::skipping_lasts_for_one_transaction";
+const END_WAKES: &str = "history_rows::commit_wakes_for_an_end";
+const CANCEL: &str = "history::cancel_is_recorded_in_its_transaction";
+const REPLAY: &str = "history::replay_reopens_a_record";
+const RECORDED_LAPSE: &str = "history::every_way_to_end_a_lapsed_lease_records_it";
+const HOLDER: &str = "history::leased_job_names_its_worker";
 
 /// Steps and calls in the story of a failure that has been shrunk.
 const SHORT: usize = 30;
@@ -34,7 +47,8 @@ fn failure(bug: Bug, case: &str) -> Option<String> {
     BUG.set(Some(bug));
     // This backend notifies before its `write` returns.
     let parts = Parts::default().wakes_within(Duration::ZERO);
-    let ended = catch_unwind(|| run::<Disk>(case, parts.fanout().durability().policies()));
+    let ended =
+        catch_unwind(|| run::<Disk>(case, parts.fanout().durability().policies().history()));
     BUG.set(None);
     Some(*ended.err()?.downcast::<String>().ok()?)
 }
@@ -161,6 +175,21 @@ bugs! {
         EndsLapsedLeasesOfItsKindsAlone => LAPSES,
         PrepareKeepsTheAttempt => LAPSES and POLICY_MODEL,
         PrepareLeavesTheToken => LAPSES and LAPSED_HOLDER and POLICY_MODEL,
+        ScansByTimeAlone => SCAN_ORDER and HISTORY_MODEL,
+        ScansGroupsInAnyCase => SCAN_FILTER and HISTORY_MODEL,
+        KeepsTheFirstEnd => ONE_ROW and REPLAY and HISTORY_MODEL,
+        ReplacesATally => TALLIES and HISTORY_MODEL,
+        SumsTheLongestRun => TALLIES,
+        ForgetsTheNamesOfTallies => HISTORY_NAMES,
+        PrunesByIdAlone => PRUNE,
+        NeverSkipsHistory => SKIP,
+        AnEndWakesNobody => END_WAKES,
+        CancelLeavesNoRecord => CANCEL and HISTORY_MODEL,
+        CancelForgetsTheLease => CANCEL and HISTORY_MODEL,
+        ReplayLeavesTheEnd => REPLAY and HISTORY_MODEL,
+        ClaimRecordsNoLapse => RECORDED_LAPSE and HISTORY_MODEL,
+        PrepareRecordsNoLapse => RECORDED_LAPSE,
+        DrawsItsOwnToken => HOLDER,
     }
     concurrent {
         ReadsTheClockBeforeTheLock => "transaction::clock_is_read_after_the_lock",
@@ -179,5 +208,7 @@ bugs! {
         ReadsARecordBeforeTheLock => "records::locked_record_loses_no_update"
             and "policies::no_limit_is_passed",
         CountsSlotsBeforeTheLock => "policies::no_limit_is_passed",
+        ReadsATallyBeforeTheLock => "history_rows::no_tally_is_lost",
+        RecordsACancelThatLost => "history::each_job_has_one_end",
     }
 }

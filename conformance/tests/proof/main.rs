@@ -8,7 +8,7 @@ mod rustdoc;
 
 /// With no bug switched on the backend passes, so a failure under one is that bug's doing.
 mod sound {
-    conformance::suite!(crate::backend::Disk, fanout, durability, policies);
+    conformance::suite!(crate::backend::Disk, fanout, durability, policies, history);
 }
 
 /// The same backend with no optional part.

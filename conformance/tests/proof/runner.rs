@@ -41,10 +41,10 @@ fn a_part_that_is_left_out_fails_when_forced_to_run() {
 }
 
 #[test]
-fn a_backend_without_policies_has_none_of_their_tests() {
+fn a_backend_without_policies_or_history_has_none_of_their_tests() {
     let (_, text) = run(&["bare::", "--list"], &[]);
     assert!(text.contains("bare::steer::policy_is_obeyed_or_refused"));
-    for topic in ["records", "groups", "policies"] {
+    for topic in ["records", "groups", "policies", "history_rows", "history"] {
         assert!(!text.contains(&format!("bare::{topic}::")), "{text}");
     }
 }

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use conformance::__private::CASES;
 
-const TRAITS: [&str; 10] = [
+const TRAITS: [&str; 12] = [
     "Transactor",
     "Store",
     "FanoutStore",
@@ -17,6 +17,8 @@ const TRAITS: [&str; 10] = [
     "RecordStore",
     "ReadGroups",
     "GroupStore",
+    "ReadHistory",
+    "HistoryStore",
 ];
 
 /// Each method of the traits, with the names after its "Checked by". A name is a case, or a topic

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use storage_core::worker::Cancellation;
-use storage_core::{ErrorKind, PauseScope, Verdict};
+use storage_core::{AttemptVerdict, ErrorKind, JobOutcome, PauseScope, Verdict};
 
 use super::ledger::{Ledger, Process, Sharers};
 use crate::plan::{Action, DELIVERY, JobNo, Style, TICK, ms};
-use crate::trace::{Change, Entry, Event, Role, Said, WriteEnd};
+use crate::trace::{Change, Entry, Event, History, Role, Said, WriteEnd};
 
 /// From this many due jobs a claim does not read them all.
 const LARGE_GROUP: usize = 64;
@@ -74,6 +74,11 @@ reached! {
     PolicyChangesWithJobs,
     NewPolicyFollowed,
     PolicyStaysLocked,
+    LapseRecorded,
+    LapsePutDownToItsWorker,
+    CancelRecorded,
+    EndNotRecordedOnFullStore,
+    WorkerCannotListItself,
 }
 
 /// How often each was reached.
@@ -120,6 +125,20 @@ impl Coverage {
         }
     }
 
+    pub(super) fn note_history(&mut self, history: &History, has_lost_an_end: bool) {
+        self.count_if(has_lost_an_end, Reached::EndNotRecordedOnFullStore);
+        for (_, record) in &history.records {
+            let is_cancelled = record.outcome() == Some(JobOutcome::Cancelled);
+            self.count_if(is_cancelled, Reached::CancelRecorded);
+            for attempt in &record.attempt_log.attempts {
+                if attempt.verdict == AttemptVerdict::Lapse {
+                    self.count_if(true, Reached::LapseRecorded);
+                    self.count_if(attempt.worker.is_some(), Reached::LapsePutDownToItsWorker);
+                }
+            }
+        }
+    }
+
     fn note_process(&mut self, ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) {
         let has_jobs = || ledger.held_by(process.number).next().is_some();
         match &entry.event {
@@ -148,6 +167,9 @@ impl Coverage {
     fn note_store(&mut self, ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) {
         match &entry.event {
             Event::ReadFailed => self.count_if(true, Reached::FailedRead),
+            Event::Wrote(Role::Status, end) => {
+                self.count_if(end.is_store_error(), Reached::WorkerCannotListItself);
+            }
             Event::Wrote(Role::Round, end) => match end {
                 WriteEnd::CommittedUnheard => self.count_if(true, Reached::UnknownCommitThatHeld),
                 WriteEnd::Failed(ErrorKind::CommitUnknown) => {

@@ -3,6 +3,7 @@
 mod coverage;
 mod drains;
 mod fairness;
+mod history;
 mod leases;
 mod ledger;
 mod limits;
@@ -12,6 +13,7 @@ mod starts;
 
 pub(crate) use self::coverage::Coverage;
 use self::fairness::Fairness;
+use self::history::Histories;
 use self::ledger::Ledger;
 use self::limits::Limits;
 use crate::plan::{JobNo, Plan};
@@ -44,7 +46,7 @@ impl Plan {
     pub(crate) fn check(&self, coverage: &mut Coverage) -> Result<Trace, String> {
         let trace = play(self);
         let (mut ledger, mut fairness) = (Ledger::new(self), Fairness::default());
-        let mut limits = Limits::default();
+        let (mut limits, mut histories) = (Limits::default(), Histories::default());
         let explain = |Violation { what, job }, position: usize| {
             let story = trace.story(position, (job, trace.0[position].process), STORY_LINES);
             let subject = job.map(|job| format!("job {job}: ")).unwrap_or_default();
@@ -56,9 +58,13 @@ impl Plan {
                 .and_then(|()| limits.check(&ledger, entry))
                 .map_err(|violation| explain(violation, position))?;
             coverage.note(&ledger, entry);
+            histories.note(&ledger, entry);
             ledger.add(entry);
         }
-        progress::check_end(&ledger).map_err(|violation| explain(violation, trace.0.len() - 1))?;
+        progress::check_end(&ledger)
+            .and_then(|()| histories.check_end(&trace.1))
+            .map_err(|violation| explain(violation, trace.0.len() - 1))?;
+        coverage.note_history(&trace.1, histories.has_lost_an_end(&trace.1));
         Ok(trace)
     }
 

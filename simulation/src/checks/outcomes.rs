@@ -10,6 +10,10 @@ use crate::trace::{Change, Entry, Event, Role, Said, word};
 /// A success needs no room, so a full store may keep it waiting only for a few rounds of others.
 const MOST_ROUNDS_FOR_A_SUCCESS: u32 = 12;
 
+/// Its record does need room. Each outcome ahead of it may fail in a group and alone, before it is
+/// saved without.
+const MOST_ROUNDS_WITH_HISTORY: u32 = MOST_ROUNDS_FOR_A_SUCCESS + 3 * 100;
+
 pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
     let Some(process) = ledger.process(entry) else {
         return Ok(());
@@ -36,7 +40,11 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
         },
         Event::Asked(Role::Round) => process.outcomes.iter().try_for_each(|outcome| {
             let is_success = outcome.is_binding && outcome.result == RunResult::Said(Said::Done);
-            let is_late = outcome.rounds_waited > Some(MOST_ROUNDS_FOR_A_SUCCESS);
+            let most = match ledger.plan.has_history {
+                true => MOST_ROUNDS_WITH_HISTORY,
+                false => MOST_ROUNDS_FOR_A_SUCCESS,
+            };
+            let is_late = outcome.rounds_waited > Some(most);
             require!(
                 !(is_success && is_late),
                 outcome.job,

@@ -7,7 +7,7 @@ mod worker;
 
 use std::time::Duration;
 
-use storage_core::ErrorKind;
+use storage_core::{ErrorKind, PolicyChange};
 
 pub(crate) use self::job::{Act, JobPlan, Reach, Run};
 pub(crate) use self::policy::{Limits, PolicyPlan};
@@ -39,6 +39,8 @@ pub(crate) struct Plan {
     pub(crate) latency: Duration,
     pub(crate) locking: Locking,
     pub(crate) wakes: Wakes,
+    /// Whether every name has a history.
+    pub(crate) has_history: bool,
 }
 
 impl Plan {
@@ -52,6 +54,15 @@ impl Plan {
     pub(crate) fn under(mut self, policy: PolicyPlan) -> Self {
         self.policies.push(policy);
         self
+    }
+
+    pub(crate) fn with_history(mut self) -> Self {
+        self.has_history = true;
+        self
+    }
+
+    pub(crate) fn history_policy(&self) -> Option<PolicyChange> {
+        (self.has_history).then(|| PolicyChange::new("*").history(FOR_EVER))
     }
 
     pub(crate) fn at(mut self, millis: u64, action: Action) -> Self {

@@ -55,6 +55,7 @@ impl Plan {
             locking: draw.pick([Locking::Database, Locking::Rows]),
             wakes: draw.pick([Wakes::Always, Wakes::WhenItMust]),
             policies: Vec::new(),
+            has_history: draw.chance(0.5),
         };
         if draw.has_rules {
             draw.rules(&mut plan);
@@ -124,6 +125,7 @@ impl Draw {
                 1 => Until::Empty,
                 _ => Until::Drained,
             },
+            is_listed: self.chance(0.5),
             starts_at: self.up_to([1, 300]),
             restarts_after: Some(ms(50) + self.up_to([10, 500])),
         }

@@ -23,6 +23,7 @@ pub(crate) struct WorkerPlan {
     pub(crate) grace: Duration,
     pub(crate) max_lapses: u32,
     pub(crate) until: Until,
+    pub(crate) is_listed: bool,
     pub(crate) starts_at: Duration,
     /// How long after a crash or an exit a new process takes over.
     pub(crate) restarts_after: Option<Duration>,
@@ -65,6 +66,7 @@ impl WorkerPlan {
             grace: ms(30_000),
             max_lapses: 5,
             until: Until::Drained,
+            is_listed: false,
             starts_at: Duration::ZERO,
             restarts_after: None,
         }

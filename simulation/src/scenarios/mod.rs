@@ -4,6 +4,7 @@
 mod batches;
 mod drains;
 mod fairness;
+mod history;
 mod leases;
 mod limits;
 mod poison;
@@ -20,7 +21,7 @@ use crate::plan::{
     Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style, WorkerPlan,
     WriteFailure, ms,
 };
-use crate::trace::Role;
+use crate::trace::{Event, Role};
 
 fn job(kind: &'static str) -> JobPlan {
     JobPlan::new(kind)

@@ -6,7 +6,7 @@ mod story;
 use std::time::Duration;
 
 use storage_core::worker::Cancellation;
-use storage_core::{ErrorKind, Key, Name, Paused, Priority, Timestamp, Verdict};
+use storage_core::{ErrorKind, JobRecord, Key, Name, Paused, Priority, Timestamp, Verdict};
 
 use crate::plan::{Action, JobNo, PolicyPlan, WorkerNo};
 
@@ -18,7 +18,15 @@ pub(crate) type ProcessNo = usize;
 pub(crate) type CallNo = usize;
 
 #[derive(Debug, Default)]
-pub(crate) struct Trace(pub(crate) Vec<Entry>);
+pub(crate) struct Trace(pub(crate) Vec<Entry>, pub(crate) History);
+
+/// What the store's history holds when the run is over.
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    pub(crate) records: Vec<(JobNo, JobRecord)>,
+    /// How many ends its tallies count.
+    pub(crate) tallied: u64,
+}
 
 #[derive(Debug)]
 pub(crate) struct Entry {
@@ -75,6 +83,8 @@ pub(crate) enum Role {
     Round,
     Poll,
     Housekeeping,
+    /// The worker lists itself, or saves progress.
+    Status,
     Handler(CallNo),
 }
 

@@ -108,7 +108,11 @@ impl World {
             }
             Action::SetPolicy(policy) => {
                 tx.clear_policy(policy.names)?;
-                for change in policy.to_changes() {
+                for change in policy
+                    .to_changes()
+                    .into_iter()
+                    .chain(self.plan.history_policy())
+                {
                     tx.set_policy(change)?;
                 }
                 tx.note(Change::Policy(policy));

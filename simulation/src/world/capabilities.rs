@@ -1,13 +1,15 @@
-//! The calls of a write transaction that policies need.
+//! The calls of a write transaction that policies and history need.
 
 use std::time::Duration;
 
 use storage_core::backend::{
-    Fetched, Found, GroupCount, GroupStore, Probe, ReadGroups, ReadRecords, Record, RecordChange,
-    RecordKey, RecordStore, Survey,
+    Fetched, Found, GroupCount, GroupStore, HistoryEntry, HistoryRow, HistoryRows, HistoryScan,
+    HistoryStore, Position, Probe, ReadGroups, ReadHistory, ReadRecords, Record, RecordChange,
+    RecordKey, RecordStore, Survey, TallyRange,
 };
 use storage_core::{
-    Error, ErrorKind, Inspect, JobId, Kind, LeaseTtl, LeasedJob, Name, Names, Result,
+    Error, ErrorKind, Inspect, JobId, Kind, LeaseTtl, LeasedJob, Name, Names, Result, Tally,
+    Timestamp, Token,
 };
 
 use super::state::world;
@@ -83,11 +85,51 @@ impl GroupStore for Transaction {
         })
     }
 
-    fn lease(&mut self, jobs: &[JobId], ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
-        self.leasing(|contents| contents.lease(jobs, ttl))
+    fn lease(&mut self, jobs: &[JobId], token: Token, ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
+        self.leasing(|contents| contents.lease(jobs, token, ttl))
     }
 
     fn track_leases(&mut self, jobs: &[JobId]) -> Result<()> {
         self.statement(|tx| tx.contents().track_leases(jobs))
+    }
+}
+
+impl ReadHistory for Transaction {
+    fn history_rows(&mut self, jobs: &[JobId]) -> Result<HistoryRows> {
+        self.statement(|tx| tx.contents().history_rows(jobs))
+    }
+
+    fn scan_history(&mut self, scans: &[HistoryScan]) -> Result<Vec<Vec<HistoryEntry>>> {
+        self.statement(|tx| tx.contents().scan_history(scans))
+    }
+
+    fn history_names(&mut self) -> Result<Vec<Name>> {
+        self.statement(|tx| tx.contents().history_names())
+    }
+
+    fn tallies(&mut self, ranges: &[TallyRange]) -> Result<Vec<Tally>> {
+        self.statement(|tx| tx.contents().tallies(ranges))
+    }
+}
+
+impl HistoryStore for Transaction {
+    fn save_history(&mut self, rows: &[HistoryRow], tallies: &[Tally]) -> Result<()> {
+        self.statement(|tx| {
+            // Less than the rows' true size, so that some fit in the room that their jobs leave.
+            tx.growth += rows
+                .iter()
+                .map(|row| row.data.len() as i64 / 2)
+                .sum::<i64>();
+            tx.must_wake |= rows.iter().any(|row| row.outcome.is_some());
+            tx.contents().save_history(rows, tallies)
+        })
+    }
+
+    fn prune_history(&mut self, rows: &[Position], minutes: &[(Name, Timestamp)]) -> Result<()> {
+        self.statement(|tx| tx.contents().prune_history(rows, minutes))
+    }
+
+    fn skip_history(&mut self) {
+        self.contents().skip_history();
     }
 }

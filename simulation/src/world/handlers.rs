@@ -28,6 +28,9 @@ pub(super) fn builder(process: ProcessNo, plan: &WorkerPlan) -> WorkerBuilder<Ha
         .until(plan.until)
         .backoff(Backoff::new(ms(10), ms(200)))
         .observer(Recorder(process));
+    if !plan.is_listed {
+        builder = builder.unlisted();
+    }
     for duty in &plan.housekeeping {
         builder = match *duty {
             Housekeeping::Dispatch => builder.dispatch_fanout(),

@@ -142,6 +142,8 @@ impl World {
             if query.is_poll() {
                 role = Role::Poll;
                 process.mark.set(Some(self.database.commits.get()));
+            } else if query.is_status() {
+                role = Role::Status;
             }
             let run = |process: &Process| process.stepper.run_query(query);
             return self.call_store(process, role, run, |world, process, answer| {

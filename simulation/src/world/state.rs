@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use storage_core::Clock;
+use storage_core::{Clock, JobRecord};
 
 use super::agenda::Agenda;
 use super::faults::StoreFaults;
@@ -14,7 +14,7 @@ use super::process::Process;
 use super::store::Database;
 use super::time::{self, StoreClock};
 use crate::plan::{FOR_EVER, Plan};
-use crate::trace::{CallNo, Entry, Event, ProcessNo, Trace};
+use crate::trace::{CallNo, Entry, Event, History, ProcessNo, Trace};
 
 /// A run that is not over by then is stuck. It is less than a poll interval of [`FOR_EVER`].
 const TIME_LIMIT: Duration = Duration::from_secs(900);
@@ -60,7 +60,7 @@ pub(crate) fn play(plan: &Plan) -> Trace {
         // Not the sequence that the plan was drawn from.
         random: RefCell::new(Rng::with_seed(!plan.seed)),
         agenda: RefCell::default(),
-        database: Database::new(&plan.policies),
+        database: Database::new(plan),
         faults: RefCell::default(),
         jobs: RefCell::default(),
         processes: RefCell::default(),
@@ -82,8 +82,14 @@ pub(crate) fn play(plan: &Plan) -> Trace {
         world.step();
         world.advance_stage();
     }
+    let (mut trace, (records, tallied)) = (world.trace.take(), world.database.history());
+    let number = |record: &JobRecord| world.jobs.borrow().number(record.job.id);
+    trace.1 = History {
+        records: records.into_iter().map(|it| (number(&it), it)).collect(),
+        tallied,
+    };
     CURRENT.set(None);
-    world.trace.take()
+    trace
 }
 
 impl World {

@@ -2,14 +2,17 @@
 
 use std::cell::{Cell, RefCell};
 
-use storage_core::{Error, ErrorKind, Outbox, Paused, Result, Transactor, Watch};
+use storage_core::{
+    Error, ErrorKind, HistoryFilter, JobRecord, Outbox, Page, Paging, Paused, Result, Timestamp,
+    Transactor, Watch,
+};
 use storage_memory::{MemoryReadTx, MemoryStore, MemoryTx};
 
 use super::agenda::Step;
 use super::state::{World, world};
 use super::time::{self, StoreClock};
 use super::transaction::Transaction;
-use crate::plan::{Locking, PolicyPlan, StoreFault};
+use crate::plan::{Locking, Plan, PolicyPlan, StoreFault};
 use crate::trace::{Event, ProcessNo, Role};
 
 pub(super) struct Database {
@@ -24,9 +27,10 @@ pub(super) struct Database {
 }
 
 impl Database {
-    pub(super) fn new(policies: &[PolicyPlan]) -> Self {
+    pub(super) fn new(plan: &Plan) -> Self {
         let memory = MemoryStore::with_clock(StoreClock);
-        for change in policies.iter().flat_map(PolicyPlan::to_changes) {
+        let policies = plan.policies.iter().flat_map(PolicyPlan::to_changes);
+        for change in policies.chain(plan.history_policy()) {
             memory.set_policy(change).unwrap();
         }
         Self {
@@ -41,6 +45,22 @@ impl Database {
 
     pub(super) fn pauses(&self) -> Vec<Paused> {
         self.memory.pauses().unwrap()
+    }
+
+    /// Every record of an ended job, and how many ends the tallies count.
+    pub(super) fn history(&self) -> (Vec<JobRecord>, u64) {
+        let mut page = self.memory.history(HistoryFilter::all(), Paging::default());
+        let mut records = Vec::new();
+        loop {
+            let Page { rows, next, .. } = page.unwrap();
+            records.extend(rows);
+            let Some(next) = next else { break };
+            page = (self.memory).history(HistoryFilter::all(), Paging::limit(100).after(next));
+        }
+        let all_time = Timestamp::MIN..Timestamp::MAX;
+        let tallies = self.memory.history_by_minute(None, all_time).unwrap();
+        let ends = tallies.iter().map(|it| it.done + it.dead + it.cancelled);
+        (records, ends.sum())
     }
 
     /// Takes the lock, and returns a copy of the contents to work on.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, GroupStore, KeySweep, LastFailure, Position, ReadGroups, ReadRecords,
-    RecordStore, Scan, Sweep, SweepRow,
+    CheckedEvent, CheckedJob, GroupStore, HistoryStore, KeySweep, LastFailure, Position,
+    ReadGroups, ReadHistory, ReadRecords, RecordStore, Scan, Sweep, SweepRow,
 };
 use storage_core::{
     Cancelled, Claim, Clock, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind,
@@ -29,7 +29,7 @@ pub(super) struct Transaction {
     /// Whether every backend would announce its commit.
     pub(super) must_wake: bool,
     statements: usize,
-    growth: i64,
+    pub(super) growth: i64,
     planned_failure: Option<WriteFailure>,
     /// How it has ended, if it is dropped now.
     end: WriteEnd,
@@ -267,6 +267,10 @@ impl Store for Transaction {
         Some(self)
     }
 
+    fn history(&mut self) -> Option<&mut dyn HistoryStore> {
+        Some(self)
+    }
+
     fn last_failure(&mut self) -> LastFailure {
         let failure = self.last_failure.clone();
         failure.map_or(LastFailure::Nothing, LastFailure::Failed)
@@ -329,6 +333,10 @@ impl Inspect for Transaction {
     }
 
     fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        Some(self)
+    }
+
+    fn read_history(&mut self) -> Option<&mut dyn ReadHistory> {
         Some(self)
     }
 }

@@ -1,10 +1,12 @@
 //! The blocking calls, moved off a tokio executor.
 
 use std::future::Future;
+use std::time::{Duration, Instant};
 
 use super::put::only;
+use super::wait::Waiter;
 use crate::backend::CheckedJob;
-use crate::{Error, ErrorKind, NewJob, Receipt, Result, Transactor};
+use crate::{Error, ErrorKind, JobId, NewJob, Receipt, Result, Transactor, Waited, Watch};
 
 /// Calls that run on tokio's blocking pool, on any [`Transactor`].
 ///
@@ -34,6 +36,16 @@ pub trait AsyncOutbox: Transactor {
         self.call_async(|store| store.write(work))
     }
 
+    /// [`Outbox::wait_for`](crate::Outbox::wait_for). It takes a thread only for each look at the
+    /// job, and needs the runtime's timer. To drop its future ends the wait.
+    fn wait_for_async(
+        &self,
+        id: JobId,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Waited>> + Send {
+        wait_for(self.clone(), Waiter::new(id, timeout))
+    }
+
     /// Any other blocking call on the store, such as `|store| store.stats()`.
     fn call_async<T, E>(
         &self,
@@ -61,6 +73,31 @@ pub trait AsyncOutbox: Transactor {
 }
 
 impl<D: Transactor> AsyncOutbox for D {}
+
+async fn wait_for<D: Transactor>(store: D, mut waiter: Waiter) -> Result<Waited> {
+    // A watch can cost a thread and a connection, and many waits end at once.
+    let mut watch = None::<Watch>;
+    loop {
+        let mark = watch.as_ref().map(Watch::mark);
+        let look = move |store: &D| Result::<_>::Ok((waiter.look(store)?, waiter));
+        waiter = match store.call_async(look).await? {
+            (Some(waited), _) => return Ok(waited),
+            (None, waiter) => waiter,
+        };
+        let (Some(own), Some(mark)) = (&watch, mark) else {
+            watch = Some(store.call_async(|it| Result::<_>::Ok(it.watch())).await?);
+            continue;
+        };
+        let rest = waiter
+            .rest_until()
+            .saturating_duration_since(Instant::now());
+        if !rest.is_zero() {
+            tokio::time::sleep(rest).await;
+        }
+        let patience = waiter.wake_by().saturating_duration_since(Instant::now());
+        let _ = tokio::time::timeout(patience, own.changed(mark)).await;
+    }
+}
 
 fn current_dispatcher() -> tracing::Dispatch {
     tracing::dispatcher::get_default(Clone::clone)

@@ -1,10 +1,12 @@
 //! Pages and lookups inside a transaction.
 
+use super::history;
+use super::workers::forget_unlisted;
 use crate::backend::{Position, Scan};
 use crate::store::cursor::Listing;
 use crate::{
-    DeadFilter, DeadLetter, DeadLetterId, Inspect, Job, JobFilter, JobId, Key, Page, Paging,
-    QueuedJob, Result, limits,
+    DeadFilter, DeadLetter, DeadLetterId, HistoryFilter, Inspect, Job, JobFilter, JobId, JobRecord,
+    Key, Page, Paging, QueuedJob, Result, limits,
 };
 
 /// Listings and lookups, on any transaction.
@@ -18,7 +20,8 @@ pub trait InspectExt: Inspect {
     fn jobs(&mut self, filter: JobFilter, paging: Paging) -> Result<Page<QueuedJob>> {
         let listing = (Listing::Jobs, self.outbox_id()?);
         let scan = page_scan(filter, paging, listing)?;
-        let rows = self.scan_jobs(&scan)?;
+        let mut rows = self.scan_jobs(&scan)?;
+        forget_unlisted(self, &mut rows)?;
         let length = page_length(&scan, rows.iter().map(|row| &row.job));
         Ok(Page::new(rows, length, listing, |row| (&row.job).into()))
     }
@@ -29,11 +32,9 @@ pub trait InspectExt: Inspect {
     ///
     /// If the store fails.
     fn job(&mut self, id: JobId) -> Result<Option<QueuedJob>> {
-        let filter = JobFilter {
-            id: Some(id),
-            ..JobFilter::all()
-        };
-        Ok(self.scan_jobs(&Scan::new(filter, None, 1))?.pop())
+        let mut job = unchecked_job(self, id)?;
+        forget_unlisted(self, job.as_mut_slice())?;
+        Ok(job)
     }
 
     /// The job that was put with the unique `key`, while it is in the queue.
@@ -46,7 +47,29 @@ pub trait InspectExt: Inspect {
             unique_key: Some(Key::new(key)?),
             ..JobFilter::all()
         };
-        Ok(self.scan_jobs(&Scan::new(filter, None, 1))?.pop())
+        let mut job = self.scan_jobs(&Scan::new(filter, None, 1))?.pop();
+        forget_unlisted(self, job.as_mut_slice())?;
+        Ok(job)
+    }
+
+    /// All that is known of the job `id`, whether it is queued, dead or in the history.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn find_job(&mut self, id: JobId) -> Result<Option<JobRecord>> {
+        history::find(self, id)
+    }
+
+    /// A page of the ended jobs that match, the last to end first. A byte budget counts each whole
+    /// record.
+    ///
+    /// # Errors
+    ///
+    /// As [`jobs`](Self::jobs). It is [`Unsupported`](crate::ErrorKind::Unsupported) on a backend
+    /// without history, and [`NotMigrated`](crate::ErrorKind::NotMigrated) on format 1.
+    fn job_history(&mut self, filter: HistoryFilter, paging: Paging) -> Result<Page<JobRecord>> {
+        history::page(self, filter, paging)
     }
 
     /// A page of the dead letters that match, newest first.
@@ -76,8 +99,24 @@ pub trait InspectExt: Inspect {
 
 impl<S: Inspect + ?Sized> InspectExt for S {}
 
+/// The job `id`, with the worker that its token names, listed or not.
+pub(super) fn unchecked_job<S: Inspect + ?Sized>(
+    tx: &mut S,
+    id: JobId,
+) -> Result<Option<QueuedJob>> {
+    let filter = JobFilter {
+        id: Some(id),
+        ..JobFilter::all()
+    };
+    Ok(tx.scan_jobs(&Scan::new(filter, None, 1))?.pop())
+}
+
 /// Asks for one row more than the page, to learn whether there is a next.
-fn page_scan<F>(filter: F, paging: Paging, (listing, outbox): (Listing, u64)) -> Result<Scan<F>> {
+pub(super) fn page_scan<F>(
+    filter: F,
+    paging: Paging,
+    (listing, outbox): (Listing, u64),
+) -> Result<Scan<F>> {
     limits::at_most("the page", paging.limit, limits::PAGE_ROWS, "rows")?;
     let before = paging.after.map(|it| it.position_in(listing, outbox));
     Ok(Scan {

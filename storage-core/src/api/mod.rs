@@ -2,9 +2,12 @@
 
 #[cfg(feature = "tokio")]
 pub(crate) mod asynchronous;
+mod history;
 pub(crate) mod listing;
 pub(crate) mod outbox;
 pub(crate) mod policies;
 pub(crate) mod put;
 mod stats;
 pub(crate) mod sweep;
+pub(crate) mod wait;
+mod workers;

@@ -1,18 +1,22 @@
 //! One-line calls on a store's handle.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::put::{fanout_of, only};
 use super::sweep::Disposal;
+use super::{history, wait, workers};
 use crate::backend::{CheckedEvent, CheckedJob, KeySpace, Sweep};
 use crate::policy::pause;
 use crate::policy::stored::read_policies;
+use crate::store::history::history_of;
 use crate::store::records::read_records_of;
 use crate::{
-    AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, Event,
-    GroupStats, InspectExt, IntoNames, JobFilter, JobId, Name, NewJob, Owner, Page, Paging, Pause,
-    Paused, Policy, PolicyChange, PolicyExt, QueuedJob, RanNow, Receipt, Result, Stats, Steer,
-    Transactor,
+    AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, ErrorKind,
+    Event, GroupStats, HistoryFilter, InspectExt, IntoNames, JobFilter, JobId, JobRecord, Name,
+    NewJob, Owner, Page, Paging, Pause, Paused, Policy, PolicyChange, PolicyExt, QueuedJob, RanNow,
+    Receipt, Result, ScheduleInfo, Stats, Steer, Store, Tally, Timestamp, Transactor, Waited,
+    WorkerInfo,
 };
 
 /// Calls that each make their own transaction, on any [`Transactor`].
@@ -67,9 +71,95 @@ pub trait Outbox: Transactor {
         self.read_as(Owner::Call, |tx| tx.job_by_key(key))
     }
 
-    /// Removes the job `id`. A running job is removed only with `force`.
+    /// All that is known of the job `id`, whether it is queued, dead or in the history.
+    ///
+    /// `None` if there never was such a job, or if it has left and its end is not recorded.
+    fn find_job(&self, id: JobId) -> Result<Option<JobRecord>> {
+        self.read_as(Owner::Call, |tx| tx.find_job(id))
+    }
+
+    /// Blocks until the job `id` ends, in any process, or for at most `timeout`.
+    ///
+    /// The job's name needs a [history](PolicyChange::history). Without one it returns at once.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use storage_core::prelude::*;
+    /// use storage_core::worker::Worker;
+    /// use storage_core::{PolicyChange, Waited};
+    /// # let store = storage_memory::MemoryStore::new();
+    ///
+    /// store.set_policy(PolicyChange::new("shout").history(Duration::from_secs(3600)))?;
+    /// let id = store.put(NewJob::new("shout", "hello"))?.id;
+    ///
+    /// let mut worker = Worker::builder(store.clone())
+    ///     .handle("shout", |text, context| {
+    ///         context.set_result(text.to_ascii_uppercase());
+    ///         Ok(())
+    ///     })
+    ///     .build()?;
+    /// std::thread::spawn(move || worker.run_due());
+    ///
+    /// let Waited::Ended(record) = store.wait_for(id, Duration::from_secs(30))? else {
+    ///     panic!("no worker ran it");
+    /// };
+    /// assert_eq!(record.result.unwrap(), b"HELLO");
+    /// # Ok::<(), storage_core::Error>(())
+    /// ```
+    fn wait_for(&self, id: JobId, timeout: Duration) -> Result<Waited> {
+        wait::wait_for(self, id, timeout)
+    }
+
+    /// A page of the ended jobs that match, the last to end first.
+    fn history(&self, filter: HistoryFilter, paging: Paging) -> Result<Page<JobRecord>> {
+        self.read_as(Owner::Call, |tx| tx.job_history(filter, paging))
+    }
+
+    /// Counts and run times for each minute that overlaps `time`, of `name` or of every name, by
+    /// name and then minute. A minute in which nothing happened is left out. More than 100,000 are
+    /// refused.
+    fn history_by_minute(&self, name: Option<&str>, time: Range<Timestamp>) -> Result<Vec<Tally>> {
+        let name = name.map(Name::new).transpose()?;
+        self.read_as(Owner::Call, |tx| {
+            history::by_minute(tx, name, time.start, time.end)
+        })
+    }
+
+    /// The workers that have listed themselves, the live ones first. One that ends its run leaves
+    /// the list; one that falls silent stays for an hour past its leases.
+    fn workers(&self) -> Result<Vec<WorkerInfo>> {
+        self.read_as(Owner::Call, workers::list)
+    }
+
+    /// The schedules of those workers, by name.
+    fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
+        self.read_as(Owner::Call, workers::schedules)
+    }
+
+    /// Asks the workers for one run of the schedule `name`, beside its ticks. It is
+    /// [`Invalid`](ErrorKind::Invalid) unless a live worker has that schedule.
+    fn run_schedule(&self, name: &str) -> Result<()> {
+        self.write_as(Owner::Call, |tx| tx.run_schedule(name))
+    }
+
+    /// Removes the job `id`. A running job is removed only with `force`. If the store is too full
+    /// to record that in the history, the job is removed with no record.
     fn cancel(&self, id: JobId, force: bool) -> Result<Cancelled> {
-        self.write_as(Owner::Call, |tx| tx.cancel(id, force))
+        let mut has_history = false;
+        let recorded = self.write_as(Owner::Call, |tx| {
+            has_history = tx.history().is_some();
+            tx.cancel(id, force)
+        });
+        match recorded {
+            Err(error) if error.kind() == ErrorKind::Full && has_history => {
+                tracing::warn!(job = %id, "the store is full; a cancel is tried with no history");
+                self.write_as(Owner::Call, |tx| {
+                    history_of(tx)?.skip_history();
+                    tx.cancel(id, force)
+                })
+            }
+            other => other,
+        }
     }
 
     /// Makes the job `id` due, unless it is running.

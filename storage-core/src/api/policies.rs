@@ -1,10 +1,10 @@
-//! Policies and pauses, inside a transaction.
+//! Policies, pauses and extra runs of schedules, inside a transaction.
 
 use crate::policy::{change, pause};
 use crate::{Inspect, IntoNames, Key, Name, Pause, PolicyChange, Result, Steer, Store};
 
 /// The namesakes of calls on [`Outbox`](crate::Outbox), on any write transaction or borrowed
-/// connection. They commit or roll back with it, and each returns whether it changed anything.
+/// connection. They commit or roll back with it, and a `bool` tells whether it changed anything.
 ///
 /// # Errors
 ///
@@ -39,6 +39,11 @@ pub trait PolicyExt: Store + Steer + Inspect {
     fn resume_group(&mut self, name: &str, group: &str) -> Result<bool> {
         let group = (!group.is_empty()).then(|| Key::named("the group", group));
         pause::resume_group(self, &Name::new(name)?, group.transpose()?)
+    }
+
+    /// Asks the workers for one run of the schedule `name`, beside its ticks.
+    fn run_schedule(&mut self, name: &str) -> Result<()> {
+        super::workers::run_schedule(self, name)
     }
 }
 

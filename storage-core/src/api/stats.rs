@@ -7,7 +7,9 @@ use std::sync::Arc;
 use crate::backend::{Part, Place, Probe};
 use crate::policy::rules::{NameRules, Refreshed, Rules};
 use crate::policy::usage::Usage;
+use crate::registry::stored::read_workers;
 use crate::store::groups::read_groups_of;
+use crate::store::records::{read_records_of, unless_lacking};
 use crate::{
     Counts, Error, GroupStats, Inspect, JobState, Key, Kind, Limit, Name, Priority, Result, Stats,
     limits,
@@ -71,6 +73,8 @@ pub(super) fn by_kind<T: Inspect + ?Sized>(tx: &mut T) -> Result<Stats> {
     stats.paused.sort();
     stats.paused.dedup();
 
+    stats.live_workers = live_workers(tx, &stats)?;
+
     let mut ruled = Vec::new();
     for (kind, own) in &mut stats.kinds {
         own.paused = stats.paused.binary_search(kind.name()).is_ok();
@@ -80,11 +84,69 @@ pub(super) fn by_kind<T: Inspect + ?Sized>(tx: &mut T) -> Result<Stats> {
             ruled.push(kind.clone());
         }
     }
-    if ruled.is_empty() {
-        return Ok(stats);
+    if !ruled.is_empty() {
+        let mut holds = Holds::read(tx, rules, Usage::new(now), &ruled)?;
+        find_limits(tx, &mut stats, &mut holds, ruled)?;
+        count_held_in_groups(tx, &mut stats, &mut holds)?;
     }
+    for (kind, own) in &stats.kinds {
+        if let Some(limit) = own.held_by.filter(|limit| !limit.is_of_group()) {
+            *stats.held.entry((kind.name().clone(), limit)).or_default() += own.counts.available;
+        }
+    }
+    Ok(stats)
+}
 
-    let mut holds = Holds::read(tx, rules, Usage::new(now), &ruled)?;
+fn live_workers<T: Inspect + ?Sized>(
+    tx: &mut T,
+    stats: &Stats,
+) -> Result<Option<BTreeMap<Kind, usize>>> {
+    let listed = read_records_of(tx).and_then(|it| read_workers(it, stats.observed_at));
+    let Some(listed) = unless_lacking(listed)? else {
+        return Ok(None);
+    };
+    let mut counts = super::workers::live_by_kind(listed)?;
+    for kind in stats.kinds.keys() {
+        counts.entry(kind.clone()).or_default();
+    }
+    Ok(Some(counts))
+}
+
+/// It reads the whole queue once more, and so only if a group is held back.
+fn count_held_in_groups<T: Inspect + ?Sized>(
+    tx: &mut T,
+    stats: &mut Stats,
+    holds: &mut Holds,
+) -> Result<()> {
+    let kinds = stats.kinds.iter();
+    let held = kinds.filter(|(_, own)| own.held_by.is_some_and(Limit::is_of_group));
+    let names = BTreeSet::from_iter(held.map(|(kind, _)| kind.name()));
+    if names.is_empty() {
+        return Ok(());
+    }
+    let only = names.first().copied().filter(|_| names.len() == 1);
+    let mut counts = read_groups_of(tx)?.count_groups(only)?;
+    counts.retain(|it| it.state == Some(JobState::Available) && names.contains(&it.name));
+    let rules = Vec::from_iter(counts.iter().map(|it| holds.rules.of(&it.name)));
+    let groups = || (rules.iter().zip(&counts)).map(|(rules, it)| (&**rules, it.group.as_ref()));
+    holds.usage.load_groups(tx, groups())?;
+    for ((rules, group), count) in groups().zip(&counts) {
+        if let Some(hold) = holds.usage.hold_on_group(rules, group) {
+            let key = (count.name.clone(), hold.limit);
+            *stats.held.entry(key).or_default() += count.jobs;
+        }
+    }
+    Ok(())
+}
+
+/// Says of each of the `ruled` kinds what holds it back.
+fn find_limits<T: Inspect + ?Sized>(
+    tx: &mut T,
+    stats: &mut Stats,
+    holds: &mut Holds,
+    ruled: Vec<Kind>,
+) -> Result<()> {
+    let now = stats.observed_at;
     for kind in ruled {
         let (mut limit, rules) = (holds.on_name(kind.name()), holds.rules.of(kind.name()));
         if limit.is_none() && rules.summary(now).goes_by_group {
@@ -102,7 +164,7 @@ pub(super) fn by_kind<T: Inspect + ?Sized>(tx: &mut T) -> Result<Stats> {
             .entry(kind)
             .and_modify(|own| own.held_by = limit);
     }
-    Ok(stats)
+    Ok(())
 }
 
 pub(super) fn by_group<T: Inspect + ?Sized>(

@@ -1,6 +1,7 @@
 //! What a backend needs and an application does not: checked requests, and the logic that every
 //! backend would otherwise repeat.
 
+pub mod history;
 mod row;
 pub(crate) mod schema;
 
@@ -18,6 +19,9 @@ pub use crate::store::cursor::Position;
 pub use crate::store::dead_letters::Sweep;
 pub use crate::store::groups::{
     Found, GroupCount, GroupStore, Part, Place, Probe, ReadGroups, Slot, Survey, Waiting,
+};
+pub use crate::store::history::{
+    HistoryEntry, HistoryRow, HistoryRows, HistoryScan, HistoryStore, ReadHistory, TallyRange,
 };
 pub use crate::store::inspect::{Scan, Search, SweepRow};
 pub use crate::store::queue::LastFailure;

@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::{
-    DeadLetterId, Error, ErrorText, Headers, JobId, Key, Kind, Priority, Result, Timestamp,
+    DeadLetterId, Error, ErrorText, Headers, JobId, Key, Kind, Priority, Result, Timestamp, Token,
+    WorkerId,
 };
 
 /// A stored job. Its `Debug` form shows the payload's size, never its bytes.
@@ -148,6 +149,8 @@ pub struct QueuedJob {
     pub state: JobState,
     /// When its lease ends or ended, if it was claimed and has not been settled.
     pub lease_end: Option<Timestamp>,
+    /// Who has or had that lease, if it is among the [`workers`](crate::Outbox::workers).
+    pub worker: Option<WorkerId>,
 }
 
 impl QueuedJob {
@@ -157,7 +160,15 @@ impl QueuedJob {
             job,
             state,
             lease_end,
+            worker: None,
         }
+    }
+
+    /// Adds the token of its lease, by which its worker is known.
+    #[must_use]
+    pub fn with_token(mut self, token: Option<Token>) -> Self {
+        self.worker = token.and_then(Token::worker);
+        self
     }
 }
 

@@ -122,7 +122,8 @@ impl Name {
     }
 }
 
-fn cut(text: &str, limit: usize) -> &str {
+/// The longest start of `text` that has at most `limit` bytes.
+pub(crate) fn cut(text: &str, limit: usize) -> &str {
     let end = (0..=limit.min(text.len())).rfind(|&end| text.is_char_boundary(end));
     &text[..end.unwrap_or(0)]
 }

@@ -1,9 +1,12 @@
 //! Setting and clearing policies.
 
+use std::time::Duration;
+
 use super::names::refuse_reserved;
 use super::stored::{self, Revision};
 use crate::backend::{Record, RecordChange, RecordKey};
 use crate::store::groups::groups_of;
+use crate::store::history::history_of;
 use crate::store::records::{read_records_of, records_of, records_under};
 use crate::{
     Error, GroupLimits, Inspect, IntoNames, Key, Names, Policy, Rate, Result, Store, limits,
@@ -34,6 +37,8 @@ pub struct PolicyChange {
     group_concurrency: Setting<u32>,
     group_rate: Setting<Rate>,
     fair: Setting<bool>,
+    history: Setting<Duration>,
+    history_payload: Setting<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +67,8 @@ impl PolicyChange {
             group_concurrency: Setting::Kept,
             group_rate: Setting::Kept,
             fair: Setting::Kept,
+            history: Setting::Kept,
+            history_payload: Setting::Kept,
         }
     }
 
@@ -109,6 +116,21 @@ impl PolicyChange {
         self
     }
 
+    /// Records each job's attempts, end and result, and keeps that for `age` after the end.
+    ///
+    /// A new age applies to the records that there are. Unsetting it stops the recording, and
+    /// leaves those records for the age that they had.
+    pub fn history(mut self, age: impl Into<Option<Duration>>) -> Self {
+        self.history = Setting::Replaced(age.into());
+        self
+    }
+
+    /// Whether the [`history`](Self::history) keeps each job's payload too. By default it does not.
+    pub fn history_payload(mut self, keep: impl Into<Option<bool>>) -> Self {
+        self.history_payload = Setting::Replaced(keep.into());
+        self
+    }
+
     fn check(&self) -> Result<(Names, Option<Key>)> {
         let names = self.names.clone()?;
         refuse_reserved(names.text())?;
@@ -123,6 +145,13 @@ impl PolicyChange {
                 )));
             }
         }
+        if let Setting::Replaced(Some(age)) = self.history
+            && age < Duration::from_millis(1)
+        {
+            return Err(Error::invalid(format!(
+                "a history of {age:?} is too short; give 1ms or more, or turn it off"
+            )));
+        }
         let group = self.group.as_ref();
         let group = group.map(|it| Key::named("the group", it)).transpose()?;
         let has_group_limit =
@@ -135,7 +164,8 @@ impl PolicyChange {
         }
         let has_other = [self.concurrency, self.burst] != [Setting::Kept; 2]
             || self.rate != Setting::Kept
-            || self.fair != Setting::Kept;
+            || [self.fair, self.history_payload] != [Setting::Kept; 2]
+            || self.history != Setting::Kept;
         if !has_group_limit && !has_other {
             return Err(Error::invalid(format!(
                 "the change to the policy of {names:?} has no setting; give at least one"
@@ -149,6 +179,8 @@ impl PolicyChange {
         self.rate.apply(&mut policy.rate);
         self.burst.apply(&mut policy.burst);
         self.fair.apply(&mut policy.fair);
+        self.history.apply(&mut policy.history);
+        self.history_payload.apply(&mut policy.history_payload);
         let limits = of_group.unwrap_or(&mut policy.each_group);
         self.group_concurrency.apply(&mut limits.concurrency);
         self.group_rate.apply(&mut limits.rate);
@@ -158,6 +190,9 @@ impl PolicyChange {
 pub(crate) fn set<S: Store + Inspect + ?Sized>(tx: &mut S, change: &PolicyChange) -> Result<bool> {
     let (names, group) = change.check()?;
     groups_of(tx)?;
+    if change.history != Setting::Kept || change.history_payload != Setting::Kept {
+        history_of(tx)?;
+    }
     let mut revision = lock_policies(tx)?;
     let mut keys = vec![stored::policy_key(&names, None)];
     keys.extend(group.iter().map(|it| stored::policy_key(&names, Some(it))));
@@ -169,6 +204,8 @@ pub(crate) fn set<S: Store + Inspect + ?Sized>(tx: &mut S, change: &PolicyChange
     let mut policy = policy.unwrap_or_else(|| Policy::new(names));
     let mut of_group = read(1).and_then(stored::read_override).unwrap_or_default();
     change.apply(&mut policy, group.is_some().then_some(&mut of_group));
+
+    revision.has_had_history |= policy.history.is_some();
 
     let after = [stored::policy(&policy), stored::group_override(of_group)];
     let mut changes = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use crate::{Key, Names, Rate};
 
@@ -23,6 +24,29 @@ pub struct Policy {
     pub overrides: BTreeMap<Key, GroupLimits>,
     /// Whether groups take turns.
     pub fair: Option<bool>,
+    /// How long the record of an ended job is kept.
+    pub history: Option<Duration>,
+    /// Whether that record has the job's payload.
+    pub history_payload: Option<bool>,
+}
+
+/// What is kept of the ended jobs of a name that has a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Retention {
+    pub(crate) age: Duration,
+    pub(crate) keeps_payload: bool,
+}
+
+impl Retention {
+    /// Takes each setting from the first of `policies` that has it.
+    pub(super) fn from_longest<'a>(
+        mut policies: impl Iterator<Item = &'a Policy> + Clone,
+    ) -> Option<Self> {
+        Some(Self {
+            age: policies.clone().find_map(|it| it.history)?,
+            keeps_payload: policies.find_map(|it| it.history_payload) == Some(true),
+        })
+    }
 }
 
 /// The limits of a group.
@@ -45,6 +69,8 @@ impl Policy {
             each_group: GroupLimits::default(),
             overrides: BTreeMap::new(),
             fair: None,
+            history: None,
+            history_payload: None,
         }
     }
 
@@ -78,6 +104,13 @@ pub enum Limit {
 }
 
 impl Limit {
+    pub(crate) fn is_of_group(self) -> bool {
+        match self {
+            Self::Pause | Self::Concurrency | Self::Rate => false,
+            Self::GroupPause | Self::GroupConcurrency | Self::GroupRate => true,
+        }
+    }
+
     /// Its name in lower case, with `_` between the words.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -10,6 +10,7 @@ pub(crate) mod definition;
 pub(crate) mod names;
 pub(crate) mod pause;
 pub(crate) mod rate;
+pub(crate) mod retention;
 pub(crate) mod rules;
 pub(crate) mod stored;
 pub(crate) mod usage;

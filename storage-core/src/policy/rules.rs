@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::stored::{self, NamePauses};
+use super::definition::Retention;
+use super::stored::{self, NamePauses, Revision};
 use crate::backend::RecordKey;
 use crate::store::records::{lacks_records, read_records_of};
 use crate::{GroupLimits, Inspect, Key, Name, Names, Policy, Rate, Result, Timestamp};
@@ -62,6 +64,8 @@ pub(crate) struct Summary {
     pub(crate) has_rate: bool,
     /// A job's group decides whether or when it starts.
     pub(crate) goes_by_group: bool,
+    /// Present if it has a history, which is no rule for claims.
+    pub(crate) retention: Option<Retention>,
 }
 
 impl NameRules {
@@ -168,6 +172,10 @@ impl NameRules {
         keys
     }
 
+    pub(crate) fn retention(&self) -> Option<Retention> {
+        Retention::from_longest(self.policies.iter().map(|it| &it.policy))
+    }
+
     pub(crate) fn summary(&self, now: Timestamp) -> Summary {
         let has_group_rate = self.group_rates().next().is_some();
         let has_group_cap = self.group_caps().next().is_some();
@@ -181,6 +189,7 @@ impl NameRules {
             family: self.shortest_with_concurrency(),
             has_rate,
             goes_by_group,
+            retention: self.retention(),
         }
     }
 }
@@ -241,6 +250,16 @@ impl Rules {
     /// Whether the outbox has ever had one, and so may have records that expire.
     pub(crate) fn have_been_set(&self) -> bool {
         self.policy_revision.is_some() || self.pause_revision.is_some()
+    }
+
+    /// Whether a name has ever had a history, and so may have some to prune.
+    pub(crate) fn have_had_history(&self) -> bool {
+        Revision::read(self.policy_revision.as_deref()).has_had_history
+    }
+
+    pub(crate) fn shortest_history(&self) -> Option<Duration> {
+        let policies = self.policies.values();
+        policies.filter_map(|it| it.policy.history).min()
     }
 
     /// The names whose pause has an end that is still ahead.

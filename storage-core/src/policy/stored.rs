@@ -12,6 +12,8 @@
 //! | `g` name, group | Until when the group is paused |
 //! | `r` names | The bucket of a policy's rate. Claims under the policy lock this key |
 //! | `r` names, group | The bucket of a group's rate |
+//!
+//! The letters `l` and `u` are taken too, by the list of workers and by jobs' progress.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -70,20 +72,25 @@ fn split_key(key: &[u8]) -> Option<(&str, Option<Key>)> {
 pub(super) struct Revision {
     /// How many policies and overrides there are.
     pub(super) count: usize,
+    /// If not, there is no history to prune or to reopen.
+    pub(super) has_had_history: bool,
 }
 
 impl Revision {
     pub(super) fn read(value: Option<&[u8]>) -> Self {
-        let count = value.and_then(|value| Decoder(value).u32());
+        let input = &mut Decoder(value.unwrap_or_default());
+        let (count, _random, flag) = (input.u32(), input.i64(), input.u8());
         Self {
             count: count.unwrap_or(0) as usize,
+            has_had_history: flag == Some(1),
         }
     }
 
     /// It is random, since a counter would repeat after a rollback or a restore.
     pub(super) fn renewed(self, key: &[u8]) -> Result<RecordChange> {
         let mut value = Vec::new();
-        value.u32(self.count as u32).i64(random()?.cast_signed());
+        value.u32(self.count as u32).u64(random()?);
+        value.u8(self.has_had_history.into());
         Ok(RecordChange::Put(Record::new(key.into(), value, None)))
     }
 }
@@ -128,12 +135,22 @@ pub(super) fn policy(policy: &Policy) -> Option<Vec<u8>> {
     write_rate(&mut out, policy.rate);
     out.u32(policy.burst.unwrap_or(0));
     write_group_limits(&mut out, policy.each_group);
-    out.u8(match policy.fair {
+    write_choice(&mut out, policy.fair);
+    out.i64(policy.history.map_or(0, crate::time::millis));
+    write_choice(&mut out, policy.history_payload);
+    unless_empty(out)
+}
+
+fn write_choice(out: &mut Vec<u8>, choice: Option<bool>) {
+    out.u8(match choice {
         None => 0,
         Some(true) => 1,
         Some(false) => 2,
     });
-    unless_empty(out)
+}
+
+fn read_choice(input: &mut Decoder<'_>) -> Option<Option<bool>> {
+    input.u8().map(|choice| (choice > 0).then_some(choice == 1))
 }
 
 pub(super) fn read_policy(names: Names, value: &[u8]) -> Option<Policy> {
@@ -143,7 +160,11 @@ pub(super) fn read_policy(names: Names, value: &[u8]) -> Option<Policy> {
         rate: read_rate(input)?,
         burst: read_limit(input)?,
         each_group: read_group_limits(input)?,
-        fair: input.u8().map(|fair| (fair > 0).then_some(fair == 1))?,
+        fair: read_choice(input)?,
+        history: input
+            .u64()
+            .map(|age| (age > 0).then(|| Duration::from_millis(age)))?,
+        history_payload: read_choice(input)?,
         ..Policy::new(names)
     })
 }

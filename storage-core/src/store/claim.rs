@@ -1,6 +1,6 @@
 //! Asking for jobs.
 
-use crate::{Error, Kind, LeaseTtl, Priority, Result, limits};
+use crate::{Error, Kind, LeaseTtl, Priority, Result, Token, WorkerId, limits};
 
 /// A request for due jobs of exact kinds.
 ///
@@ -22,6 +22,7 @@ pub struct Claim {
     byte_budget: usize,
     lowest_priority: Priority,
     ttl: LeaseTtl,
+    pub(crate) worker: Option<WorkerId>,
 }
 
 impl Claim {
@@ -41,6 +42,7 @@ impl Claim {
             byte_budget: 32 << 20,
             lowest_priority: Priority::Low,
             ttl,
+            worker: None,
         })
     }
 
@@ -91,6 +93,18 @@ impl Claim {
     /// The length of the leases.
     pub fn ttl(&self) -> LeaseTtl {
         self.ttl
+    }
+
+    /// A fresh token for this claim. Unlike [`Token::random`], it names the worker that asks.
+    ///
+    /// # Errors
+    ///
+    /// As [`Token::random`].
+    pub fn token(&self) -> Result<Token> {
+        match self.worker {
+            Some(worker) => Ok(Token::of(worker)),
+            None => Token::random(),
+        }
     }
 
     /// How many candidates fit the total and the byte budget, given their payload sizes in claim

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use crate::{DeadLetter, DeadLetterId, Error, Job, JobId, Result, Timestamp};
 
-/// A row's place in its listing: a job's creation time and id, or a dead letter's own.
+/// A row's place in its listing: a job's creation time and id, a dead letter's own, or in the
+/// history a job's end and id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     /// The time.
@@ -36,6 +37,7 @@ impl From<&DeadLetter> for Position {
 pub(crate) enum Listing {
     Jobs,
     Dead,
+    History,
 }
 
 impl Listing {
@@ -43,6 +45,7 @@ impl Listing {
         match self {
             Self::Jobs => "job",
             Self::Dead => "dead",
+            Self::History => "history",
         }
     }
 }
@@ -84,7 +87,7 @@ impl Cursor {
         }
     }
 
-    /// The rows from strictly before `time`, in either listing.
+    /// The rows from strictly before `time`, in any listing.
     pub fn before(time: Timestamp) -> Self {
         Self {
             listing: None,
@@ -96,7 +99,7 @@ impl Cursor {
     pub(crate) fn position_in(self, listing: Listing, outbox: u64) -> Result<Position> {
         if self.listing.is_some_and(|own| own != listing) {
             return Err(Error::invalid(
-                "the cursor is from the other listing; jobs and dead letters each have their own",
+                "the cursor is from another listing; jobs, dead letters and history each have their own",
             ));
         }
         if self.outbox.is_some_and(|own| own != outbox) {
@@ -112,7 +115,7 @@ impl Cursor {
         let listing = match parts.next()? {
             "any" => None,
             tag => Some(
-                [Listing::Jobs, Listing::Dead]
+                [Listing::Jobs, Listing::Dead, Listing::History]
                     .into_iter()
                     .find(|l| l.as_str() == tag)?,
             ),
@@ -209,23 +212,35 @@ impl<T> Page<T> {
     pub(crate) fn new(
         mut rows: Vec<T>,
         length: usize,
-        (listing, outbox): (Listing, u64),
+        listing: (Listing, u64),
         position: impl Fn(&T) -> Position,
     ) -> Self {
         let more = rows.len() > length;
         rows.truncate(length);
-        let (listing, outbox) = (Some(listing), Some(outbox));
-        let cursors: Vec<_> = rows
-            .iter()
-            .map(|row| Cursor {
-                listing,
-                outbox,
-                position: position(row),
-            })
-            .collect();
+        let next = rows.last().filter(|_| more).map(&position);
+        let placed = |row| {
+            let position = position(&row);
+            (row, position)
+        };
+        Self::from_rows(rows.into_iter().map(placed).collect(), next, listing)
+    }
+
+    /// The next page, if there is one, starts after the position `next`.
+    pub(crate) fn from_rows(
+        rows: Vec<(T, Position)>,
+        next: Option<Position>,
+        (listing, outbox): (Listing, u64),
+    ) -> Self {
+        let cursor = |position| Cursor {
+            listing: Some(listing),
+            outbox: Some(outbox),
+            position,
+        };
+        let rows = rows.into_iter();
+        let (rows, cursors) = rows.map(|(row, position)| (row, cursor(position))).unzip();
         Self {
             rows,
-            next: cursors.last().copied().filter(|_| more),
+            next: next.map(cursor),
             cursors,
         }
     }

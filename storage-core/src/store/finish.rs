@@ -5,7 +5,7 @@ use crate::{Error, ErrorKind, Fenced, Result, Settlement, Store};
 /// Settles, and returns a result for each settlement, in order.
 ///
 /// Rounds, transactional handlers, fan-out and schedules all end their jobs here. Whatever must
-/// happen exactly once with a job's end belongs here too, for the items that were applied.
+/// happen exactly once with a job's end goes in the same transaction, for the items that were applied.
 pub(crate) fn finish<S: Store + ?Sized>(
     tx: &mut S,
     settlements: &[Settlement],

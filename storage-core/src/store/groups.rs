@@ -5,7 +5,7 @@
 
 use crate::{
     Error, ErrorKind, Inspect, JobId, JobState, Key, Kind, LeaseTtl, LeasedJob, Name, Names,
-    Priority, Result, Store, Timestamp,
+    Priority, Result, Store, Timestamp, Token,
 };
 
 /// A place in a line.
@@ -288,7 +288,7 @@ pub trait GroupStore {
     /// Checked by `groups::*` and `policies::*`.
     fn prepare(&mut self, kinds: &[Kind], counted: &[Names]) -> Result<Survey>;
 
-    /// Leases `jobs` under one fresh token as [`Store::claim`] would, and returns them in order.
+    /// Leases `jobs` under `token` as [`Store::claim`] would, and returns them in order.
     ///
     /// # Contract
     ///
@@ -296,7 +296,7 @@ pub trait GroupStore {
     /// transaction. A row that cannot be read moves to the dead letters.
     ///
     /// Checked by `groups::*`.
-    fn lease(&mut self, jobs: &[JobId], ttl: LeaseTtl) -> Result<Vec<LeasedJob>>;
+    fn lease(&mut self, jobs: &[JobId], token: Token, ttl: LeaseTtl) -> Result<Vec<LeasedJob>>;
 
     /// Says that the leases on `jobs`, which [`Store::claim`] gave, must be in surveys from now on.
     /// A backend that cannot find leases by name may survey only these, and those of

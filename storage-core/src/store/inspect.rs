@@ -1,7 +1,7 @@
 //! Looking at a store.
 
-use crate::backend::{KeySweep, Position, ReadGroups, ReadRecords, Sweep};
-use crate::{DeadFilter, DeadLetter, JobFilter, Kind, QueuedJob, Result, Stats, Timestamp};
+use crate::backend::{KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Sweep};
+use crate::{DeadFilter, DeadLetter, JobFilter, JobId, Kind, QueuedJob, Result, Stats, Timestamp};
 
 /// A checked request for the rows of a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,6 +126,29 @@ pub trait Inspect {
     /// If the store fails.
     fn scan_dead(&mut self, scan: &Scan<DeadFilter>) -> Result<Vec<DeadLetter>>;
 
+    /// The dead letter of the job `id`. By default it pages through them all, so a backend should
+    /// use an index.
+    ///
+    /// Checked by `dead::letter_is_found_by_its_job`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {
+        let mut scan = Scan::new(DeadFilter::all(), None, 100);
+        scan.byte_budget = 4 << 20;
+        loop {
+            let letters = self.scan_dead(&scan)?;
+            let Some(last) = letters.last() else {
+                return Ok(None);
+            };
+            scan.before = Some(last.into());
+            if let Some(letter) = letters.into_iter().find(|letter| letter.job.id == id) {
+                return Ok(Some(letter));
+            }
+        }
+    }
+
     /// The earliest time at which a claim for `kinds` can take a job; it may be in the past.
     ///
     /// # Contract
@@ -199,6 +222,13 @@ pub trait Inspect {
     ///
     /// Checked by `groups::*`.
     fn read_groups(&mut self) -> Option<&mut dyn ReadGroups> {
+        None
+    }
+
+    /// The reading half of [`Store::history`](crate::Store::history).
+    ///
+    /// Checked by `history_rows::*`.
+    fn read_history(&mut self) -> Option<&mut dyn ReadHistory> {
         None
     }
 }

@@ -1,9 +1,12 @@
 //! Holding a job, and letting go of it.
 
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::job::id::random;
-use crate::{Error, ErrorText, Job, JobId, Result, Timestamp, When};
+use crate::{Error, ErrorText, Job, JobId, Result, Timestamp, When, WorkerId};
 
 /// How long a claim hides a job from other claims.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,18 +33,42 @@ impl LeaseTtl {
     }
 }
 
-/// The fence: a random number that names one claim.
+/// The fence: a number that names one claim, and that no other claim of the same job has.
+///
+/// A worker's tokens also carry its id. So a leased job shows its worker at no cost to the claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token(i64);
 
 impl Token {
+    /// Set in a worker's token. Below it are 32 bits of the worker's id, and then a count.
+    const OF_WORKER: i64 = 1 << 62;
+    const COUNT_BITS: u32 = 30;
+
     /// A fresh token.
     ///
     /// # Errors
     ///
     /// If the operating system has no randomness to give.
     pub fn random() -> Result<Self> {
-        Ok(Self((random()? >> 1) as i64))
+        Ok(Self((random()? >> 2) as i64))
+    }
+
+    /// A fresh token that names `worker`. Its count repeats after a billion claims in one process.
+    pub(crate) fn of(worker: WorkerId) -> Self {
+        static CLAIMS: AtomicU64 = AtomicU64::new(0);
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        // Two processes may have one worker's id, after a fork or by chance, so each counts from
+        // its own random start.
+        let start = HASHER.hash_one(std::process::id());
+        let count = start.wrapping_add(CLAIMS.fetch_add(1, Ordering::Relaxed));
+        let count = (count % (1 << Self::COUNT_BITS)) as i64;
+        Self(Self::OF_WORKER | i64::from(worker.0) << Self::COUNT_BITS | count)
+    }
+
+    /// The worker that it names. Half of release 1's tokens name one that does not exist.
+    pub(crate) fn worker(self) -> Option<WorkerId> {
+        let id = WorkerId((self.0 >> Self::COUNT_BITS) as u32);
+        (self.0 & Self::OF_WORKER != 0).then_some(id)
     }
 
     /// The token stored as `bits`; `None` if they are negative, which no token is.

@@ -7,6 +7,7 @@ pub(crate) mod dead_letters;
 pub(crate) mod filter;
 pub(crate) mod finish;
 pub(crate) mod groups;
+pub(crate) mod history;
 pub(crate) mod inspect;
 pub(crate) mod lease;
 pub(crate) mod owner;

@@ -19,6 +19,12 @@ pub enum Owner {
         /// If the worker falls silent, its locks should be gone within about this time.
         lease: LeaseTtl,
     },
+    /// A worker's entry in the list of workers, or its jobs' progress. It should fail as soon as a
+    /// round would, and no job rests on it.
+    Status {
+        /// As for [`Worker`](Self::Worker).
+        lease: LeaseTtl,
+    },
     /// A transactional handler.
     Handler {
         /// After this time the attempt has failed, and the transaction will not commit.

@@ -1,6 +1,6 @@
 //! The queue's four steps, and the two of fan-out.
 
-use crate::backend::{CheckedEvent, CheckedJob, GroupStore, RecordStore};
+use crate::backend::{CheckedEvent, CheckedJob, GroupStore, HistoryStore, RecordStore};
 use crate::{Claim, Error, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement};
 
 /// Puts, claims, extends and settles, inside a write transaction.
@@ -32,7 +32,7 @@ pub trait Store {
     /// No job of the batch is stored.
     fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>>;
 
-    /// Leases due jobs under one fresh token, by priority, then due time, then put order.
+    /// Leases due jobs under one [fresh token](Claim::token), by priority, then due time, then put order.
     ///
     /// # Contract
     ///
@@ -109,6 +109,13 @@ pub trait Store {
     ///
     /// Checked by `groups::*`.
     fn groups(&mut self) -> Option<&mut dyn GroupStore> {
+        None
+    }
+
+    /// This store's history, if it has one. It is of use only with policies, which turn it on.
+    ///
+    /// Checked by `history::*` and `steer::history_is_kept_or_refused`.
+    fn history(&mut self) -> Option<&mut dyn HistoryStore> {
         None
     }
 

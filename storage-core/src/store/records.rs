@@ -117,7 +117,10 @@ pub(crate) fn read_records_of<S: Inspect + ?Sized>(tx: &mut S) -> Result<&mut dy
 }
 
 fn no_records() -> Error {
-    Error::classified(ErrorKind::Unsupported, "it keeps no policies")
+    Error::classified(
+        ErrorKind::Unsupported,
+        "it keeps no policies, and no list of workers",
+    )
 }
 
 /// Whether `error` says that the backend, or its tables as they are, can have no records.
@@ -126,6 +129,14 @@ pub(crate) fn lacks_records(error: &Error) -> bool {
         error.kind(),
         ErrorKind::Unsupported | ErrorKind::NotMigrated
     )
+}
+
+/// `None` in place of such an error.
+pub(crate) fn unless_lacking<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if lacks_records(&error) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// Every record whose key is `prefix` and then text, read a page at a time.

@@ -77,6 +77,12 @@ pub struct Stats {
     pub kinds: BTreeMap<Kind, KindStats>,
     /// Every paused name, sorted, whether or not it has jobs.
     pub paused: Vec<Name>,
+    /// How many available jobs of each name each limit holds back. Only
+    /// [`Outbox::stats`](crate::Outbox::stats) fills in this and the next.
+    pub held: BTreeMap<(Name, Limit), u64>,
+    /// How many live workers claim each kind that has jobs or a listed worker. `None` if the
+    /// outbox can have no list of workers.
+    pub live_workers: Option<BTreeMap<Kind, usize>>,
 }
 
 impl Stats {
@@ -88,7 +94,19 @@ impl Stats {
             counts: Counts::default(),
             kinds: BTreeMap::new(),
             paused,
+            held: BTreeMap::new(),
+            live_workers: None,
         }
+    }
+
+    /// The kinds that have available jobs, and no live worker that is listed.
+    pub fn unattended(&self) -> impl Iterator<Item = &Kind> {
+        let has_no_worker = |kind: &&Kind| {
+            let workers = self.live_workers.as_ref();
+            workers.is_some_and(|workers| workers.get(kind).is_none_or(|&live| live == 0))
+        };
+        let waiting = self.kinds.iter().filter(|(_, it)| it.counts.available > 0);
+        waiting.map(|(kind, _)| kind).filter(has_no_worker)
     }
 
     /// Counts `jobs` more jobs of `kind` in `state`, the earliest of them due at `earliest_due`.

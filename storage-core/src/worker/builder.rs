@@ -12,8 +12,9 @@ use super::housekeeping::{Duties, Task};
 use super::observer::Observer;
 use super::run::Worker;
 use super::schedule::Schedule;
-use super::settings::{BatchLimits, KindSettings, Policy, Settings, Until};
-use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, limits};
+use super::settings::{BatchLimits, KindSettings, Listing, Policy, Settings, Until};
+use crate::job::text;
+use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, WorkerIdentity, limits};
 
 struct Registration {
     kind: Result<Kind>,
@@ -37,6 +38,8 @@ pub struct WorkerBuilder<D> {
     drain_timeout: Duration,
     until: Until,
     duties: Duties,
+    version: String,
+    is_listed: bool,
     observers: Vec<Box<dyn Observer>>,
     span_hook: Option<SpanHook>,
 }
@@ -158,6 +161,8 @@ impl<D: Transactor> WorkerBuilder<D> {
             drain_timeout: half_minute,
             until: Until::Drained,
             duties: Duties::default(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            is_listed: true,
             observers: Vec::new(),
             span_hook: None,
         }
@@ -260,6 +265,20 @@ impl<D: Transactor> WorkerBuilder<D> {
         self
     }
 
+    /// What the list of [`workers`](crate::Outbox::workers) shows as its version, such as the
+    /// application's release. By default it is this library's.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.version = version.into();
+        self
+    }
+
+    /// Keeps it out of the list of [`workers`](crate::Outbox::workers), which saves one write in
+    /// 10 s. Stats then do not count it, and its jobs do not show it.
+    pub fn unlisted(mut self) -> Self {
+        self.is_listed = false;
+        self
+    }
+
     /// Adds an observer.
     pub fn observer(mut self, observer: impl Observer) -> Self {
         self.observers.push(Box::new(observer));
@@ -297,10 +316,16 @@ impl<D: Transactor> WorkerBuilder<D> {
         );
         require(self.lease >= Duration::from_millis(10), &too_short)?;
         limits::at_most("the batch", self.batch, limits::CLAIM_JOBS, "jobs")?;
+        text::check("the worker's version", &self.version, limits::NAME_BYTES)?;
+        let listing = self.is_listed.then(|| Listing {
+            version: self.version,
+            dispatches_fanout: self.duties.dispatch,
+            schedules: Vec::from_iter(self.duties.schedules.iter().map(Schedule::listed)),
+        });
         let mut tasks = self.duties.into_tasks()?;
         let has_work = !self.handlers.is_empty() || !tasks.is_empty();
         require(has_work, "the worker has nothing to do; give it a handler")?;
-        tasks.push(Task::Expiry);
+        tasks.extend([Task::Expiry, Task::History(Box::default())]);
 
         let handlers = self.handlers.into_iter();
         let handlers = handlers.map(|handler| handler.check(self.policy));
@@ -320,6 +345,8 @@ impl<D: Transactor> WorkerBuilder<D> {
             .map(|scheduler| scheduler.marker_kind().clone())
             .collect();
         let settings = Settings {
+            identity: WorkerIdentity::new()?,
+            listing,
             kinds,
             concurrency: self.concurrency,
             batch: self.batch,

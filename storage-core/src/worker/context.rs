@@ -4,6 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use super::output::{LazyOutput, Output};
 use crate::sync::{lock, wait_until};
 use crate::time::after;
 use crate::{Headers, Job, JobId, Timestamp};
@@ -35,6 +36,7 @@ struct Attempt {
     deadline: OnceLock<Instant>,
     signal: Mutex<Signal>,
     signalled: Condvar,
+    output: LazyOutput,
 }
 
 #[derive(Debug, Default)]
@@ -51,6 +53,7 @@ impl Context {
             deadline: OnceLock::new(),
             signal: Mutex::default(),
             signalled: Condvar::new(),
+            output: LazyOutput::new(),
         }))
     }
 
@@ -104,6 +107,14 @@ impl Context {
     fn reason(&self, signal: &Signal) -> Option<Cancellation> {
         let timed_out = || (Instant::now() >= self.deadline()).then_some(Cancellation::TimedOut);
         signal.cancelled.or_else(timed_out)
+    }
+
+    pub(super) fn output(&self) -> &Mutex<Output> {
+        self.0.output.get_or_init(Box::default)
+    }
+
+    pub(super) fn output_if_any(&self) -> Option<&Mutex<Output>> {
+        self.0.output.get().map(|output| &**output)
     }
 
     pub(crate) fn set_deadline(&self, deadline: Instant) {

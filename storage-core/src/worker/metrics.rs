@@ -1,11 +1,12 @@
-//! A worker's events as counters and histograms.
+//! A worker's events as counters and histograms, and an outbox's state as gauges.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use metrics::{Label, counter, histogram};
+use metrics::{Label, counter, gauge, histogram};
 
 use super::observer::{Observer, Outcome};
-use crate::{Error, Job, JobId, Kind, Verdict};
+use crate::{Error, Job, JobId, Kind, Limit, Name, Stats, Verdict};
 
 /// An [`Observer`] that reports through the `metrics` facade.
 ///
@@ -17,6 +18,8 @@ use crate::{Error, Job, JobId, Kind, Verdict};
 /// | `outbox_run_seconds` | histogram of handler time | the same as outcomes |
 /// | `outbox_leases_lost_total` | counter | `name`, `schema_version` |
 /// | `outbox_store_errors_total` | counter | `kind`, an [`ErrorKind`](crate::ErrorKind) |
+///
+/// [`Gauges`] has what no single worker can know.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Metrics;
 
@@ -55,5 +58,54 @@ impl Observer for Metrics {
 
     fn store_error(&self, error: &Error) {
         counter!("outbox_store_errors_total", "kind" => format!("{:?}", error.kind())).increment(1);
+    }
+}
+
+/// Reports [`Stats`] through the `metrics` facade.
+///
+/// | Gauge | Labels |
+/// |---|---|
+/// | `outbox_live_workers` | `name`, `schema_version` |
+/// | `outbox_held_jobs` | `name`, and `limit`, a [`Limit`] |
+///
+/// Stats count the whole queue, so take them in one process, as often as the gauges are read.
+///
+/// ```
+/// use storage_core::prelude::*;
+/// use storage_core::worker::Gauges;
+/// # let store = storage_memory::MemoryStore::new();
+///
+/// let mut gauges = Gauges::new();
+/// gauges.update(&store.stats()?);
+/// # Ok::<(), storage_core::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Gauges {
+    /// What the last update set. A gauge keeps its value, so each must be set to 0 once it is gone.
+    kinds: BTreeSet<Kind>,
+    holds: BTreeSet<(Name, Limit)>,
+}
+
+impl Gauges {
+    /// Gauges that have not been set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets each gauge to what `stats` says.
+    pub fn update(&mut self, stats: &Stats) {
+        let live = stats.live_workers.clone().unwrap_or_default();
+        let kinds = BTreeSet::from_iter(live.keys().cloned());
+        for kind in self.kinds.union(&kinds) {
+            let workers = live.get(kind).copied().unwrap_or(0);
+            gauge!("outbox_live_workers", labels(kind)).set(workers as f64);
+        }
+        let holds = BTreeSet::from_iter(stats.held.keys().cloned());
+        for hold @ (name, limit) in self.holds.union(&holds) {
+            let jobs = stats.held.get(hold).copied().unwrap_or(0);
+            gauge!("outbox_held_jobs", "name" => name.to_string(), "limit" => limit.as_str())
+                .set(jobs as f64);
+        }
+        (self.kinds, self.holds) = (kinds, holds);
     }
 }

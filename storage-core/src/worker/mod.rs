@@ -33,10 +33,12 @@ mod housekeeping;
 mod machine;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod note;
 mod observer;
+mod output;
 mod report;
 mod run;
-mod schedule;
+pub(crate) mod schedule;
 mod settings;
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
@@ -58,4 +60,4 @@ pub use settings::{BatchLimits, Until};
 pub use test_context::TestContext;
 
 #[cfg(feature = "metrics")]
-pub use self::metrics::Metrics;
+pub use self::metrics::{Gauges, Metrics};

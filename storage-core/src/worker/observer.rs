@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Job, JobId, Kind, Verdict};
+use crate::{Error, Job, JobId, Key, Kind, Verdict};
 
 /// Hears what a worker does. It is called on the worker's threads, so it should return quickly; a
 /// panic in it ends the run.
@@ -30,6 +30,10 @@ pub struct Outcome<'a> {
     pub job: JobId,
     /// Its kind.
     pub kind: &'a Kind,
+    /// Its group.
+    pub group: Option<&'a Key>,
+    /// Which attempt it was, as [`Context::attempt`](super::Context::attempt) counts.
+    pub attempt: u32,
     /// What was saved.
     pub verdict: &'a Verdict,
     /// How long its handler ran; `None` if it never started.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::control::Control;
 use super::driver::Engine;
 use super::report::Report;
-use crate::Result;
+use crate::{Result, WorkerId};
 
 /// Claims jobs, runs their handlers and saves the outcomes.
 pub struct Worker(pub(super) Arc<Engine>);
@@ -14,6 +14,11 @@ impl Worker {
     /// A handle with which other threads drain this worker, or ask whether it is ready.
     pub fn control(&self) -> Control {
         Control(Arc::downgrade(&self.0))
+    }
+
+    /// Its id in the list of [`workers`](crate::Outbox::workers), and in jobs' histories.
+    pub fn id(&self) -> WorkerId {
+        self.0.settings().identity.id
     }
 
     /// Works until it is drained, or its [`Until`](super::Until) holds. Handlers run on other

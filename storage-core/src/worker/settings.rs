@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use crate::{Kind, LeaseTtl};
+use crate::{Kind, LeaseTtl, ListedSchedule, WorkerIdentity};
 
 /// When a run ends by itself. Either of the last two first waits for the housekeeping that is due,
 /// such as the dispatch of events.
@@ -84,8 +84,19 @@ pub(crate) struct KindSettings {
     pub(crate) batch: Option<BatchLimits>,
 }
 
+/// What a worker's entry in the list of workers says, besides its other settings.
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub(crate) version: String,
+    pub(crate) dispatches_fanout: bool,
+    pub(crate) schedules: Vec<ListedSchedule>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Settings {
+    pub(crate) identity: WorkerIdentity,
+    /// `None` if it does not list itself.
+    pub(crate) listing: Option<Listing>,
     /// Sorted by kind.
     pub(crate) kinds: Vec<KindSettings>,
     pub(crate) concurrency: usize,

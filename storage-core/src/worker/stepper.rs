@@ -49,6 +49,11 @@ impl PendingQuery {
     pub fn is_poll(&self) -> bool {
         matches!(self.0, Query::Poll(_))
     }
+
+    /// Whether it writes the worker's entry or its jobs' progress.
+    pub fn is_status(&self) -> bool {
+        matches!(self.0, Query::Status(_))
+    }
 }
 
 #[allow(clippy::missing_errors_doc, reason = "they are those of a worker")]

@@ -30,7 +30,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Gives the jobs that it has leased, and then a row with nothing but `pages`: what it cost to find
--- them.
+-- them. `lapsed` is the token and the end of a lease that it has taken over.
 --
 -- It starts each lane at `_dues` and `_seqs`, and the notes at `_note_times` and `_note_ids`. The
 -- caller has moved these back to the time `_since`; if that is null, they are all at the front.
@@ -47,7 +47,7 @@ CREATE FUNCTION outbox_claim_from(
 ) RETURNS TABLE (
     id uuid, seq bigint, version bigint, due bigint, attempts bigint, lapses bigint, token bigint,
     lease_end bigint, priority smallint, waits boolean, name text, ordering_key text,
-    group_name text, last_error text, headers bytea, payload bytea, pages bigint
+    group_name text, last_error text, headers bytea, payload bytea, lapsed bigint[], pages bigint
 ) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
@@ -184,7 +184,7 @@ BEGIN
             -- The clock is read again, since placing may have taken a while.
             _lease_end := outbox_time_after(outbox_read_clock(_clock), _ttl);
             RETURN QUERY
-            UPDATE outbox_jobs SET
+            UPDATE outbox_jobs job SET
                 attempts = CASE WHEN token IS NULL THEN least(attempts, 4294967294) + 1
                     ELSE attempts END,
                 lapses = CASE WHEN token IS NULL THEN lapses ELSE least(lapses, 4294967294) + 1 END,
@@ -192,7 +192,12 @@ BEGIN
                 lease_end = _lease_end
             WHERE ctid = ANY (_rows)
             RETURNING id, seq, version, due, attempts, lapses, token, lease_end, priority, waits,
-                name, ordering_key, group_name, last_error, headers, payload, NULL::bigint;
+                name, ordering_key, group_name, last_error, headers, payload,
+                -- A subquery sees the row as it was before the update.
+                CASE WHEN lapses > 0 THEN (
+                    SELECT ARRAY[token, lease_end] FROM outbox_jobs WHERE id = job.id AND token IS NOT NULL
+                ) END,
+                NULL::bigint;
             _taken := _taken + cardinality(_rows);
         END IF;
         EXIT WHEN _taken = _total OR _is_one_line;
@@ -216,11 +221,16 @@ BEGIN
 END
 $$;
 
--- For callers that remember no places: release 1, and claims on the application's connection.
-CREATE OR REPLACE FUNCTION outbox_claim_jobs(
+-- For callers that remember no places, such as claims on the application's connection.
+CREATE FUNCTION outbox_claim_afresh(
     _clock bigint, _names text[], _versions bigint[], _maxima bigint[], _lowest_priority smallint,
     _total bigint, _byte_budget bigint, _token bigint, _ttl bigint
-) RETURNS SETOF outbox_jobs LANGUAGE plpgsql AS $$
+) RETURNS TABLE (
+    id uuid, seq bigint, version bigint, due bigint, attempts bigint, lapses bigint, token bigint,
+    lease_end bigint, priority smallint, waits boolean, name text, ordering_key text,
+    group_name text, last_error text, headers bytea, payload bytea, lapsed bigint[]
+) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
 DECLARE
     _front bigint[] := array_fill(-9223372036854775808, ARRAY[3 * cardinality(_names) + 1]);
 BEGIN
@@ -231,9 +241,23 @@ BEGIN
     END IF;
     RETURN QUERY
     SELECT id, seq, version, due, attempts, lapses, token, lease_end, priority, waits, name,
-        ordering_key, group_name, last_error, headers, payload
+        ordering_key, group_name, last_error, headers, payload, lapsed
     FROM outbox_claim_from(NULL, NULL, NULL, _front, _front, _front, _front, '{}', true, _clock,
         _names, _versions, _maxima, _lowest_priority, _total, _byte_budget, _token, _ttl)
     WHERE id IS NOT NULL;
+END
+$$;
+
+-- The same for release 1.
+CREATE OR REPLACE FUNCTION outbox_claim_jobs(
+    _clock bigint, _names text[], _versions bigint[], _maxima bigint[], _lowest_priority smallint,
+    _total bigint, _byte_budget bigint, _token bigint, _ttl bigint
+) RETURNS SETOF outbox_jobs LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT id, seq, version, due, attempts, lapses, token, lease_end, priority, waits, name,
+        ordering_key, group_name, last_error, headers, payload
+    FROM outbox_claim_afresh(
+        _clock, _names, _versions, _maxima, _lowest_priority, _total, _byte_budget, _token, _ttl);
 END
 $$;

@@ -5,14 +5,20 @@ DECLARE
 BEGIN
     FOREACH _function IN ARRAY ARRAY[
         'outbox_put_jobs', 'outbox_claim_from', 'outbox_settle_leases', 'outbox_hurry_job',
-        'outbox_sweep_dead', 'outbox_next_due_from', 'outbox_prune_arrivals',
+        'outbox_next_due_from', 'outbox_prune_arrivals',
         'outbox_reserve_key', 'outbox_get_records', 'outbox_change_records', 'outbox_purge_records',
-        'outbox_probe', 'outbox_track_leases', 'outbox_lease_jobs', 'outbox_survey'
+        'outbox_probe', 'outbox_track_leases', 'outbox_lease_jobs', 'outbox_survey',
+        'outbox_take_dead', 'outbox_get_history', 'outbox_save_history', 'outbox_scan_history',
+        'outbox_history_names', 'outbox_read_tallies', 'outbox_prune_history'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
             'SET plan_cache_mode = force_generic_plan', _function);
     END LOOP;
+    -- With few rows at the last ANALYZE, a sort would look cheaper than the index's own order.
+    ALTER FUNCTION outbox_scan_history SET enable_sort = off;
+    ALTER FUNCTION outbox_history_names SET enable_sort = off;
+    ALTER FUNCTION outbox_read_tallies SET enable_sort = off;
 END
 $$;
 
@@ -25,7 +31,9 @@ DECLARE
 BEGIN
     FOR _object IN
         SELECT 'TABLE' AS sort, new_table AS name, relowner AS owner, relacl AS acl
-        FROM pg_class, unnest(ARRAY['outbox_arrivals', 'outbox_put', 'outbox_leases']) new_table
+        FROM pg_class, unnest(ARRAY[
+            'outbox_arrivals', 'outbox_put', 'outbox_leases', 'outbox_history', 'outbox_tallies'
+        ]) new_table
         WHERE oid = 'outbox_jobs'::regclass
         UNION ALL
         -- Whoever may pause may set policies.
@@ -48,7 +56,10 @@ BEGIN
             'outbox_encode_headers', 'outbox_fingerprint', 'outbox_refuse', 'outbox_reserve_key',
             'outbox_sized', 'outbox_check_options', 'outbox_put_job', 'outbox_get_records',
             'outbox_change_records', 'outbox_purge_records', 'outbox_probe', 'outbox_track_leases',
-            'outbox_lease_jobs', 'outbox_add_heads', 'outbox_end_lapsed', 'outbox_survey'
+            'outbox_lease_jobs', 'outbox_add_heads', 'outbox_end_lapsed', 'outbox_survey',
+            'outbox_claim_afresh', 'outbox_take_dead', 'outbox_get_history', 'outbox_save_history',
+            'outbox_scan_history', 'outbox_history_names', 'outbox_read_tallies',
+            'outbox_prune_history'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
         UNION ALL
@@ -76,6 +87,11 @@ BEGIN
             ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_leases'),
             ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_records'),
             ('outbox_jobs', 'UPDATE', 'INSERT ON outbox_unplaced'),
+            ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_history'),
+            ('outbox_jobs', 'UPDATE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_tallies'),
+            ('outbox_jobs', 'SELECT', 'SELECT ON outbox_records'),
+            ('outbox_dead_letters', 'DELETE', 'SELECT, INSERT, UPDATE ON outbox_history'),
+            ('outbox_dead_letters', 'DELETE', 'SELECT ON outbox_records'),
             ('outbox_paused_names', 'INSERT', 'SELECT, INSERT, UPDATE, DELETE ON outbox_records'),
             ('outbox_paused_names', 'DELETE', 'SELECT, INSERT, UPDATE, DELETE ON outbox_records'),
             ('outbox_unplaced', 'DELETE', 'UPDATE ON outbox_unplaced')

@@ -20,9 +20,15 @@ BEGIN
 END
 $$;
 
--- Leases those of `_ids` that a claim could take. `IS TRUE` keeps the planner to the primary key.
+-- Leases those of `_ids` that a claim could take, and gives them as outbox_claim_from does.
+-- `IS TRUE` keeps the planner to the primary key.
 CREATE FUNCTION outbox_lease_jobs(_clock bigint, _ids uuid[], _token bigint, _ttl bigint)
-RETURNS SETOF outbox_jobs LANGUAGE plpgsql AS $$
+RETURNS TABLE (
+    id uuid, seq bigint, version bigint, due bigint, attempts bigint, lapses bigint, token bigint,
+    lease_end bigint, priority smallint, waits boolean, name text, ordering_key text,
+    group_name text, last_error text, headers bytea, payload bytea, lapsed bigint[]
+) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
 DECLARE
     _now bigint := outbox_read_clock(_clock);
     _rows tid[] := ARRAY(
@@ -44,7 +50,12 @@ BEGIN
     ), tracked AS (
         INSERT INTO outbox_leases (name, jobs) SELECT name, array_agg(id) FROM leased GROUP BY name
     )
-    SELECT * FROM leased;
+    SELECT id, seq, version, due, attempts, lapses, token, lease_end, priority, waits, name,
+        ordering_key, group_name, last_error, headers, payload,
+        CASE WHEN lapses > 0 THEN (
+            SELECT ARRAY[token, lease_end] FROM outbox_jobs WHERE id = leased.id AND token IS NOT NULL
+        ) END
+    FROM leased;
 END
 $$;
 
@@ -53,6 +64,7 @@ $$;
 --   'paused'   a name;
 --   'lease'    a job with a token, whose lease ends at `at`;
 --   'note'     a kind that has a job to be made the head of its ordering key, at `at`;
+--   'lapsed'   a job whose lease it has ended: that ran out at `at`, and its token is in `seq`;
 --   'added'    a job that was put in line, due at `at`.
 CREATE TYPE outbox_finding AS (
     what text, at bigint, name text, version bigint, group_name text, priority smallint, id uuid,
@@ -96,6 +108,9 @@ DECLARE
     _entries outbox_entry[];
     _added outbox_finding[];
 BEGIN
+    RETURN QUERY
+    SELECT 'lapsed', lease_end, name, version, group_name, priority, id, token, 0
+    FROM outbox_jobs WHERE ctid = ANY (_rows);
     WITH ended AS (
         UPDATE outbox_jobs SET
             token = NULL, lease_end = NULL, attempts = greatest(attempts - 1, 0),

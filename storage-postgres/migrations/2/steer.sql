@@ -21,11 +21,11 @@ BEGIN
 END
 $$;
 
--- Replays or purges the oldest dead letters that match, and returns their ids.
-CREATE OR REPLACE FUNCTION outbox_sweep_dead(
+-- Replays or purges the oldest dead letters that match, and returns their ids and their jobs'.
+CREATE FUNCTION outbox_take_dead(
     _clock bigint, _replay boolean, _from uuid, _through uuid, _limit bigint,
     _name text, _version bigint, _group text, _ordering_key text
-) RETURNS SETOF uuid LANGUAGE plpgsql AS $$
+) RETURNS TABLE (letter uuid, job_id uuid) LANGUAGE plpgsql AS $$
 DECLARE
     _ids uuid[] := ARRAY(
         SELECT id FROM outbox_dead_letters
@@ -53,6 +53,17 @@ BEGIN
         DELETE FROM outbox_event_pages WHERE job = ANY (ARRAY(
             SELECT job FROM outbox_dead_letters WHERE id = ANY (_ids) AND name = 'outbox.fanout'));
     END IF;
-    RETURN QUERY DELETE FROM outbox_dead_letters WHERE id = ANY (_ids) RETURNING id;
+    RETURN QUERY DELETE FROM outbox_dead_letters WHERE id = ANY (_ids) RETURNING id, job;
+END
+$$;
+
+-- The same with only their own ids, as format 1 has it.
+CREATE OR REPLACE FUNCTION outbox_sweep_dead(
+    _clock bigint, _replay boolean, _from uuid, _through uuid, _limit bigint,
+    _name text, _version bigint, _group text, _ordering_key text
+) RETURNS SETOF uuid LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT letter FROM outbox_take_dead(
+        _clock, _replay, _from, _through, _limit, _name, _version, _group, _ordering_key);
 END
 $$;

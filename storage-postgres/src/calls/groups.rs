@@ -2,10 +2,11 @@
 
 use diesel::QueryableByName;
 use diesel::sql_types::{self, Array, BigInt, Bool, Integer, Nullable, SmallInt, Text};
+use storage_core::backend::history::{self, Lapse};
 use storage_core::backend::{
     Found, GroupCount, Part, Place, Probe, RowReader, Slot, Survey, Waiting,
 };
-use storage_core::{JobId, Key, Kind, Name, Names, Result, Timestamp};
+use storage_core::{JobId, Key, Kind, Name, Names, Result, Timestamp, Token};
 use uuid::Uuid;
 
 use super::{Session, bigint, bind_ids, bind_kinds, only};
@@ -174,6 +175,7 @@ impl Session<'_> {
         let now = only(Vec::from_iter(rows.pop().and_then(|last| last.at)))?;
 
         let (mut survey, mut reader) = (Survey::default(), RowReader::new());
+        let mut lapses = Vec::new();
         for row in rows {
             let (name, at) = (row.name.unwrap_or_default(), row.at.unwrap_or_default());
             let kind = reader.kind(name.as_bytes(), row.version.unwrap_or_default());
@@ -181,6 +183,12 @@ impl Session<'_> {
             match row.what.as_str() {
                 "paused" => survey.paused.push(name),
                 "note" => survey.pending.push((kind, time)),
+                "lapsed" => {
+                    let job = JobId::from_u128(row.id.unwrap_or_default().as_u128());
+                    let lapse =
+                        |token| Lapse::new(job, name, read_group(row.group_name), (token, time));
+                    lapses.extend(row.seq.and_then(Token::from_i64).map(lapse));
+                }
                 "lease" => {
                     if is_counted(&name) && (at > now || purpose == Purpose::Prepare) {
                         let group = read_group(row.group_name);
@@ -199,6 +207,7 @@ impl Session<'_> {
                 }
             }
         }
+        history::lapsed(self, &lapses)?;
         survey.pending.sort();
         survey.pending.dedup_by(|later, first| later.0 == first.0);
         Ok(survey)

@@ -5,8 +5,8 @@ use diesel::QueryableByName;
 use diesel::sql_types::{self, BigInt, Nullable, SmallInt, Text};
 use storage_core::backend::{KeySpace, RowReader, Scan};
 use storage_core::{
-    DeadFilter, DeadLetter, DeadLetterId, ErrorText, JobFilter, JobState, Key, Kind, Name,
-    QueuedJob, Result, Stats, Timestamp,
+    DeadFilter, DeadLetter, DeadLetterId, ErrorText, JobFilter, JobId, JobState, Key, Kind, Name,
+    QueuedJob, Result, Stats, Timestamp, Token,
 };
 use uuid::Uuid;
 
@@ -68,6 +68,11 @@ const DEAD_LETTERS: &str = "
             AND ($6 IS NULL OR group_name = $6) AND ($7 IS NULL OR ordering_key = $7), false)
     ORDER BY letter DESC LIMIT $3";
 
+const DEAD_LETTER_OF_JOB: &str = "
+    SELECT id AS letter, reason, job AS id, name, version, priority, due, attempts, lapses,
+        ordering_key, group_name, last_error, headers, payload
+    FROM outbox_dead_letters WHERE job = $1";
+
 #[derive(QueryableByName)]
 struct Tally {
     #[diesel(sql_type = Text)]
@@ -96,6 +101,8 @@ struct Listed {
     state: String,
     #[diesel(sql_type = Nullable<BigInt>)]
     lease_end: Option<i64>,
+    #[diesel(sql_type = Nullable<BigInt>)]
+    token: Option<i64>,
 }
 
 #[derive(QueryableByName)]
@@ -106,6 +113,18 @@ struct Dead {
     letter: Uuid,
     #[diesel(sql_type = Text)]
     reason: String,
+}
+
+impl Dead {
+    fn read(self) -> DeadLetter {
+        let position = position_of(self.letter);
+        DeadLetter::new(
+            DeadLetterId::from_u128(position.id),
+            position.time,
+            ErrorText::new(self.reason),
+            self.job.read(&mut RowReader::new()),
+        )
+    }
 }
 
 /// Cuts the rows of `listing`, which descend by `order`, as [`Scan::page_filler`] allows. A payload
@@ -180,7 +199,8 @@ impl Session<'_> {
         let read = |row: Listed| {
             let job = row.job.read(&mut RowReader::new());
             let lease_end = row.lease_end.map(Timestamp::clamped);
-            Ok(QueuedJob::new(job, row.state.parse()?, lease_end))
+            let queued = QueuedJob::new(job, row.state.parse()?, lease_end);
+            Ok(queued.with_token(row.token.and_then(Token::from_i64)))
         };
         self.rows(query)?.into_iter().map(read).collect()
     }
@@ -192,15 +212,12 @@ impl Session<'_> {
         let query = bind_range(self.settings.query(&sql), id, scan);
         let keys = [&filter.group, &filter.ordering_key];
         let query = bind_parts(query, &filter.name, filter.version, keys);
-        let read = |row: Dead| {
-            let position = position_of(row.letter);
-            DeadLetter::new(
-                DeadLetterId::from_u128(position.id),
-                position.time,
-                ErrorText::new(row.reason),
-                row.job.read(&mut RowReader::new()),
-            )
-        };
-        Ok(self.rows(query)?.into_iter().map(read).collect())
+        Ok(self.rows(query)?.into_iter().map(Dead::read).collect())
+    }
+
+    pub(crate) fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {
+        let query = self.settings.query(DEAD_LETTER_OF_JOB);
+        let query = query.bind::<sql_types::Uuid, _>(Uuid::from_u128(id.as_u128()));
+        Ok(self.rows(query)?.pop().map(Dead::read))
     }
 }

@@ -1,7 +1,9 @@
 //! The store's calls, as SQL on one connection. Their other halves are in `migrations/`.
 
+mod atomic;
 mod claim;
 mod groups;
+mod history;
 mod inspect;
 mod lease;
 mod next_due;
@@ -29,6 +31,7 @@ use crate::error::Context;
 use crate::ledger::Format;
 use crate::places::Places;
 
+pub(crate) use history::Recording;
 pub(crate) use steer::Disposal;
 
 /// It owns its values, as the thread that runs it may outlive its caller.
@@ -73,6 +76,7 @@ pub(crate) struct Session<'a> {
     places: Option<&'a mut Places>,
     format: Format,
     wakes: bool,
+    pub(crate) recording: Recording,
 }
 
 impl<'a> Session<'a> {
@@ -88,6 +92,7 @@ impl<'a> Session<'a> {
             places,
             format,
             wakes: false,
+            recording: Recording::On,
         }
     }
 
@@ -102,6 +107,7 @@ impl<'a> Session<'a> {
             places: None,
             format,
             wakes: false,
+            recording: Recording::On,
         }
     }
 

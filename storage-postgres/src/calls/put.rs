@@ -2,7 +2,6 @@
 
 use std::slice;
 
-use diesel::connection::{AnsiTransactionManager as Manager, TransactionManager};
 use diesel::sql_types::{self, Array, BigInt, Binary, Bool, Nullable, SmallInt, Text};
 use diesel::{QueryResult, QueryableByName};
 use storage_core::backend::{CheckedEvent, CheckedJob};
@@ -11,7 +10,7 @@ use storage_drivers::statements::postgres::{self, PUT, Put, Value};
 use storage_drivers::statements::size;
 use uuid::Uuid;
 
-use super::{Connection, Query, Session, Settings, only};
+use super::{Query, Session, Settings, only};
 use crate::connection::Patience;
 use crate::error::sqlstate;
 
@@ -91,7 +90,10 @@ impl Session<'_> {
         match chunks(jobs, CHUNK_BYTES)[..] {
             [] => Ok(Vec::new()),
             [jobs] => self.store(jobs, &[]),
-            ref chunks => self.store_chunks(chunks),
+            ref chunks => self.in_savepoint(|session| {
+                let stored = chunks.iter().map(|chunk| session.store(chunk, &[]));
+                Ok(stored.collect::<Result<Vec<_>>>()?.concat())
+            }),
         }
     }
 
@@ -116,29 +118,5 @@ impl Session<'_> {
         let receipts = only(self.rows_with::<Stored>(query, patience)?)?.receipts(jobs)?;
         self.wakes |= receipts.iter().any(|receipt| receipt.created);
         Ok(receipts)
-    }
-
-    fn store_chunks(&mut self, chunks: &[&[CheckedJob]]) -> Result<Vec<Receipt>> {
-        let context = self.context();
-        let (keep, undo) = if needs_transaction(self.execute(SAVEPOINT))? {
-            self.begin_borrowed()?;
-            ("COMMIT", "ROLLBACK")
-        } else {
-            (RELEASE, UNDO)
-        };
-        let stored = chunks.iter().map(|chunk| self.store(chunk, &[]));
-        let stored: Result<Vec<_>> = stored.collect();
-        let ended = self.execute(if stored.is_ok() { keep } else { undo });
-        let receipts = stored?.concat();
-        ended.map_err(|error| context.classify(error))?;
-        Ok(receipts)
-    }
-
-    /// On the store's own connections, a put of several statements always has a transaction.
-    fn begin_borrowed(&mut self) -> Result<()> {
-        if let Connection::Borrowed(connection) = &mut self.connection {
-            Manager::begin_transaction(*connection).map_err(crate::classify)?;
-        }
-        Ok(())
     }
 }

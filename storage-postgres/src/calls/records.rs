@@ -2,7 +2,7 @@
 
 use diesel::QueryableByName;
 use diesel::sql_types::{Array, BigInt, Binary, Bool, Nullable};
-use storage_core::backend::{Fetched, Record, RecordChange, RecordKey};
+use storage_core::backend::{Fetched, ReadRecords, Record, RecordChange, RecordKey};
 use storage_core::{Error, ErrorKind, Result, Timestamp};
 
 use super::{Session, bigint, only};
@@ -31,11 +31,25 @@ enum Locking {
     No,
 }
 
-impl Session<'_> {
-    pub(crate) fn get(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
+impl ReadRecords for Session<'_> {
+    fn get(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
         self.fetch(keys, Locking::No)
     }
 
+    fn range(&mut self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<Record>> {
+        self.require_format_2()?;
+        let sql = "SELECT * FROM outbox_records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3";
+        let query = (self.settings.query(sql))
+            .bind::<Binary, _>(from.to_vec())
+            .bind::<Binary, _>(before.to_vec())
+            .bind::<BigInt, _>(bigint(limit));
+        let read =
+            |row: Row| Record::new(row.key, row.value, row.expires_at.map(Timestamp::clamped));
+        Ok(self.rows(query)?.into_iter().map(read).collect())
+    }
+}
+
+impl Session<'_> {
     pub(crate) fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
         self.fetch(keys, Locking::Yes)
     }
@@ -56,23 +70,6 @@ impl Session<'_> {
             .injected_time()
             .unwrap_or(Timestamp::clamped(now));
         Ok(Fetched::new(now, values))
-    }
-
-    pub(crate) fn range(
-        &mut self,
-        from: &[u8],
-        before: &[u8],
-        limit: usize,
-    ) -> Result<Vec<Record>> {
-        self.require_format_2()?;
-        let sql = "SELECT * FROM outbox_records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3";
-        let query = (self.settings.query(sql))
-            .bind::<Binary, _>(from.to_vec())
-            .bind::<Binary, _>(before.to_vec())
-            .bind::<BigInt, _>(bigint(limit));
-        let read =
-            |row: Row| Record::new(row.key, row.value, row.expires_at.map(Timestamp::clamped));
-        Ok(self.rows(query)?.into_iter().map(read).collect())
     }
 
     pub(crate) fn apply(&mut self, changes: &[RecordChange]) -> Result<()> {

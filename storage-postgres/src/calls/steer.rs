@@ -2,12 +2,12 @@
 
 use diesel::QueryableByName;
 use diesel::sql_types::{self, BigInt, Bool, Nullable, SmallInt, Text};
-use storage_core::backend::{KeySweep, Position, Sweep, SweepRow};
-use storage_core::{Cancelled, JobId, Name, RanNow, Result, Timestamp};
+use storage_core::backend::{KeySweep, Position, RowReader, Sweep, SweepRow, history};
+use storage_core::{Cancelled, JobId, Name, RanNow, Result, Timestamp, Token};
 use uuid::Uuid;
 
 use super::inspect::bind_parts;
-use super::row::{id_at, position_of};
+use super::row::{JobRow, id_at, position_of};
 use super::{Query, Session, bigint, only};
 
 /// The oldest dead letters that match. The length of a large value is known without fetching it.
@@ -26,6 +26,30 @@ const PREVIEW: &str = "
                 AND ($6 IS NULL OR group_name = $6) AND ($7 IS NULL OR ordering_key = $7), false)
         ORDER BY id LIMIT $3
     ) letter ORDER BY id";
+
+/// The job `$2`, unless it is running and `$3` does not force it.
+const LOCK_TO_CANCEL: &str = "
+    SELECT * FROM outbox_jobs
+    WHERE id = $2 AND ($3 OR token IS NULL OR lease_end <= outbox_read_clock($1))
+    FOR UPDATE";
+
+#[derive(QueryableByName)]
+struct Locked {
+    #[diesel(embed)]
+    job: JobRow,
+    #[diesel(sql_type = Nullable<BigInt>)]
+    token: Option<i64>,
+    #[diesel(sql_type = Nullable<BigInt>)]
+    lease_end: Option<i64>,
+}
+
+#[derive(QueryableByName)]
+struct Taken {
+    #[diesel(sql_type = sql_types::Uuid)]
+    letter: Uuid,
+    #[diesel(sql_type = sql_types::Uuid)]
+    job_id: Uuid,
+}
 
 #[derive(QueryableByName)]
 struct Previewed {
@@ -59,6 +83,35 @@ pub(crate) enum Disposal {
 
 impl Session<'_> {
     pub(crate) fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
+        if !history::is_in_use(self)? {
+            return self.remove(id, force);
+        }
+        self.atomically(|session| {
+            let query = session.about_job(LOCK_TO_CANCEL, id).bind::<Bool, _>(force);
+            let Some(row) = session.rows::<Locked>(query)?.pop() else {
+                let is_running = !force && session.job_exists(id)?;
+                return Ok(if is_running {
+                    Cancelled::Running
+                } else {
+                    Cancelled::NotFound
+                });
+            };
+            let cancelled = session.remove(id, true)?;
+            let token = row.token.and_then(Token::from_i64);
+            let lease = token.zip(row.lease_end.map(Timestamp::clamped));
+            history::cancelled(session, &row.job.read(&mut RowReader::new()), lease)?;
+            Ok(cancelled)
+        })
+    }
+
+    fn job_exists(&mut self, id: JobId) -> Result<bool> {
+        let sql = "SELECT true AS value FROM outbox_jobs WHERE id = $1";
+        let id = Uuid::from_u128(id.as_u128());
+        let query = self.settings.query(sql).bind::<sql_types::Uuid, _>(id);
+        Ok(!self.values::<Bool, bool>(query)?.is_empty())
+    }
+
+    fn remove(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
         let query = self.about_job("SELECT outbox_cancel_job($1, $2, $3) AS value", id);
         Ok(match self.change_job(query.bind::<Bool, _>(force))? {
             Some(true) => Cancelled::Removed,
@@ -124,6 +177,9 @@ impl Session<'_> {
     }
 
     pub(crate) fn sweep(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {
+        if disposal == Disposal::Replay && history::is_in_use(self)? {
+            return self.atomically(|session| session.replay_and_reopen(sweep));
+        }
         let sql = "SELECT * FROM outbox_sweep_dead($1, $2, $3, $4, $5, $6, $7, $8, $9) value";
         let query = self
             .settings
@@ -132,6 +188,17 @@ impl Session<'_> {
         let swept = self.positions(bind_sweep(query, sweep))?;
         self.wakes |= disposal == Disposal::Replay && !swept.is_empty();
         Ok(swept)
+    }
+
+    fn replay_and_reopen(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+        let sql =
+            "SELECT * FROM outbox_take_dead($1, $2, $3, $4, $5, $6, $7, $8, $9) ORDER BY letter";
+        let query = self.settings.timed_query(sql).bind::<Bool, _>(true);
+        let taken: Vec<Taken> = self.rows(bind_sweep(query, sweep))?;
+        self.wakes |= !taken.is_empty();
+        let jobs = taken.iter().map(|it| JobId::from_u128(it.job_id.as_u128()));
+        history::replayed(self, &Vec::from_iter(jobs))?;
+        Ok(taken.iter().map(|it| position_of(it.letter)).collect())
     }
 
     /// The positions of the ids that `query` gives, ascending.

@@ -50,7 +50,7 @@ impl Limits {
                 lock: None,
                 transfer: Some(call_timeout.min(LONGEST_SETTING)),
             },
-            Owner::Worker { lease } => Self {
+            Owner::Worker { lease } | Owner::Status { lease } => Self {
                 patience: Patience::None,
                 idle: Some(idle_limit(lease, call_timeout)),
                 lock: Some((lease.get() / 6).clamp(SHORTEST_LOCK_WAIT, LONGEST_LOCK_WAIT)),

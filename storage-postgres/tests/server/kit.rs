@@ -9,7 +9,7 @@ use crate::support::Schema;
 
 /// Runs the kit on an outbox that `$install` makes, through handles from `$builder`.
 macro_rules! suite {
-    ($install:path, $builder:path $(, $part:ident)?) => {
+    ($install:path, $builder:path $(, $part:ident)*) => {
         use super::*;
 
         struct Postgres(Schema, ManualClock);
@@ -35,7 +35,7 @@ macro_rules! suite {
             Postgres,
             fanout,
             durability
-            $(, $part)?
+            $(, $part)*
         );
     };
 }
@@ -50,11 +50,11 @@ fn install_format_1(schema: &Schema) -> Result<()> {
 }
 
 mod newest_format {
-    suite!(migrate, Schema::builder, policies);
+    suite!(migrate, Schema::builder, policies, history);
 }
 
 mod remembered_places {
-    suite!(migrate, crate::steps::always_remembering, policies);
+    suite!(migrate, crate::steps::always_remembering, policies, history);
 }
 
 mod format_1 {

@@ -13,6 +13,40 @@ CREATE INDEX outbox_records_by_expiry ON outbox_records (expires_at) WHERE expir
 CREATE INDEX outbox_jobs_by_turn ON outbox_jobs (name, version, lane, job_group, ready_at)
 WHERE job_group IS NOT NULL AND lane > 10 AND lane < 14;
 
+-- What became of jobs. storage-core owns the layout of `data`.
+CREATE TABLE outbox_history (
+    id BLOB NOT NULL,
+    -- 0 while the job is in the queue, and `at` is then its due time.
+    outcome INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    job_group TEXT,
+    data BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX outbox_history_by_id ON outbox_history (id);
+CREATE INDEX outbox_history_by_time ON outbox_history (outcome, at, id);
+CREATE INDEX outbox_history_by_name ON outbox_history (name, outcome, at, id);
+CREATE INDEX outbox_history_by_group ON outbox_history (job_group, outcome, at, id)
+WHERE job_group IS NOT NULL;
+CREATE INDEX outbox_history_by_both ON outbox_history (name, job_group, outcome, at, id)
+WHERE job_group IS NOT NULL;
+
+-- Run times are in microseconds.
+CREATE TABLE outbox_tallies (
+    name TEXT NOT NULL,
+    minute INTEGER NOT NULL,
+    done INTEGER NOT NULL,
+    dead INTEGER NOT NULL,
+    cancelled INTEGER NOT NULL,
+    expired INTEGER NOT NULL,
+    retried INTEGER NOT NULL,
+    runs INTEGER NOT NULL,
+    run_time INTEGER NOT NULL,
+    longest_run INTEGER NOT NULL,
+    PRIMARY KEY (name, minute)
+) STRICT, WITHOUT ROWID;
+
 -- Puts for callers that cannot run the store's own code. Each is an insert into a view that has no
 -- rows, so one statement does all of it or nothing. This must run on SQLite 3.37, where an error's
 -- text is a constant and no function makes a byte from a number.

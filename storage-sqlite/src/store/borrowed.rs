@@ -5,7 +5,7 @@ use diesel::connection::SimpleConnection;
 use storage_core::{Error, ErrorKind, Result};
 
 use super::handle::Shared;
-use super::tables::Tables;
+use super::tables::{Recording, Tables};
 use crate::database::{classify, commit_failure, in_transaction};
 
 /// The calls of a write transaction, on the application's own connection; see
@@ -13,11 +13,20 @@ use crate::database::{classify, commit_failure, in_transaction};
 pub struct Borrowed<'a> {
     shared: &'a Shared,
     conn: &'a mut SqliteConnection,
+    recording: Recording,
 }
 
 impl<'a> Borrowed<'a> {
     pub(super) fn new(shared: &'a Shared, conn: &'a mut SqliteConnection) -> Self {
-        Self { shared, conn }
+        Self {
+            shared,
+            conn,
+            recording: Recording::On,
+        }
+    }
+
+    pub(super) fn stop_recording(&mut self) {
+        self.recording = Recording::Skipped;
     }
 
     /// Runs `call` so that all of it happens or none, since the caller may commit after a failure.
@@ -35,6 +44,7 @@ impl<'a> Borrowed<'a> {
         self.execute(begin)?;
         let lapsed = &self.shared.table_set.lapsed;
         let mut tables = self.shared.table_set.on(self.conn);
+        tables.recording = self.recording;
         let result = tables
             .take_write_lock()
             .and_then(|()| tables.check_schema())

@@ -7,7 +7,7 @@ use diesel::connection::{AnsiTransactionManager as Savepoints, TransactionManage
 use storage_core::{Error, ErrorKind, Result};
 
 use super::handle::Shared;
-use super::tables::Tables;
+use super::tables::{Recording, Tables};
 use crate::database::{Transaction, classify};
 
 /// A read transaction on a [`SqliteStore`](crate::SqliteStore).
@@ -49,6 +49,7 @@ pub struct SqliteTx {
     /// A call failed halfway, so the transaction must not commit.
     failure: Option<Error>,
     made_work: bool,
+    recording: Recording,
 }
 
 impl SqliteTx {
@@ -59,6 +60,7 @@ impl SqliteTx {
             inner: SqliteReadTx::new(transaction, shared),
             failure: None,
             made_work: false,
+            recording: Recording::On,
         }
     }
 
@@ -121,6 +123,10 @@ impl SqliteTx {
         result
     }
 
+    pub(super) fn stop_recording(&mut self) {
+        self.recording = Recording::Skipped;
+    }
+
     pub(super) fn commit(self) -> Result<()> {
         if let Some(error) = self.failure {
             return Err(error);
@@ -138,9 +144,10 @@ impl SqliteTx {
             return Err(error.clone());
         }
         let mut made_work = false;
-        let result = self
-            .inner
-            .call(|tables| call(tables).inspect(|_| made_work = tables.made_work()));
+        let result = self.inner.call(|tables| {
+            tables.recording = self.recording;
+            call(tables).inspect(|_| made_work = tables.made_work())
+        });
         self.made_work |= made_work;
         // These are found before anything is written.
         self.failure = result

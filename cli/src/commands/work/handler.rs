@@ -13,6 +13,7 @@ use anyhow::{Context as _, Result, bail};
 use storage_core::worker::{Cancellation, Context, Control, Failure, HandlerResult};
 
 use super::process::{Ending, Order, Process};
+use super::result_file::ResultFile;
 use super::shutdown::Shutdown;
 use super::system::stdout::{self, Congestion};
 use super::system::{self, Children, TEMP_VARIABLE, is_bad_environment, is_shortage};
@@ -77,7 +78,7 @@ impl Handler {
         if self.order(attempt) != Order::GoOn {
             return Err(hand_back(attempt));
         }
-        let process = self.start(attempt)?;
+        let (process, result) = self.start(attempt)?;
         self.shortage.has_passed();
         let mut congestion = Congestion::default();
         let ending = process.wait(&mut congestion, || self.order(attempt));
@@ -85,7 +86,9 @@ impl Handler {
             return Err(excuse);
         }
         match ending {
-            Ending::Exited { status, stderr } => outcome(status, &stderr),
+            Ending::Exited { status, stderr } => {
+                outcome(status, &stderr).and_then(|()| result.collect(attempt))
+            }
             Ending::TimedOut => {
                 let timeout = humantime::format_duration(self.timeout);
                 Err(format!("the handler timed out after {timeout}").into())
@@ -107,15 +110,20 @@ impl Handler {
         }
     }
 
-    fn start(&self, attempt: &Context) -> Result<Process, Failure> {
+    fn start(&self, attempt: &Context) -> Result<(Process, ResultFile), Failure> {
         let content = Content::of(attempt.job());
         let input = job_input::payload_file(content.payload());
         let input = input.map_err(|error| self.no_payload_file(attempt, &error))?;
+        let result = ResultFile::new().map_err(|error| self.no_payload_file(attempt, &error))?;
         let mut command = Command::new(&self.program);
+        command.env("OUTBOX_RESULT_FILE", result.path());
         command.args(&self.arguments).stdin(input);
         job_input::set_environment(&mut command, &content, attempt.attempt())?;
-        Process::start(command, self.timeout, &self.children)
-            .map_err(|error| self.not_started(attempt, &error))
+        let process = Process::start(command, self.timeout, &self.children);
+        Ok((
+            process.map_err(|error| self.not_started(attempt, &error))?,
+            result,
+        ))
     }
 
     fn no_payload_file(&self, attempt: &Context, error: &io::Error) -> Failure {

@@ -4,6 +4,7 @@ mod forwarder;
 mod handler;
 mod job_input;
 mod process;
+mod result_file;
 mod shutdown;
 mod system;
 mod trouble;
@@ -29,7 +30,8 @@ const MARGIN: Duration = Duration::from_secs(30);
 COMMAND is started directly, with no shell. It gets the payload on standard input, and
 OUTBOX_JOB_ID, OUTBOX_JOB_NAME, OUTBOX_SCHEMA_VERSION, OUTBOX_ATTEMPT and OUTBOX_HEADERS in its
 environment. A fan-out delivery adds OUTBOX_DELIVERY_ID, OUTBOX_EVENT_ID, OUTBOX_TARGET_ID and
-OUTBOX_TARGET_SNAPSHOT.
+OUTBOX_TARGET_SNAPSHOT. To leave a result for `outbox wait`, it writes the file that
+OUTBOX_RESULT_FILE names.
 
 Exit 0 is done, 65 makes a dead letter, and anything else is retried. The end of its standard
 error is recorded. SIGINT, SIGTERM, SIGHUP or SIGQUIT lets running commands finish; a second

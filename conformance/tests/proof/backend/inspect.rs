@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use storage_core::backend::{KeySpace, Position, ReadGroups, ReadRecords, Scan};
+use storage_core::backend::{KeySpace, Position, ReadGroups, ReadHistory, ReadRecords, Scan};
 use storage_core::{
     DeadFilter, DeadLetter, Inspect, Job, JobFilter, JobState, Kind, QueuedJob, Result, Stats,
     Timestamp,
@@ -72,7 +72,10 @@ impl Inspect for Tx {
         Ok((rows.into_iter().filter(has_unique_key))
             .filter(|row| scan.filter.matches(&row.job, row.state(self.now)))
             .take(scan.limit)
-            .map(|row| QueuedJob::new(Job::clone(&row.job), row.state(self.now), row.lease_end))
+            .map(|row| {
+                QueuedJob::new(Job::clone(&row.job), row.state(self.now), row.lease_end)
+                    .with_token(row.token)
+            })
             .collect())
     }
 
@@ -94,6 +97,10 @@ impl Inspect for Tx {
     }
 
     fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
+        self.shared.has_parts.then_some(self)
+    }
+
+    fn read_history(&mut self) -> Option<&mut dyn ReadHistory> {
         self.shared.has_parts.then_some(self)
     }
 

@@ -1,5 +1,6 @@
 //! A plain backend, in which one [`Bug`] at a time can be switched on.
 
+mod history;
 mod inspect;
 mod policies;
 mod queue;
@@ -11,10 +12,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use conformance::Fixture;
-use storage_core::backend::{Changes, KeySpace, Position, Record, RecordKey};
+use storage_core::backend::history::Lapse;
+use storage_core::backend::{Changes, HistoryRow, KeySpace, Position, Record, RecordKey};
 use storage_core::{
     BoxError, Clock, DeadLetter, Error, ErrorKind, Job, JobId, JobState, Key, ManualClock, Name,
-    Result, Timestamp, Token, Transactor, Watch,
+    Result, Tally, Timestamp, Token, Transactor, Watch,
 };
 
 use crate::bugs::Bug;
@@ -34,6 +36,8 @@ struct State {
     pages: BTreeMap<JobId, VecDeque<Vec<u8>>>,
     paused: BTreeSet<Name>,
     records: BTreeMap<RecordKey, Record>,
+    history: BTreeMap<JobId, Arc<HistoryRow>>,
+    tallies: BTreeMap<(Name, Timestamp), Tally>,
     last_seq: i64,
 }
 
@@ -49,6 +53,14 @@ struct Row {
 impl Row {
     fn state(&self, now: Timestamp) -> JobState {
         JobState::at(now, self.lease_end, self.is_blocked, self.job.due)
+    }
+
+    fn lease(&self) -> Option<(Token, Timestamp)> {
+        self.token.zip(self.lease_end)
+    }
+
+    fn lapse(&self) -> Option<Lapse> {
+        Some(Lapse::of(&self.job, self.lease()?))
     }
 }
 
@@ -119,6 +131,7 @@ pub(crate) struct Tx {
     /// What was committed when this transaction began to wait, if another got in first.
     before_lock: Option<Arc<State>>,
     made_work: bool,
+    skips_history: bool,
 }
 
 impl Tx {
@@ -150,6 +163,7 @@ impl Handle {
             now: self.0.clock.now(),
             before_lock: None,
             made_work: false,
+            skips_history: false,
         }
     }
 }

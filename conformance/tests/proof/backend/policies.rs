@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use storage_core::backend::{
     Fetched, Found, GroupCount, GroupStore, Part, Place, Probe, ReadGroups, ReadRecords, Record,
-    RecordChange, RecordKey, RecordStore, Slot, Survey, Waiting,
+    RecordChange, RecordKey, RecordStore, Slot, Survey, Waiting, history,
 };
-use storage_core::{Job, JobId, JobState, Kind, LeaseTtl, LeasedJob, Name, Names, Result};
+use storage_core::{Job, JobId, JobState, Kind, LeaseTtl, LeasedJob, Name, Names, Result, Token};
 
 use super::{Row, State, Tx};
 use crate::bugs::Bug::*;
@@ -173,12 +173,14 @@ impl GroupStore for Tx {
         } else {
             counted
         };
+        let mut lapses = Vec::new();
         for index in 0..self.state.rows.len() {
             let mut row = self.state.rows[index].clone();
             let is_asked = kinds.contains(&row.job.kind) || self.is_counted(&row.job, counted);
             if !is_asked || row.lease_end.is_none_or(|end| end > self.now) {
                 continue;
             }
+            lapses.extend(row.lapse().filter(|_| !self.has(PrepareRecordsNoLapse)));
             let job = Arc::make_mut(&mut row.job);
             job.attempts -= u32::from(!self.has(PrepareKeepsTheAttempt));
             job.lapses += 1;
@@ -188,10 +190,10 @@ impl GroupStore for Tx {
             survey.added.push(added);
             self.state.rows[index] = row;
         }
-        Ok(survey)
+        history::lapsed(self, &lapses).map(|()| survey)
     }
 
-    fn lease(&mut self, jobs: &[JobId], ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
+    fn lease(&mut self, jobs: &[JobId], token: Token, ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
         let can_start = |id: &JobId| {
             let row = self.state.find(*id).map(|index| &self.state.rows[index]);
             match row.map(|row| row.state(self.now)) {
@@ -199,6 +201,6 @@ impl GroupStore for Tx {
                 state => state == Some(JobState::Available),
             }
         };
-        self.lease_all(jobs.iter().copied().filter(can_start).collect(), ttl)
+        self.lease_all(jobs.iter().copied().filter(can_start).collect(), token, ttl)
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, GroupStore, IdParts, KeySpace, Position, RecordStore,
+    CheckedEvent, CheckedJob, GroupStore, HistoryStore, IdParts, KeySpace, Position, RecordStore,
+    history,
 };
 use storage_core::{
     Claim, DeadLetter, DeadLetterId, ErrorText, FanoutStore, Fenced, Job, JobId, JobState, Key,
@@ -137,8 +138,13 @@ impl Tx {
         chosen
     }
 
-    pub(super) fn lease_all(&mut self, jobs: Vec<JobId>, ttl: LeaseTtl) -> Result<Vec<LeasedJob>> {
-        let (token, lease_end) = (Token::random()?, self.now.saturating_add(ttl.get()));
+    pub(super) fn lease_all(
+        &mut self,
+        jobs: Vec<JobId>,
+        token: Token,
+        ttl: LeaseTtl,
+    ) -> Result<Vec<LeasedJob>> {
+        let (lease_end, mut lapses) = (self.now.saturating_add(ttl.get()), Vec::new());
         let (counts_lapses, mut taken) = (!self.has(CountsALapseAsAnAttempt), Vec::new());
         let most_attempts = if self.has(AttemptsStopAt255) {
             255
@@ -149,6 +155,7 @@ impl Tx {
             let Some(row) = self.state.rows.iter_mut().find(|row| row.job.id == id) else {
                 continue;
             };
+            lapses.extend(row.lapse());
             let job = Arc::make_mut(&mut row.job);
             match row.lease_end {
                 Some(_) if counts_lapses => job.lapses += 1,
@@ -156,6 +163,9 @@ impl Tx {
             }
             (row.token, row.lease_end) = (Some(token), Some(lease_end));
             taken.push(LeasedJob::new(job.clone(), token, lease_end));
+        }
+        if !self.has(ClaimRecordsNoLapse) {
+            history::lapsed(self, &lapses)?;
         }
         Ok(taken)
     }
@@ -244,7 +254,11 @@ impl Store for Tx {
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
-        self.lease_all(self.choose(claim), claim.ttl())
+        let token = match self.has(DrawsItsOwnToken) {
+            true => Token::random()?,
+            false => claim.token()?,
+        };
+        self.lease_all(self.choose(claim), token, claim.ttl())
     }
 
     fn extend(&mut self, leases: &[Lease], ttl: LeaseTtl) -> Result<Vec<Fenced>> {
@@ -286,6 +300,10 @@ impl Store for Tx {
     }
 
     fn records(&mut self) -> Option<&mut dyn RecordStore> {
+        self.shared.has_parts.then_some(self)
+    }
+
+    fn history(&mut self) -> Option<&mut dyn HistoryStore> {
         self.shared.has_parts.then_some(self)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use storage_core::backend::{KeySweep, Position, Sweep};
+use storage_core::backend::{KeySweep, Position, Sweep, history};
 use storage_core::{
     Cancelled, DeadFilter, DeadLetter, DeadLetterStore, Job, JobId, JobState, Name, RanNow, Result,
     Steer, Timestamp,
@@ -45,6 +45,7 @@ impl Tx {
 impl DeadLetterStore for Tx {
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (positions, jobs) = self.sweep(sweep);
+        let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
         for mut job in jobs {
             (job.due, job.attempts, job.lapses, job.last_error) = (self.now, 0, 0, None);
             if self.has(ReplayMakesANewId) {
@@ -54,6 +55,9 @@ impl DeadLetterStore for Tx {
             self.enqueue(job, is_blocked);
         }
         self.note_work(!positions.is_empty());
+        if !self.has(ReplayLeavesTheEnd) {
+            history::replayed(self, &ids)?;
+        }
         Ok(positions)
     }
 
@@ -69,6 +73,10 @@ impl DeadLetterStore for Tx {
 impl Steer for Tx {
     fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
         let Some(index) = self.state.find(id) else {
+            let stale = self.view(RecordsACancelThatLost);
+            if let Some(job) = stale.find(id).map(|index| stale.rows[index].job.clone()) {
+                history::cancelled(self, &job, None)?;
+            }
             return Ok(Cancelled::NotFound);
         };
         let rows = &self.view(LooksForALeaseBeforeTheLock).rows;
@@ -77,7 +85,11 @@ impl Steer for Tx {
         if is_running && !force && !self.has(CancelsARunningJob) {
             return Ok(Cancelled::Running);
         }
-        let job = self.state.rows.remove(index).job;
+        let row = self.state.rows.remove(index);
+        let (lease, job) = (
+            row.lease().filter(|_| !self.has(CancelForgetsTheLease)),
+            row.job,
+        );
         self.state.pages.remove(&id);
         let from = if self.has(CancelledFollowerFreesTheNext) {
             index
@@ -85,6 +97,9 @@ impl Steer for Tx {
             0
         };
         self.unblock(&job, from);
+        if !self.has(CancelLeavesNoRecord) {
+            history::cancelled(self, &job, lease)?;
+        }
         Ok(Cancelled::Removed)
     }
 

@@ -17,7 +17,7 @@ use crate::plan::{Action, JobNo, Plan, StoreFault, WorkerPlan};
 use crate::trace::{Entry, Event, ProcessNo};
 
 pub(super) struct Ledger<'a> {
-    plan: &'a Plan,
+    pub(super) plan: &'a Plan,
     /// The time of the last entry.
     pub(super) at: Duration,
     /// The jobs that are committed and have not ended.

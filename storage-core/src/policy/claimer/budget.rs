@@ -116,6 +116,7 @@ impl<'a> Budget<'a> {
         let mut claim = Claim::new(self.total, self.claim.ttl())?
             .with_byte_budget(self.claim.byte_budget().saturating_sub(self.bytes))
             .with_lowest_priority(lowest);
+        claim.worker = self.claim.worker;
         for kind in kinds {
             claim = claim.with_kind(kind.clone(), self.wanted(kind));
         }

@@ -209,9 +209,14 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         let damaged = searches.iter().flat_map(|search| &search.damaged);
         let damaged = Vec::from_iter(damaged.copied());
         if !damaged.is_empty() {
-            groups_of(self.tx)?.lease(&damaged, self.budget.claim.ttl())?;
+            self.lease(&damaged)?;
         }
         Ok(())
+    }
+
+    fn lease(&mut self, jobs: &[JobId]) -> Result<Vec<LeasedJob>> {
+        let claim = self.budget.claim;
+        groups_of(self.tx)?.lease(jobs, claim.token()?, claim.ttl())
     }
 
     fn claim_plainly(&mut self, lowest: Priority, counted: &[&Ruled]) -> Result<()> {
@@ -288,7 +293,7 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         }
 
         let ids = Vec::from_iter(chosen.iter().map(|(_, job)| job.id));
-        let leased = groups_of(self.tx)?.lease(&ids, self.budget.claim.ttl())?;
+        let leased = self.lease(&ids)?;
         let has_missed = leased.len() < chosen.len();
         let mut leased_ids = leased.iter().map(|it| it.job.id).peekable();
         for (index, job) in chosen {

@@ -10,7 +10,8 @@ use crate::worker::call::{Call, Ending, LeaseProof, PerJob, Start};
 use crate::worker::context::Context;
 use crate::worker::failure::Failure;
 use crate::worker::handler::{Permits, Runner};
-use crate::{Lease, LeaseTtl};
+use crate::worker::note::Note;
+use crate::{Lease, LeaseTtl, WorkerIdentity};
 
 /// How each job of a call ended, and the span of each attempt if the handler started.
 #[derive(Debug)]
@@ -142,6 +143,15 @@ impl Permits for Asker<'_> {
     fn commit(&self) -> Vec<Lease> {
         let now = self.0.now();
         self.0.lock().machine.on_call_committing(self.1, now)
+    }
+
+    fn note(&self) -> Option<Note> {
+        let now = self.0.now();
+        self.0.lock().machine.note_for_commit(self.1, now)
+    }
+
+    fn worker(&self) -> &WorkerIdentity {
+        &self.0.settings.identity
     }
 
     fn frees_shared_slot(&self) -> bool {

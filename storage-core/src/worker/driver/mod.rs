@@ -10,6 +10,7 @@ mod inline;
 mod notices;
 mod queries;
 mod rounds;
+mod status;
 #[cfg(feature = "tokio")]
 mod tasks;
 mod threads;

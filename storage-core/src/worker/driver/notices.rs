@@ -84,6 +84,12 @@ impl Engine {
             Notice::NotPaused(error) => {
                 error!(%error, "a handler asked for a pause, and only its own job was put off");
             }
+            Notice::NotRecorded(job) => {
+                warn!(%job, "the store is full, so an outcome is saved without its history");
+            }
+            Notice::StatusNotSaved(error) => {
+                warn!(%error, "the worker cannot list itself or save progress, and goes on");
+            }
         }
     }
 
@@ -100,11 +106,15 @@ impl Engine {
                 Notice::Settled {
                     job,
                     kind,
+                    group,
+                    attempt,
                     verdict,
                     ran_for,
                 } => observer.settled(&Outcome {
                     job: *job,
                     kind: &kinds[*kind].kind,
+                    group: group.as_ref(),
+                    attempt: *attempt,
                     verdict,
                     ran_for: *ran_for,
                 }),

@@ -1,9 +1,9 @@
-//! Running a poll, or a step of housekeeping.
+//! Running a poll, a step of housekeeping or an update of the worker's status.
 
 use super::engine::{Engine, Guard};
 use crate::backend::{Scan, Search};
 use crate::sync::lock;
-use crate::worker::machine::{PollRequest, PollResult, Query, RulesSeen, TaskResult};
+use crate::worker::machine::{Need, PollRequest, PollResult, Query, RulesSeen, Status, TaskResult};
 use crate::worker::settings::Until;
 use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
@@ -11,6 +11,7 @@ use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Trans
 pub(crate) enum QueryResult {
     Poll(Result<PollResult>),
     Task(Result<TaskResult>),
+    Status(Status, Result<Timestamp>),
 }
 
 impl Engine {
@@ -21,6 +22,10 @@ impl Engine {
                 QueryResult::Poll(self.store.read(|tx| self.poll(tx, request, mark)))
             }
             Query::Task(task) => QueryResult::Task(lock(&self.tasks)[task].step(&self.store)),
+            Query::Status(status) => {
+                let saved = self.save_status(&status);
+                QueryResult::Status(status, saved)
+            }
         }
     }
 
@@ -29,6 +34,9 @@ impl Engine {
         match result {
             QueryResult::Poll(result) => shared.machine.on_polled(result, now),
             QueryResult::Task(result) => shared.machine.on_task_stepped(result, now),
+            QueryResult::Status(status, saved) => {
+                shared.machine.on_status_saved(status, saved, now)
+            }
         }
         self.deliver(shared)
     }
@@ -76,8 +84,12 @@ impl Engine {
             jobs.next_plain = search_due(tx, &request.kinds, search)?;
         }
         let mut claimer = lock(&self.claimer);
-        jobs.now = claimer.refresh(tx)?.map_or_else(|| tx.now(), Ok)?;
-        jobs.rules.have_been_set = claimer.rules().have_been_set();
+        let read_at = claimer.refresh(tx)?;
+        jobs.now = read_at.map_or_else(|| tx.now(), Ok)?;
+        jobs.rules.has_records = read_at.is_some();
+        let (rules, needs) = (claimer.rules(), &mut jobs.rules.needs);
+        needs.extend(rules.have_been_set().then_some(Need::Expiry));
+        needs.extend(rules.have_had_history().then_some(Need::History));
         if !had_rules && claimer.rules().is_empty() {
             return Ok(jobs);
         }

@@ -7,6 +7,7 @@ use crate::store::groups::groups_of;
 use crate::store::records::{lacks_records, records_of};
 use crate::sync::lock;
 use crate::worker::machine::{Answer, PauseRequest, Statement};
+use crate::worker::note;
 use crate::{ErrorKind, Result, Transaction, Transactor};
 
 impl Engine {
@@ -47,6 +48,16 @@ impl Engine {
     fn run_statement(&self, tx: &mut dyn Transaction, statement: Statement) -> Result<Answer> {
         Ok(match statement {
             Statement::Settle(items) => Answer::Fenced(finish(tx, &items)?),
+            Statement::Record(notes) => {
+                note::record(tx, &self.settings.identity, &notes)?;
+                Answer::Done
+            }
+            Statement::SkipHistory => {
+                if let Some(history) = tx.history() {
+                    history.skip_history();
+                }
+                Answer::Done
+            }
             Statement::Pause(requests) => Answer::Paused(pause_all(tx, requests)?),
             Statement::Extend(leases) => Answer::Fenced(tx.extend(&leases, self.settings.lease)?),
             Statement::Track(jobs) => groups_of(tx)?.track_leases(&jobs).map(|()| Answer::Done)?,

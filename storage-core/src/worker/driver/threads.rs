@@ -79,6 +79,11 @@ impl Engine {
         }
         self.wake_threads(&mut shared, self.now());
         shared.threads.watch = None;
+        while let Some(deadline) = shared.machine.departure_deadline()
+            && self.now() < deadline
+        {
+            shared = wait_until(&self.ending, shared, Some(deadline));
+        }
         let (result, is_at_rest) = (shared.machine.take_result(), shared.machine.is_at_rest());
         let handles = std::mem::take(&mut shared.threads.handles);
         drop(self.deliver(shared));
@@ -104,6 +109,12 @@ impl Engine {
             shared = self.lock();
             let now = self.now();
             if shared.machine.has_ended() {
+                if let Some(status) = shared.machine.last_status() {
+                    // The thread in `run` must learn of the end first, to bound its wait for this.
+                    self.wake_threads(&mut shared, now);
+                    drop(shared);
+                    shared = self.end_query(self.run_query(Query::Status(status)));
+                }
                 return self.wake_threads(&mut shared, now);
             }
             if let Some(query) = shared.machine.next_query(now) {

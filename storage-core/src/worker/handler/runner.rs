@@ -49,9 +49,10 @@ impl Runner {
     ) -> Self {
         Self::Transactional(Box::new(move |context, permits| {
             match input(decode, context) {
-                Ok(input) => {
-                    transactional::run(&store, permits, |tx| handler(input, context.clone(), tx))
-                }
+                Ok(input) => transactional::run(&store, permits, |tx| {
+                    handler(input, context.clone(), tx)?;
+                    context.check_result()
+                }),
                 Err(undecodable) => Ending::Failed(undecodable),
             }
         }))

@@ -7,7 +7,10 @@ use crate::store::finish::finish;
 use crate::store::records::records_of;
 use crate::worker::call::{Ending, LeaseProof, Start};
 use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
-use crate::{Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Store, Transactor, Verdict};
+use crate::worker::note::{self, Note};
+use crate::{
+    Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Store, Transactor, Verdict, WorkerIdentity,
+};
 
 /// What a transactional handler asks of its worker from inside the transaction.
 pub(crate) trait Permits {
@@ -17,6 +20,11 @@ pub(crate) trait Permits {
     /// The handler has returned, and has not failed by its own fault. Gives the leases under which
     /// the job may be finished; none if the attempt was given up.
     fn commit(&self) -> Vec<Lease>;
+
+    /// What the history is to hear of the job's end, if anything.
+    fn note(&self) -> Option<Note>;
+
+    fn worker(&self) -> &WorkerIdentity;
 
     /// Whether other workers may be waiting for the job's slot of a limit.
     fn frees_shared_slot(&self) -> bool;
@@ -58,10 +66,14 @@ pub(super) fn run<D: Transactor>(
         // The fence comes last: a row locked for the whole handler would stall its extends.
         let leases = permits.commit().into_iter();
         let done: Vec<_> = leases.map(|lease| lease.settle(Verdict::Done)).collect();
+        let note = permits.note();
         if !done.is_empty() {
             tx.expect_commit(permits.lease_ttl())?;
         }
         require_applied(&finish(tx, &done)?)?;
+        if let Some(note) = note {
+            note::record(tx, permits.worker(), &[(note, Verdict::Done)])?;
+        }
         if permits.frees_shared_slot() {
             records_of(tx)?.wake_workers()?;
         }

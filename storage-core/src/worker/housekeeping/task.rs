@@ -2,7 +2,8 @@
 
 use super::sweep::{Sweep, purge_expired};
 use crate::backend::dispatch_step;
-use crate::worker::machine::{Found, TaskResult, TaskSpec};
+use crate::history::pruner::Pruner;
+use crate::worker::machine::{Found, Need, TaskResult, TaskSpec};
 use crate::worker::schedule::Scheduler;
 use crate::{AnyStore, Kind, Result, Timestamp, Transactor};
 
@@ -14,6 +15,7 @@ pub(crate) enum Task {
     Sweep(Sweep),
     /// Removes the records that have expired, such as those of idle groups.
     Expiry,
+    History(Box<Pruner>),
 }
 
 impl Task {
@@ -22,14 +24,15 @@ impl Task {
             Self::Dispatch => TaskSpec::Consumer(Kind::event()),
             Self::Schedule(scheduler) => TaskSpec::Schedule(scheduler.marker_kind().clone()),
             Self::Sweep(_) => TaskSpec::Sweep,
-            Self::Expiry => TaskSpec::Expiry,
+            Self::Expiry => TaskSpec::Dormant(Need::Expiry),
+            Self::History(_) => TaskSpec::Dormant(Need::History),
         }
     }
 
     pub(crate) fn scheduler(&self) -> Option<&Scheduler> {
         match self {
             Self::Schedule(scheduler) => Some(scheduler),
-            Self::Dispatch | Self::Sweep(_) | Self::Expiry => None,
+            Self::Dispatch | Self::Sweep(_) | Self::Expiry | Self::History(_) => None,
         }
     }
 
@@ -47,6 +50,11 @@ impl Task {
             Self::Schedule(scheduler) => scheduler.step(store),
             Self::Sweep(sweep) => sweep.step(store),
             Self::Expiry => purge_expired(store),
+            Self::History(pruner) => pruner.step(store).map(|(ran_at, next_at)| TaskResult {
+                found: Found::Work,
+                ran_at,
+                next_at: Some(next_at),
+            }),
         }
     }
 }

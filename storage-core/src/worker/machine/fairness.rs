@@ -146,6 +146,7 @@ impl ClaimPlan {
                 continue;
             }
             let mut claim = Claim::new(self.total, settings.lease).ok()?;
+            claim.worker = Some(settings.identity.id);
             for &(kind, most) in &self.asked {
                 claim = claim.with_kind(settings.kinds[kind].kind.clone(), most);
             }

@@ -23,8 +23,17 @@ pub(crate) enum TaskSpec {
     Consumer(Kind),
     /// A due job of this kind, and the start of the run.
     Schedule(Kind),
-    /// Nothing, and it has no timer until the outbox is seen to have records that can expire.
+    /// Nothing, and it has no timer until a poll sees that the outbox has this need.
+    Dormant(Need),
+}
+
+/// Housekeeping that most outboxes never need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// It has had rules, and so may have records that expire.
     Expiry,
+    /// It has had a history, and so may have some to prune.
+    History,
 }
 
 /// What one step of a task did.
@@ -91,7 +100,7 @@ impl Housekeeping {
                 ran_at: Timestamp::MIN,
                 next_at: match spec {
                     TaskSpec::Sweep | TaskSpec::Schedule(_) => Some(Timestamp::MIN),
-                    TaskSpec::Consumer(_) | TaskSpec::Expiry => None,
+                    TaskSpec::Consumer(_) | TaskSpec::Dormant(_) => None,
                 },
             }),
             spec,
@@ -106,12 +115,15 @@ impl Housekeeping {
 
     /// Whether it has a task that must not be late.
     pub(super) fn has_tasks(&self) -> bool {
-        self.timers.iter().any(|it| it.spec != TaskSpec::Expiry)
+        let mut specs = self.timers.iter().map(|timer| &timer.spec);
+        specs.any(|spec| !matches!(spec, TaskSpec::Dormant(_)))
     }
 
-    pub(super) fn expect_expiries(&mut self) {
+    pub(super) fn start_task_for(&mut self, need: Need) {
         for timer in &mut self.timers {
-            if let (TaskSpec::Expiry, State::Resting(last)) = (&timer.spec, &mut timer.state) {
+            if timer.spec == TaskSpec::Dormant(need)
+                && let State::Resting(last) = &mut timer.state
+            {
                 last.next_at.get_or_insert(Timestamp::MIN);
             }
         }

@@ -5,7 +5,8 @@
 //!
 //! - a **call** runs a handler;
 //! - a **round** settles, extends and claims in one write transaction;
-//! - a **query** is a poll, which reads when there is next work, or a step of housekeeping.
+//! - a **query** is a poll, which reads when there is next work, a step of housekeeping, or an
+//!   update of the worker's status.
 //!
 //! Any number of calls can be under way, beside one round and one query. `docs/architecture.md`
 //! has the states as diagrams.
@@ -23,15 +24,17 @@ mod polling;
 mod renewal;
 mod round;
 mod state;
+mod status;
 mod store_backoff;
 mod supply;
 mod transitions;
 mod verdict;
 
-pub(crate) use housekeeping::{Found, TaskResult, TaskSpec};
+pub(crate) use housekeeping::{Found, Need, TaskResult, TaskSpec};
 pub(crate) use notice::Notice;
 pub(crate) use phase::Mode;
 pub(crate) use policies::{PauseRequest, RulesSeen};
 pub(crate) use polling::{PollRequest, PollResult, Query};
 pub(crate) use round::{Answer, Statement};
 pub(crate) use state::Machine;
+pub(crate) use status::{Entry, Load, Status};

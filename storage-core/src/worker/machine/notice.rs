@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::policy::claimer::Freed;
 use crate::worker::context::{Cancellation, Context};
 use crate::worker::settings::KindIndex;
-use crate::{Error, ErrorText, JobId, Verdict};
+use crate::{Error, ErrorText, JobId, Key, Verdict};
 
 /// A driver delivers these in order, and without its lock, since they run the application's code.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub(crate) enum Notice {
     Settled {
         job: JobId,
         kind: KindIndex,
+        group: Option<Key>,
+        attempt: u32,
         verdict: Verdict,
         ran_for: Option<Duration>,
     },
@@ -53,6 +55,10 @@ pub(crate) enum Notice {
     PolicyLocked,
     /// A pause that a handler asked for was not saved, although its job's outcome was.
     NotPaused(Error),
+    /// The store was too full for the job's outcome and its record, so the record was dropped.
+    NotRecorded(JobId),
+    /// The worker's entry or its jobs' progress was not written. Repeats are not reported.
+    StatusNotSaved(Error),
     /// For the claimer.
     Freed(Vec<Freed>),
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::housekeeping::Need;
 use crate::policy::rules::Summary;
 use crate::time::after;
 use crate::worker::settings::KindIndex;
@@ -26,8 +27,9 @@ pub(crate) struct RulesSeen {
     pub(crate) open: Vec<KindIndex>,
     /// When that may change for another. If that is not ahead, the poll was cut short.
     pub(crate) next_at: Option<Timestamp>,
-    /// The outbox has had rules, and so may have records that expire.
-    pub(crate) have_been_set: bool,
+    /// The outbox can have records, and so rules, a list of workers and progress.
+    pub(crate) has_records: bool,
+    pub(crate) needs: Vec<Need>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +58,8 @@ pub(super) struct Policies {
     /// The store's time when they were read.
     pub(super) read_at: Timestamp,
     kinds: Vec<KindRules>,
+    /// The last poll saw rules, and so a kind may have a summary that is not empty.
+    has_summaries: bool,
     /// How many kinds are ruled, held, and open under a rate.
     ruled: usize,
     held: usize,
@@ -69,6 +73,7 @@ impl Policies {
             read_by: None,
             read_at: Timestamp::MIN,
             kinds: vec![KindRules::default(); kinds],
+            has_summaries: false,
             ruled: 0,
             held: 0,
             open_rated: 0,
@@ -107,9 +112,10 @@ impl Policies {
             (self.freshness, self.read_by) = (Freshness::Fresh, Some(after(began, interval)));
         }
         self.read_at = read_at;
-        if self.ruled == 0 && seen.summaries.is_empty() {
+        if !self.has_summaries && seen.summaries.is_empty() {
             return false;
         }
+        self.has_summaries = !seen.summaries.is_empty();
         let mut has_new_limit = false;
         for (index, kind) in self.kinds.iter_mut().enumerate() {
             let summary = seen.summaries.get(index).copied().unwrap_or_default();

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::housekeeping::TaskIndex;
 use super::policies::RulesSeen;
+use super::status::Status;
 use super::store_backoff::{StoreBackoff, pause_after_misses};
 use crate::worker::settings::Until;
 use crate::{JobId, Key, Kind, LeaseTtl, Timestamp};
@@ -29,6 +30,7 @@ const MISSES_TO_REPORT: u32 = 12;
 pub(crate) enum Query {
     Poll(PollRequest),
     Task(TaskIndex),
+    Status(Status),
 }
 
 /// What to read, in one snapshot.

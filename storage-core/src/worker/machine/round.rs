@@ -8,13 +8,18 @@ use super::held::Unsaved;
 use super::isolation::Isolation;
 use super::policies::PauseRequest;
 use crate::policy::claimer::{Capacity, Claimed};
+use crate::worker::note::Note;
 use crate::worker::settings::KindIndex;
-use crate::{Claim, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp};
+use crate::{Claim, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp, Verdict};
 
 /// One call in a round's transaction.
 #[derive(Debug)]
 pub(crate) enum Statement {
     Settle(Vec<Settlement>),
+    /// Tells the history of the verdicts that have passed the fence.
+    Record(Vec<(Note, Verdict)>),
+    /// Lets the claims that follow go through with no record of lapses or of damaged rows.
+    SkipHistory,
     Pause(Vec<PauseRequest>),
     Extend(Vec<Lease>),
     /// Has the leases on these jobs counted against their limits.
@@ -75,6 +80,7 @@ impl Purpose {
 pub(super) enum Progress {
     WaitingForLock,
     Settling,
+    Recording,
     Pausing,
     Extending,
     Tracking,
@@ -155,6 +161,15 @@ impl Round {
             settlements.extend(leases.map(|lease| lease.settle(unsaved.verdict.clone())));
         }
         settlements
+    }
+
+    /// The outcomes that have passed the fence under one of their tokens.
+    pub(super) fn applied(&self) -> impl Iterator<Item = &Unsaved> {
+        let mut results = self.settled.iter();
+        self.saving.iter().filter(move |unsaved| {
+            let own = results.by_ref().take(unsaved.lease.leases().len());
+            own.filter(|&&result| result == Fenced::Applied).count() > 0
+        })
     }
 
     /// Takes out each outcome, with whether it passed the fence under one of its tokens.

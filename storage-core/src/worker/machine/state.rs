@@ -16,6 +16,7 @@ use super::policies::Policies;
 use super::polling::PollTimer;
 use super::renewal::Renewal;
 use super::round::{Purpose, Round};
+use super::status::StatusTimers;
 use super::store_backoff::StoreBackoff;
 use super::supply::Supply;
 use super::verdict::StoreFailures;
@@ -34,6 +35,7 @@ pub(super) enum QueryUnderWay {
         began: Instant,
     },
     Task(TaskIndex),
+    Status,
 }
 
 #[derive(Debug)]
@@ -68,10 +70,15 @@ pub(crate) struct Machine {
     /// For every round, while the store fails as a whole.
     pub(super) round_backoff: StoreBackoff,
     pub(super) claim_backoff: StoreBackoff,
+    /// The last claim that failed was tried by itself, and found the store full.
+    pub(super) was_too_full_to_claim: bool,
 
     pub(super) query: Option<QueryUnderWay>,
     pub(super) polls: PollTimer,
     pub(super) housekeeping: Housekeeping,
+    pub(super) status: StatusTimers,
+    /// Present from the end of the run until the worker has left the list: how long that may take.
+    pub(super) departure: Option<Instant>,
 
     pub(super) notices: Vec<Notice>,
     pub(super) report: Report,
@@ -103,9 +110,12 @@ impl Machine {
             last_purpose: Purpose::RetryClaim,
             round_backoff: StoreBackoff::new(lease),
             claim_backoff: StoreBackoff::new(lease),
+            was_too_full_to_claim: false,
             query: None,
             polls: PollTimer::new(lease),
             housekeeping: Housekeeping::new(tasks, lease),
+            status: StatusTimers::default(),
+            departure: None,
             notices: Vec::new(),
             report: Report::default(),
             error: None,

@@ -108,7 +108,14 @@ pub(super) fn is_lost_transaction(error: &Error, times: u32) -> bool {
 /// How often in a row the store has failed each job's transaction. A deferral leaves no count in
 /// the store, and without one the backoff could not grow.
 #[derive(Debug, Default)]
-pub(super) struct StoreFailures(FxHashMap<JobId, u32>);
+pub(super) struct StoreFailures(FxHashMap<JobId, Failures>);
+
+#[derive(Debug, Default)]
+struct Failures {
+    times: u32,
+    /// The last transaction had the job's record in it, and found the store full.
+    was_too_full_to_record: bool,
+}
 
 impl StoreFailures {
     /// Counts one more, and returns the count.
@@ -116,9 +123,18 @@ impl StoreFailures {
         if self.0.len() >= REMEMBERED_JOBS && !self.0.contains_key(&job) {
             self.0.clear();
         }
-        let times = self.0.entry(job).or_default();
-        *times = times.saturating_add(1);
-        *times
+        let own = self.0.entry(job).or_default();
+        (own.times, own.was_too_full_to_record) = (own.times.saturating_add(1), false);
+        own.times
+    }
+
+    /// Says more of the failure that was last added for `job`.
+    pub(super) fn blame_record(&mut self, job: JobId) {
+        self.0.entry(job).or_default().was_too_full_to_record = true;
+    }
+
+    pub(super) fn was_too_full_to_record(&self, job: JobId) -> bool {
+        self.0.get(&job).is_some_and(|it| it.was_too_full_to_record)
     }
 
     pub(super) fn forget(&mut self, job: JobId) {

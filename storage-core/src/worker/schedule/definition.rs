@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 #[cfg(feature = "cron")]
 use super::cron::Cron;
 use crate::backend::CheckedJob;
-use crate::{Error, Key, Kind, Name, NewJob, Result, Timestamp, When, limits};
+use crate::{Error, Key, Kind, ListedSchedule, Name, NewJob, Result, Timestamp, When, limits};
 
 /// A job that is put again for every tick.
 ///
@@ -16,7 +16,8 @@ use crate::{Error, Key, Kind, Name, NewJob, Result, Timestamp, When, limits};
 /// fire each tick once, with no leader, and after downtime one run fires.
 ///
 /// To skip the next tick, cancel its marker. To have it early, run the marker now. For a run beside
-/// the ticks, put [`extra_run`](Self::extra_run).
+/// the ticks, put [`extra_run`](Self::extra_run), or from any process call
+/// [`run_schedule`](crate::Outbox::run_schedule).
 #[derive(Clone, Debug)]
 pub struct Schedule {
     name: Name,
@@ -155,13 +156,25 @@ impl Schedule {
         }
     }
 
-    /// `outbox.schedule.<name>`, with a hash for a name that would make that too long.
-    pub(super) fn marker_name(&self) -> String {
-        let name = format!("outbox.schedule.{}", self.name);
-        if name.len() <= limits::NAME_BYTES {
-            return name;
+    /// As the list of workers shows it.
+    pub(crate) fn listed(&self) -> ListedSchedule {
+        let ticks = match &self.ticks {
+            Ticks::EveryMillis(step) => {
+                let interval = Duration::from_millis(step.unsigned_abs());
+                format!("every {}", humantime::format_duration(interval))
+            }
+            #[cfg(feature = "cron")]
+            Ticks::Cron(_, text) => text.clone(),
+        };
+        ListedSchedule {
+            name: self.name.clone(),
+            ticks,
+            kind: self.kind.clone(),
         }
-        format!("outbox.schedule.{}", short_hash(self.name().as_bytes()))
+    }
+
+    pub(super) fn marker_name(&self) -> String {
+        marker_name(&self.name)
     }
 
     /// The ordering key by which earlier runs are found, if ticks must not overlap them.
@@ -172,6 +185,16 @@ impl Schedule {
             (Overlap::Skip, None) => Some(self.marker_name()),
         }
     }
+}
+
+/// `outbox.schedule.<name>`, with a hash for a name that would make that too long.
+pub(super) fn marker_name(schedule: &Name) -> String {
+    let name = format!("outbox.schedule.{schedule}");
+    if name.len() <= limits::NAME_BYTES {
+        return name;
+    }
+    let hash = short_hash(schedule.as_str().as_bytes());
+    format!("outbox.schedule.{hash}")
 }
 
 /// 16 hexadecimal digits of a SHA-256. Frozen: stored names and keys depend on it.

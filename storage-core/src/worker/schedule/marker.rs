@@ -3,11 +3,27 @@
 //! Its payload is the tick in RFC 3339, a space, and the schedule's ticks as text. Its ordering
 //! key is its name and tick, by which the markers of one tick are found. Its unique key adds a
 //! hash of the schedule, so a cancelled marker comes back only when the schedule changes.
+//!
+//! A job of the same kind with the payload `extra run`, and no keys, asks for one run now.
 
-use super::definition::{Schedule, short_hash};
+use super::definition::{Schedule, marker_name, short_hash};
 use super::keys::put_once;
 use crate::backend::{CheckedJob, KeySpace, Scan};
-use crate::{Job, JobFilter, JobId, Key, Kind, NewJob, Result, Timestamp, Transaction, limits};
+use crate::{
+    Job, JobFilter, JobId, Key, Kind, Name, NewJob, Result, Timestamp, Transaction, limits,
+};
+
+const EXTRA_RUN: &str = "extra run";
+
+/// The kind of the markers of the schedule `name`.
+pub(crate) fn marker_kind(name: &Name) -> Result<Kind> {
+    Kind::new(marker_name(name), 1)
+}
+
+/// The job that asks for an extra run of the schedule `name`.
+pub(crate) fn run_request(name: &Name) -> Result<NewJob> {
+    Ok(NewJob::new(marker_kind(name)?, EXTRA_RUN))
+}
 
 /// Whose tick a due marker stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +31,8 @@ pub(super) enum Owner {
     ThisSchedule(Timestamp),
     /// A version of the schedule with other ticks.
     AnotherVersion,
+    /// It stands for no tick, but for a request from an operator.
+    ExtraRun,
     Unreadable,
 }
 
@@ -41,6 +59,9 @@ impl Markers {
 
     pub(super) fn owner(&self, schedule: &Schedule, marker: &Job) -> Owner {
         let text = str::from_utf8(&marker.payload).unwrap_or_default();
+        if text == EXTRA_RUN {
+            return Owner::ExtraRun;
+        }
         let (tick, ticks) = text.split_once(' ').unwrap_or_default();
         let Ok(tick) = tick.parse() else {
             return Owner::Unreadable;

@@ -10,4 +10,5 @@ mod scheduler;
 
 pub use definition::Schedule;
 pub(crate) use keys::TICK_KEY_AGE;
+pub(crate) use marker::{marker_kind, run_request};
 pub(crate) use scheduler::Scheduler;

@@ -10,7 +10,7 @@ use crate::backend::Scan;
 use crate::store::finish::finish;
 use crate::worker::machine::{Found, TaskResult};
 use crate::{
-    AnyStore, Claim, ErrorText, JobFilter, JobId, Key, Kind, LeaseTtl, Result, Timestamp,
+    AnyStore, Claim, ErrorText, JobFilter, JobId, Key, Kind, LeaseTtl, Result, StoreExt, Timestamp,
     Transaction, Transactor, Verdict, limits,
 };
 
@@ -132,6 +132,10 @@ impl Scheduler {
                 Owner::AnotherVersion => {
                     let (schedule, due) = (self.schedule.name(), marker.job.due);
                     tracing::info!(schedule, %due, "dropped a tick that left its schedule");
+                    Verdict::Done
+                }
+                Owner::ExtraRun => {
+                    tx.put(self.schedule.extra_run())?;
                     Verdict::Done
                 }
                 Owner::Unreadable => Verdict::Dead(ErrorText::new(

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow::{Break, Continue};
 
+use storage_core::backend::history::{self, Lapse};
 use storage_core::backend::{IdParts, RowReader};
 use storage_core::{
     Claim, ErrorText, Job, JobId, JobState, Kind, LeaseTtl, LeasedJob, Priority, Result, Timestamp,
@@ -27,6 +28,8 @@ struct Candidate {
     place: Place,
     /// The payload's size. `job` lacks a large one until it is taken.
     size: usize,
+    /// That of its lapsed lease.
+    token: Option<Token>,
 }
 
 /// The seq of a row that cannot be read, and the reason for its dead letter.
@@ -57,8 +60,10 @@ impl Candidate {
         } else {
             place.ready_at
         });
+        let mut token = None;
         if has_extras {
             read_extras(row, &mut reader, &mut job);
+            token = Token::from_i64(row.int());
         }
         match reader.damage(job.id) {
             Some(reason) => Err((seq, reason)),
@@ -67,6 +72,7 @@ impl Candidate {
                 seq,
                 place,
                 size: size as usize,
+                token,
             }),
         }
     }
@@ -77,6 +83,13 @@ impl Candidate {
 
     fn is_lapsed(&self) -> bool {
         self.place.lane == LEASED
+    }
+
+    fn lapse(&self) -> Option<Lapse> {
+        Some(Lapse::of(
+            &self.job,
+            self.token.zip(self.place.lease_end())?,
+        ))
     }
 
     /// Whether one statement can lease both.
@@ -127,12 +140,13 @@ impl Tables<'_> {
         }
         let mut taken = list.candidates;
         taken.truncate(claim.fitting(taken.iter().map(|candidate| candidate.size)));
-        self.take(taken, list.damaged, claim.ttl(), now)
+        self.take(taken, list.damaged, claim.token()?, claim.ttl(), now)
     }
 
     pub(in crate::store) fn lease(
         &mut self,
         jobs: &[JobId],
+        token: Token,
         ttl: LeaseTtl,
     ) -> Result<Vec<LeasedJob>> {
         self.require_format_2()?;
@@ -152,27 +166,36 @@ impl Tables<'_> {
                 _ => {}
             }
         }
-        self.take(taken, damaged, ttl, now)
+        self.take(taken, damaged, token, ttl, now)
     }
 
     fn take(
         &mut self,
         taken: Vec<Candidate>,
         damaged: Vec<Damaged>,
+        token: Token,
         ttl: LeaseTtl,
         now: Timestamp,
     ) -> Result<Vec<LeasedJob>> {
         for (seq, reason) in damaged {
+            let job = self.job_for_history(seq, now)?;
             self.bury(seq, &reason, now)?;
+            if let Some(job) = job {
+                history::buried(self, &job, &reason)?;
+            }
         }
         if taken.is_empty() {
             return Ok(Vec::new());
         }
 
-        let (token, lease_end) = (Token::random()?, now.saturating_add(ttl.get()));
+        let lease_end = now.saturating_add(ttl.get());
         for run in taken.chunk_by(Candidate::is_next_to) {
             self.lease_run(run, lease_end, token)?;
         }
+        history::lapsed(
+            self,
+            &Vec::from_iter(taken.iter().filter_map(Candidate::lapse)),
+        )?;
         let hand_out = |candidate: Candidate| {
             let (is_lapsed, mut job) = (candidate.is_lapsed(), candidate.job);
             if job.payload.len() < candidate.size {

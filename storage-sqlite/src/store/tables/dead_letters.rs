@@ -1,17 +1,23 @@
 //! Into the dead letters, and out again.
 
-use storage_core::backend::{IdParts, IdSource, Position, RowReader, Scan, Sweep};
-use storage_core::{DeadFilter, DeadLetter, DeadLetterId, ErrorText, Result, Timestamp};
+use storage_core::backend::{IdParts, IdSource, Position, RowReader, Scan, Sweep, history};
+use storage_core::{DeadFilter, DeadLetter, DeadLetterId, ErrorText, JobId, Result, Timestamp};
 
 use super::Tables;
 use super::query::{Row, params};
-use super::rows::{ALL_IDS, first_id_above, first_id_from, read_id, read_job};
+use super::rows::{ALL_IDS, first_id_above, first_id_from, job_id, read_id, read_job};
 
 /// A dead letter that a sweep takes.
 struct Swept {
     rowid: i64,
     id: IdParts,
     job: IdParts,
+}
+
+fn read_letter(row: &mut Row<'_>) -> DeadLetter {
+    let (id, reason) = (read_id(row), RowReader::new().error_text(&row.blob()));
+    let own_id = DeadLetterId::from_u128(id.join());
+    DeadLetter::new(own_id, id.time(), reason, read_job(row))
 }
 
 /// The first id in the range of `sweep`, and the first above it.
@@ -36,7 +42,9 @@ impl Tables<'_> {
 
     pub(in crate::store) fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (now, mut seq) = (self.now()?, self.next_seq()?);
-        self.sweep(sweep, |tables, letter| {
+        let mut jobs = Vec::new();
+        let positions = self.sweep(sweep, |tables, letter| {
+            jobs.push(job_id(letter.job));
             let is_blocked = tables.exists(&tables.sql.is_key_taken, params![letter.rowid])?;
             tables.execute(
                 &tables.sql.revive,
@@ -44,7 +52,8 @@ impl Tables<'_> {
             )?;
             (seq, tables.made_work) = (seq.saturating_add(1), true);
             Ok(())
-        })
+        })?;
+        history::replayed(self, &jobs).map(|()| positions)
     }
 
     pub(in crate::store) fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
@@ -84,19 +93,21 @@ impl Tables<'_> {
         scan: &Scan<DeadFilter>,
     ) -> Result<Vec<DeadLetter>> {
         let ids = (ALL_IDS.0, scan.before.map_or(ALL_IDS.1, first_id_from));
-        let read = |row: &mut Row<'_>| {
-            let (id, reason) = (read_id(row), RowReader::new().error_text(&row.blob()));
-            DeadLetter::new(
-                DeadLetterId::from_u128(id.join()),
-                id.time(),
-                reason,
-                read_job(row),
-            )
-        };
         let (sql, mut fits) = (&self.sql.list_dead, scan.page_filler());
-        self.select_dead(sql, &scan.filter, ids, scan.limit, read, |letter| {
+        self.select_dead(sql, &scan.filter, ids, scan.limit, read_letter, |letter| {
             fits(letter.job.payload.len())
         })
+    }
+
+    pub(in crate::store) fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {
+        let Some(id) = IdParts::split(id.as_u128()) else {
+            return Ok(None);
+        };
+        self.first(
+            &self.sql.dead_of_job,
+            params![id.head, id.nonce],
+            read_letter,
+        )
     }
 
     /// Runs `sql` with the filter, and with the ids from `from` up to but not `to`.

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow::{Break, Continue};
 
+use storage_core::backend::history::{self, Lapse};
 use storage_core::backend::{
     self, Found, GroupCount, Part, Probe, RowReader, Slot, Survey, Waiting,
 };
-use storage_core::{JobState, Key, Kind, Name, Names, Result, Timestamp};
+use storage_core::{JobState, Key, Kind, Name, Names, Result, Timestamp, Token};
 
 use super::query::{Bind, Row, params};
 use super::rows::{Place, job_id, read_id};
@@ -151,11 +152,16 @@ impl Tables<'_> {
     ) -> Result<Survey> {
         self.require_format_2()?;
         let (now, counted) = (self.now()?, self.kinds_of(counted)?);
-        let mut added = Vec::new();
+        let (mut added, mut lapses) = (Vec::new(), Vec::new());
         for kind in BTreeSet::from_iter(kinds.iter().chain(&counted)) {
             let read = |row: &mut Row<'_>| {
-                let job = read_waiting(row);
-                (kind.clone(), RowReader::new().priority(row.int()), job)
+                let (job, priority) = (read_waiting(row), RowReader::new().priority(row.int()));
+                if let Some(token) = Token::from_i64(row.int()) {
+                    let (name, lease) =
+                        (kind.name().clone(), (token, Timestamp::clamped(row.int())));
+                    lapses.push(Lapse::new(job.id, name, job.group.clone(), lease));
+                }
+                (kind.clone(), priority, job)
             };
             let binds = params![kind.name(), kind.version(), now];
             added.extend(self.all(&self.sql.lapsed_jobs, binds, read)?);
@@ -163,6 +169,7 @@ impl Tables<'_> {
         for (.., job) in &added {
             self.execute(&self.sql.end_lapsed, params![job.place.seq])?;
         }
+        history::lapsed(self, &lapses)?;
         let mut survey = self.count_slots(kinds, &counted, now)?;
         survey.added = added;
         Ok(survey)

@@ -5,9 +5,9 @@
 
 use std::cmp::Reverse;
 
-use storage_core::backend::{IdParts, KeySpace, Position, Scan};
+use storage_core::backend::{IdParts, KeySpace, Position, Scan, history};
 use storage_core::{
-    Error, ErrorKind, JobFilter, JobId, JobState, Key, QueuedJob, Result, Timestamp,
+    Error, ErrorKind, Job, JobFilter, JobId, JobState, Key, QueuedJob, Result, Timestamp, Token,
 };
 
 use super::query::{Bind, Row, params};
@@ -18,8 +18,8 @@ use super::{BLOCKED, LEASED, Tables};
 const FEW_JOBS: i64 = 256;
 
 fn read_queued(row: &mut Row<'_>, now: Timestamp) -> QueuedJob {
-    let place = Place::read(row);
-    QueuedJob::new(read_job(row), place.state(now), place.lease_end())
+    let (place, token) = (Place::read(row), Token::from_i64(row.int()));
+    QueuedJob::new(read_job(row), place.state(now), place.lease_end()).with_token(token)
 }
 
 /// The first and last lane, and the first and last `ready_at`, of the jobs in `state`.
@@ -71,7 +71,19 @@ impl Tables<'_> {
         let Some(job) = self.locate(id)? else {
             return Ok(None);
         };
-        self.first(&self.sql.job, params![job.seq], |row| read_queued(row, now))
+        self.job_at(job.seq, now)
+    }
+
+    pub(super) fn job_at(&mut self, seq: i64, now: Timestamp) -> Result<Option<QueuedJob>> {
+        self.first(&self.sql.job, params![seq], |row| read_queued(row, now))
+    }
+
+    /// The same, if its end may have to be recorded.
+    pub(super) fn job_for_history(&mut self, seq: i64, now: Timestamp) -> Result<Option<Job>> {
+        if !history::is_in_use(self)? {
+            return Ok(None);
+        }
+        Ok(self.job_at(seq, now)?.map(|queued| queued.job))
     }
 
     fn has_few_jobs(&mut self, key: &Key) -> Result<bool> {
@@ -88,7 +100,7 @@ impl Tables<'_> {
     ) -> Result<Vec<QueuedJob>> {
         let mut rows = Vec::new();
         for seq in self.all(&self.sql.moved_of_key, binds, |row| row.int())? {
-            rows.extend(self.first(&self.sql.job, params![seq], |row| read_queued(row, now))?);
+            rows.extend(self.job_at(seq, now)?);
             if !rows.last().is_some_and(&mut goes_on) {
                 break;
             }

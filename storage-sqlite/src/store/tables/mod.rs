@@ -5,6 +5,7 @@
 mod claim;
 mod dead_letters;
 mod groups;
+mod history;
 mod inspect;
 mod lapsed;
 mod listing;
@@ -26,6 +27,7 @@ use diesel::SqliteConnection;
 use storage_core::backend::check_format;
 use storage_core::{Clock, Prefix, Priority, Result};
 
+pub(super) use self::history::Recording;
 use self::lapsed::Lapsed;
 use self::sql::Sql;
 use crate::database::ledger;
@@ -72,6 +74,7 @@ impl TableSet {
             sql: &self.sql,
             set: self,
             made_work: false,
+            recording: Recording::On,
         }
     }
 }
@@ -90,6 +93,7 @@ pub(super) struct Tables<'a> {
     sql: &'a Sql,
     set: &'a TableSet,
     made_work: bool,
+    pub(super) recording: Recording,
 }
 
 impl Tables<'_> {

@@ -65,6 +65,12 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
             "lease" | "still_lapsed" | "delete" | "finish_plain" => "INTEGER PRIMARY KEY (rowid=?)",
             "unblock_next" => "outbox_jobs_by_key (ordering_key=? AND rowid>?)",
             "list_group" => "outbox_jobs_by_group (job_group=? AND rowid>? AND rowid<?)",
+            "scan_history" => "by_time (outcome=? AND (at,id)<(?,?))",
+            "scan_history_name" => "by_name (name=? AND outcome=? AND (at,id)<(?,?))",
+            "scan_history_group" => "by_group (job_group=? AND outcome=? AND (at,id)<(?,?))",
+            "scan_history_both" => "(name=? AND job_group=? AND outcome=? AND (at,id)<(?,?))",
+            "history_names" => "outbox_history_by_name (name>?)",
+            "tallies" => "PRIMARY KEY (name=? AND minute>? AND minute<?)",
             "list_moved" => "(id_head,id_nonce)<(?,?)",
             "lapsed_since" => "(name=? AND version=? AND lane=? AND ready_at>? AND ready_at<?)",
             "idle_keys" | "preview_keys" => {

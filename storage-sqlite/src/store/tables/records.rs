@@ -1,13 +1,13 @@
 //! The records that core keeps. There is one writer at a time, so a lock is a read.
 
-use storage_core::backend::{Fetched, Record, RecordChange, RecordKey};
+use storage_core::backend::{Fetched, ReadRecords, Record, RecordChange, RecordKey};
 use storage_core::{Result, Timestamp};
 
 use super::Tables;
 use super::query::{Row, params};
 
-impl Tables<'_> {
-    pub(in crate::store) fn get(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
+impl ReadRecords for Tables<'_> {
+    fn get(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
         self.require_format_2()?;
         let read =
             |key: &RecordKey| self.first(&self.sql.record, params![&key[..]], |it| it.blob());
@@ -15,22 +15,19 @@ impl Tables<'_> {
         Ok(Fetched::new(self.now()?, values))
     }
 
-    pub(in crate::store) fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
-        self.get(keys)
-    }
-
-    pub(in crate::store) fn range(
-        &mut self,
-        from: &[u8],
-        before: &[u8],
-        limit: usize,
-    ) -> Result<Vec<Record>> {
+    fn range(&mut self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<Record>> {
         self.require_format_2()?;
         let read = |row: &mut Row<'_>| {
             let (key, value) = (row.blob(), row.blob());
             Record::new(key, value, row.optional_int().map(Timestamp::clamped))
         };
         self.all(&self.sql.records, params![from, before, limit], read)
+    }
+}
+
+impl Tables<'_> {
+    pub(in crate::store) fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
+        self.get(keys)
     }
 
     pub(in crate::store) fn apply(&mut self, changes: &[RecordChange]) -> Result<()> {

@@ -26,7 +26,7 @@ const FRAGMENTS: &[(&str, &str)] = &[
          CASE WHEN length(payload) <= 32768 THEN payload END, \
          lane = 10 OR lane <> priority + 10 OR due <> ready_at OR lapses <> 0 \
              OR coalesce(id_head, ordering_key, job_group, last_error, headers) IS NOT NULL, \
-         id_head, priority, due, lapses, ordering_key, job_group, last_error, headers",
+         id_head, priority, due, lapses, ordering_key, job_group, last_error, headers, token",
     ),
     (
         "{of_kind}",
@@ -121,7 +121,7 @@ fn insert(jobs: usize) -> String {
 /// A page of the jobs whose seq is the head of their id, found through `access`.
 fn list(access: &str) -> String {
     format!(
-        "SELECT lane, ready_at, seq, id_nonce, {{job}} FROM outbox_jobs {access}
+        "SELECT lane, ready_at, token, seq, id_nonce, {{job}} FROM outbox_jobs {access}
          AND id_head IS NULL AND {{matches}} AND {{in_state}}
          AND seq BETWEEN ?12 AND ?9 AND (seq < ?9 OR id_nonce < ?10)
          ORDER BY seq DESC LIMIT ?11"
@@ -135,6 +135,26 @@ fn probe(source: &str) -> String {
         "SELECT {{waiting}} FROM {source} AND ready_at = ?4 AND seq >= ?5
          UNION ALL SELECT {{waiting}} FROM {source} AND ready_at > ?4 AND ready_at <= ?6
          ORDER BY ready_at, seq"
+    )
+}
+
+/// The last rows of history with one outcome, found through `access`.
+fn scan_history(access: &str) -> String {
+    format!(
+        "SELECT at, id, length(data) FROM outbox_history INDEXED BY {access}
+         outcome = ?3 AND (at, id) < (?4, ?5) ORDER BY at DESC, id DESC LIMIT ?6"
+    )
+}
+
+/// Each name in `table`, at one seek for each.
+fn names_in(table: &str) -> String {
+    format!(
+        "SELECT * FROM (
+             WITH RECURSIVE found (name) AS (
+                 SELECT min(name) FROM {table}
+                 UNION ALL SELECT (SELECT min(name) FROM {table} WHERE name > found.name)
+                 FROM found WHERE name IS NOT NULL)
+             SELECT name FROM found WHERE name IS NOT NULL)"
     )
 }
 
@@ -233,7 +253,8 @@ statements! {
     slots: "SELECT job_group, ready_at FROM {of_kind} AND lane = 10 AND ready_at > ?3",
     first_lease_end: "SELECT min(ready_at) FROM {of_kind} AND lane = 10",
     is_paused: "SELECT 1 FROM outbox_paused WHERE name = ?1",
-    lapsed_jobs: "SELECT due, seq, job_group, coalesce(id_head, seq), id_nonce, length(payload), priority
+    lapsed_jobs: "SELECT due, seq, job_group, coalesce(id_head, seq), id_nonce, length(payload), priority,
+                      token, ready_at
                   FROM {of_kind} AND lane = 10 AND ready_at <= ?3",
     end_lapsed: "UPDATE OR FAIL outbox_jobs
                  SET lane = {own_lane}, token = {no_token}, ready_at = due,
@@ -254,6 +275,27 @@ statements! {
     delete_record: "DELETE FROM outbox_records WHERE key = ?1",
     expired_records: "SELECT key FROM outbox_records INDEXED BY outbox_records_by_expiry
                       WHERE expires_at <= ?1 ORDER BY expires_at LIMIT ?2",
+
+    has_history: "SELECT 1 FROM outbox_history INDEXED BY outbox_history_by_id WHERE id BETWEEN ?1 AND ?2",
+    history_row: "SELECT outcome, at, name, job_group, data FROM outbox_history INDEXED BY outbox_history_by_id
+                  WHERE id = ?1",
+    save_history: "INSERT OR FAIL INTO outbox_history (id, outcome, at, name, job_group, data)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                   ON CONFLICT (id) DO UPDATE SET outcome = ?2, at = ?3, data = ?6",
+    delete_history: "DELETE FROM outbox_history INDEXED BY outbox_history_by_id WHERE id = ?1 AND at = ?2",
+    scan_history: scan_history("outbox_history_by_time WHERE"),
+    scan_history_name: scan_history("outbox_history_by_name WHERE name = ?1 AND"),
+    scan_history_group: scan_history("outbox_history_by_group WHERE job_group = ?2 AND"),
+    scan_history_both: scan_history("outbox_history_by_both WHERE name = ?1 AND job_group = ?2 AND"),
+    history_names: [names_in("outbox_history INDEXED BY outbox_history_by_name"), names_in("outbox_tallies")]
+        .join(" UNION ALL "),
+    tallies: "SELECT minute, done, dead, cancelled, expired, retried, runs, run_time, longest_run
+              FROM outbox_tallies WHERE name = ?1 AND minute >= ?2 AND minute < ?3 ORDER BY minute LIMIT ?4",
+    add_tally: "INSERT OR FAIL INTO outbox_tallies VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+                ON CONFLICT DO UPDATE SET done = done + ?3, dead = dead + ?4, cancelled = cancelled + ?5,
+                    expired = expired + ?6, retried = retried + ?7, runs = runs + ?8,
+                    run_time = run_time + ?9, longest_run = max(longest_run, ?10)",
+    delete_tally: "DELETE FROM outbox_tallies WHERE name = ?1 AND minute = ?2",
 
     last_death: "SELECT max(head) FROM outbox_dead INDEXED BY outbox_dead_by_id WHERE head <= ?1",
     bury: "INSERT OR FAIL INTO outbox_dead (head, nonce, reason, job_head, job_nonce, {job})
@@ -306,10 +348,11 @@ statements! {
     count_dead: "SELECT name, version, count(*) FROM outbox_dead INDEXED BY outbox_dead_by_kind
                  GROUP BY name, version",
 
-    job: "SELECT lane, ready_at, coalesce(id_head, seq), id_nonce, {job} FROM outbox_jobs WHERE seq = ?1",
+    job: "SELECT lane, ready_at, token, coalesce(id_head, seq), id_nonce, {job} FROM outbox_jobs WHERE seq = ?1",
     has_name: "SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
                WHERE name = ?1 AND version BETWEEN coalesce(?2, 1) AND coalesce(?2, 4294967295)",
-    list_moved: "SELECT lane, ready_at, id_head, id_nonce, {job} FROM outbox_jobs INDEXED BY outbox_jobs_by_id
+    list_moved: "SELECT lane, ready_at, token, id_head, id_nonce, {job}
+                 FROM outbox_jobs INDEXED BY outbox_jobs_by_id
                  WHERE id_head IS NOT NULL AND {matches} AND {in_state} AND (id_head, id_nonce) < (?9, ?10)
                  ORDER BY id_head DESC, id_nonce DESC LIMIT ?11",
     count_key: "SELECT count(*) FROM (SELECT 1 FROM outbox_jobs INDEXED BY outbox_jobs_by_key
@@ -321,6 +364,8 @@ statements! {
     list: list("NOT INDEXED WHERE 1"),
     list_group: list("INDEXED BY outbox_jobs_by_group WHERE job_group = ?3"),
     list_key: list("INDEXED BY outbox_jobs_by_key WHERE ordering_key = ?4"),
+    dead_of_job: "SELECT head, nonce, reason, job_head, job_nonce, {job} FROM outbox_dead INDEXED BY outbox_dead_by_job
+                  WHERE job_head = ?1 AND job_nonce = ?2",
     list_dead: "SELECT head, nonce, reason, job_head, job_nonce, {job} FROM outbox_dead INDEXED BY outbox_dead_by_id
                 WHERE {matches} AND (head, nonce) >= (?5, ?6) AND (head, nonce) < (?7, ?8)
                 ORDER BY head DESC, nonce DESC LIMIT ?9",

@@ -1,6 +1,6 @@
 //! Cancel, run now, pause and prune.
 
-use storage_core::backend::{IdParts, KeySweep};
+use storage_core::backend::{IdParts, KeySweep, history};
 use storage_core::{Cancelled, JobId, JobState, Name, RanNow, Result, Timestamp};
 
 use super::Tables;
@@ -18,7 +18,12 @@ impl Tables<'_> {
             Some(job) => {
                 // Its lease may have been a slot of a limit.
                 self.made_work |= job.token.is_some();
-                self.delete(&job).map(|()| Cancelled::Removed)
+                let content = self.job_for_history(job.seq, now)?;
+                self.delete(&job)?;
+                if let Some(content) = content {
+                    history::cancelled(self, &content, job.token.zip(job.place.lease_end()))?;
+                }
+                Ok(Cancelled::Removed)
             }
         }
     }

@@ -63,9 +63,11 @@ impl HeldJobs {
             attempt: attempt.clone(),
             kind,
             arrival: self.arrivals,
+            arrived_at: now,
             lease: HeldLease::new(attempt.job(), token),
             valid_until,
             stage: Stage::Waiting,
+            is_recording: false,
         });
         self.queues[kind].push(WaitingJob {
             attempt,

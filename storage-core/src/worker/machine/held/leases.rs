@@ -1,13 +1,14 @@
 //! The lease on each job that waits or is in a slot.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::slots::CallState;
 use crate::worker::context::Context;
 use crate::worker::settings::KindIndex;
-use crate::{Job, JobId, Lease, Timestamp, Token};
+use crate::{Job, JobId, Key, Lease, Timestamp, Token};
 
 /// A job, and the tokens under which this worker may hold it.
 ///
@@ -17,9 +18,10 @@ use crate::{Job, JobId, Lease, Timestamp, Token};
 #[derive(Clone, Debug)]
 pub(crate) struct HeldLease {
     pub(crate) job: JobId,
-    /// These three are as the claim found them.
+    /// These four are as the claim found them.
+    pub(crate) group: Option<Key>,
     due: Timestamp,
-    attempts: u32,
+    pub(crate) attempts: u32,
     lapses: u32,
     tokens: SmallVec<[Token; 2]>,
 }
@@ -28,6 +30,7 @@ impl HeldLease {
     pub(crate) fn new(job: &Job, token: Token) -> Self {
         Self {
             job: job.id,
+            group: job.group.clone(),
             due: job.due,
             attempts: job.attempts,
             lapses: job.lapses,
@@ -77,10 +80,23 @@ pub(crate) struct Entry {
     pub(crate) kind: KindIndex,
     /// Counts the worker's claimed jobs.
     pub(crate) arrival: u64,
+    pub(crate) arrived_at: Instant,
     pub(crate) lease: HeldLease,
     /// By the monotonic clock, the lease is good until just before then.
     pub(crate) valid_until: Instant,
     pub(crate) stage: Stage,
+    /// Its handler's own transaction is writing its record.
+    pub(crate) is_recording: bool,
+}
+
+impl Entry {
+    /// When its call in `state` started, by the store's clock, and how long it has run by `now`.
+    pub(crate) fn run(&self, state: CallState, now: Instant) -> Option<(Timestamp, Duration)> {
+        let started = state.started_at()?;
+        let waited = started.saturating_duration_since(self.arrived_at);
+        let started_at = self.attempt.claimed_at().saturating_add(waited);
+        Some((started_at, now.saturating_duration_since(started)))
+    }
 }
 
 #[derive(Debug, Default)]

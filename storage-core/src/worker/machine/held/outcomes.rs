@@ -15,6 +15,7 @@ use crate::time::earliest;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::store_backoff::StoreBackoff;
+use crate::worker::note::Note;
 use crate::worker::settings::KindIndex;
 use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
 
@@ -37,6 +38,8 @@ pub(crate) struct Unsaved {
     pub(crate) pause: Option<Box<PauseRequest>>,
     /// What the claimer must hear once it is saved.
     pub(crate) freed: Option<Box<Freed>>,
+    /// What the history must hear, in the same transaction.
+    pub(crate) note: Option<Box<Note>>,
     /// Present once it has failed alone.
     stuck: Option<Stuck>,
     /// Counts the worker's outcomes.
@@ -59,6 +62,7 @@ impl Unsaved {
             maybe_saved: None,
             pause: None,
             freed: None,
+            note: None,
             stuck: None,
             number: 0,
         }
@@ -206,6 +210,13 @@ impl Outcomes {
     pub(crate) fn take_retry(&mut self) -> Vec<Unsaved> {
         let group = self.untried.pop_front();
         group.unwrap_or_else(|| self.stuck.pop_front().into_iter().collect())
+    }
+
+    /// Takes back an outcome that has failed alone in a full store, to be tried at once without its
+    /// note. Its job's end is what frees room.
+    pub(crate) fn retry_without_note(&mut self, mut unsaved: Unsaved) {
+        unsaved.note = None;
+        self.untried.push_front(vec![unsaved]);
     }
 
     /// Takes back a `group` that was not saved. Returns the job whose outcome has now failed alone

@@ -10,8 +10,10 @@ use crate::time::after;
 use crate::worker::call::{Call, LeaseProof, Start};
 use crate::worker::machine::held::{CallState, Stage};
 use crate::worker::machine::isolation::Isolation;
+use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::state::Machine;
+use crate::worker::note::Note;
 use crate::worker::settings::{Execution, KindIndex};
 
 impl Machine {
@@ -44,6 +46,7 @@ impl Machine {
         if batch.is_some() {
             self.supply.room_gained();
         }
+        self.status.watch_progress(now);
         self.held.dispatch(&self.settings, kind, size, now)
     }
 
@@ -113,6 +116,21 @@ impl Machine {
         self.held.slots.set_state(&self.settings, call.id, state);
         self.hand_to_transaction(call);
         leases
+    }
+
+    /// What the transaction of `call` is to tell the history. After it has found the store full,
+    /// the job's next transaction goes without.
+    pub(crate) fn note_for_commit(&mut self, call: &Call, now: Instant) -> Option<Note> {
+        let attempt = &call.attempts[0];
+        let entry = self.held.leases.get(attempt.id())?;
+        let run = entry.run(self.held.slots.state(call.id)?, now);
+        let note = self.note(call.kind, attempt, run)?;
+        if self.store_failures.was_too_full_to_record(attempt.id()) {
+            self.notices.push(Notice::NotRecorded(attempt.id()));
+            return None;
+        }
+        self.held.leases.get_mut(attempt.id())?.is_recording = true;
+        Some(note)
     }
 
     /// Whether the end of `call` frees a slot that other workers may be waiting for.

@@ -10,8 +10,9 @@ use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::{Cutoff, Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::verdict::{Blame, Judge, is_lost_transaction};
+use crate::worker::note::Note;
 use crate::worker::settings::{Execution, KindIndex};
-use crate::{Error, ErrorKind, Verdict};
+use crate::{Error, ErrorKind, Timestamp, Verdict};
 
 /// While reserved jobs wait, a success that no other job waits for may stay unsaved this long.
 /// Quick handlers would otherwise pay for a commit every few jobs, whatever the batch.
@@ -77,6 +78,10 @@ impl Machine {
             .started_at()
             .map(|at| now.saturating_duration_since(at));
         let mut maybe_saved = None;
+        let ending = match ending {
+            Ending::Done => attempt.check_result().into(),
+            other => other,
+        };
         let pause = match &ending {
             Ending::Failed(failure) | Ending::CallFailed(failure) => {
                 failure.pause_for(attempt.job())
@@ -90,7 +95,7 @@ impl Machine {
                 let freed = self.job_ended(call.kind, attempt.job(), &Verdict::Done);
                 self.note_freed(Vec::from_iter(freed.map(|freed| *freed)), now);
                 self.poll_if_run_may_end(now);
-                return self.note_saved(attempt.id(), call.kind, Verdict::Done, ran_for);
+                return self.note_saved(&entry.lease, call.kind, Verdict::Done, ran_for);
             }
             _ if entry.lease.is_lost() || self.leaves_to_lease(call.kind, state) => return,
             _ if entry.stage == Stage::Cancelled => Verdict::Release,
@@ -98,7 +103,12 @@ impl Machine {
                 if error.kind() == ErrorKind::CommitUnknown {
                     maybe_saved = Some(Verdict::Done);
                 }
-                self.judge_store_failure(call.kind, state, attempt, error, now)
+                let blames_record = entry.is_recording && error.kind() == ErrorKind::Full;
+                let verdict = self.judge_store_failure(call.kind, state, attempt, error, now);
+                if blames_record {
+                    self.store_failures.blame_record(attempt.id());
+                }
+                verdict
             }
             ending => self.judge_ending(call, state, attempt, ending, now),
         };
@@ -112,11 +122,32 @@ impl Machine {
         if let Some(pause) = &pause {
             self.release_paused(pause, now);
         }
+        // A job that was cancelled and claimed again has not run under its new lease.
+        let run = entry
+            .run(state, now)
+            .filter(|_| entry.stage != Stage::Cancelled);
         let mut unsaved = Unsaved::new(entry.lease, call.kind, verdict);
+        if run.is_some() || unsaved.verdict != Verdict::Release {
+            unsaved.note = self.note(call.kind, attempt, run).map(Box::new);
+        }
         (unsaved.pause, unsaved.freed) = (pause, freed);
         (unsaved.ran_for, unsaved.maybe_saved) = (ran_for, maybe_saved);
         let due = if can_wait { now + SAVE_DELAY } else { now };
         self.held.outcomes.push(unsaved, due);
+    }
+
+    /// What the history is to hear of `attempt`, if its kind has one.
+    pub(super) fn note(
+        &self,
+        kind: KindIndex,
+        attempt: &Context,
+        run: Option<(Timestamp, Duration)>,
+    ) -> Option<Note> {
+        Some(Note {
+            retention: self.policies.of(kind).retention?,
+            attempt: attempt.clone(),
+            run,
+        })
     }
 
     /// Whether the run is past saving anything for a call of `kind` that was in `state`.

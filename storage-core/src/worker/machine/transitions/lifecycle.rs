@@ -9,7 +9,7 @@ use crate::worker::machine::availability::Availability;
 use crate::worker::machine::held::Unsaved;
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::{Cutoff, Mode, Phase};
-use crate::worker::machine::state::Machine;
+use crate::worker::machine::state::{Machine, QueryUnderWay};
 use crate::worker::report::Report;
 use crate::worker::settings::Execution;
 use crate::{Error, ErrorKind, JobId, Result, Verdict};
@@ -51,7 +51,8 @@ impl Machine {
     /// Whether no driver is in a handler or in the store.
     pub(crate) fn is_at_rest(&self) -> bool {
         let slots = &self.held.slots;
-        self.round.is_none() && self.query.is_none() && slots.is_empty() && !slots.has_given_up()
+        let is_in_store = self.round.is_some() || self.query.is_some() || self.departure.is_some();
+        !is_in_store && slots.is_empty() && !slots.has_given_up()
     }
 
     /// What the run returns. After an error, the counts are kept for the next inline run.
@@ -106,15 +107,23 @@ impl Machine {
             self.stop_handlers();
         }
         if self.is_done_draining(now) {
-            self.end(None);
+            self.end_cleanly(now);
         }
+    }
+
+    pub(super) fn end_cleanly(&mut self, now: Instant) {
+        if !self.has_ended() {
+            self.plan_departure(now);
+        }
+        self.end(None);
     }
 
     pub(super) fn is_done_draining(&self, now: Instant) -> bool {
         match self.phase {
             Phase::Running | Phase::Ended => false,
             Phase::Draining { .. } => {
-                self.round.is_none() && self.query.is_none() && self.held.is_empty()
+                let awaits_query = !matches!(self.query, None | Some(QueryUnderWay::Status));
+                self.round.is_none() && !awaits_query && self.held.is_empty()
             }
             Phase::Stopping { .. } => {
                 let awaits_kind = |(index, execution)| {

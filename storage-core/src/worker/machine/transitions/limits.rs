@@ -13,7 +13,7 @@ use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::round::{Claiming, Round, Statement};
 use crate::worker::machine::state::Machine;
 use crate::worker::settings::{KindIndex, Until};
-use crate::{Claim, Fenced, Job, PauseScope, Verdict};
+use crate::{Claim, Job, PauseScope, Verdict};
 
 /// After a claim has waited in vain for a policy's lock, its kinds are left alone for this many
 /// times as long, so that the worker's other kinds have most of its time.
@@ -110,13 +110,8 @@ impl Machine {
 
     /// Claims wait until a poll has read the pauses back.
     pub(super) fn plan_pauses(&mut self, round: &mut Round, now: Instant) -> Option<Statement> {
-        let mut results = round.settled.iter();
-        for unsaved in &round.saving {
-            let own = results.by_ref().take(unsaved.lease.leases().len());
-            if own.filter(|&&result| result == Fenced::Applied).count() > 0 {
-                round.pauses.extend(unsaved.pause.as_deref().cloned());
-            }
-        }
+        let pauses = round.applied().filter_map(|it| it.pause.as_deref());
+        round.pauses = pauses.cloned().collect();
         if round.pauses.is_empty() {
             return None;
         }

@@ -8,6 +8,7 @@ mod queries;
 mod room;
 mod round_plan;
 mod round_result;
+mod status;
 #[cfg(test)]
 mod tests;
 mod timers;

@@ -60,9 +60,13 @@ impl Machine {
         ])
     }
 
-    /// The query to run now. Its result goes to [`on_polled`](Self::on_polled) or
-    /// [`on_task_stepped`](Self::on_task_stepped).
+    /// The query to run now. Its result goes to [`on_polled`](Self::on_polled),
+    /// [`on_task_stepped`](Self::on_task_stepped) or [`on_status_saved`](Self::on_status_saved).
     pub(crate) fn next_query(&mut self, now: Instant) -> Option<Query> {
+        if let Some(status) = self.next_status(now) {
+            self.query = Some(QueryUnderWay::Status);
+            return Some(Query::Status(status));
+        }
         if self.query_due(now)? > now {
             return None;
         }
@@ -149,8 +153,12 @@ impl Machine {
         if was_cut_short {
             self.polls.poll_by(now);
         }
-        if seen.rules.have_been_set {
-            self.housekeeping.expect_expiries();
+        for &need in &seen.rules.needs {
+            self.housekeeping.start_task_for(need);
+        }
+        if seen.rules.has_records {
+            let is_listed = self.settings.listing.is_some();
+            self.status.records_seen(is_listed, now);
         }
         let awaited = self.isolation.awaited().map(|(suspect, _)| suspect);
         if awaited.is_some() && awaited == seen.gone_suspect {
@@ -187,7 +195,7 @@ impl Machine {
             Until::Empty => !has_due_job && seen.next_job.is_none() && !seen.has_unclaimable,
         };
         if was_idle && has_ended && !self.housekeeping.has_due_tasks() {
-            self.end(None);
+            self.end_cleanly(now);
         }
     }
 

@@ -68,7 +68,7 @@ impl Machine {
     }
 
     pub(super) fn wants_claim(&self) -> bool {
-        self.may_find_jobs() && self.has_room()
+        self.may_find_jobs() && !self.status.holds_back_claims() && self.has_room()
     }
 
     fn may_find_jobs(&self) -> bool {

@@ -6,6 +6,7 @@ use crate::Verdict;
 use crate::time::earliest;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::fairness::ClaimPlan;
+use crate::worker::machine::held::Unsaved;
 use crate::worker::machine::isolation::{Isolation, Standing};
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::Phase;
@@ -103,7 +104,8 @@ impl Machine {
         while statement.is_none() && round.progress < Progress::Committing {
             (round.progress, statement) = match round.progress {
                 Progress::WaitingForLock => (Progress::Settling, self.plan_settle(&mut round)),
-                Progress::Settling => (Progress::Pausing, self.plan_pauses(&mut round, now)),
+                Progress::Settling => (Progress::Recording, self.plan_record(&round)),
+                Progress::Recording => (Progress::Pausing, self.plan_pauses(&mut round, now)),
                 Progress::Pausing => (Progress::Extending, self.plan_extend(&mut round, now)),
                 Progress::Extending => (Progress::Tracking, self.plan_tracking(&round)),
                 Progress::Tracking => {
@@ -139,6 +141,15 @@ impl Machine {
             Purpose::RetryRenewal | Purpose::RetryClaim => return None,
         };
         (!round.saving.is_empty()).then(|| Statement::Settle(round.settlements()))
+    }
+
+    fn plan_record(&self, round: &Round) -> Option<Statement> {
+        if round.purpose == Purpose::RetryClaim && self.was_too_full_to_claim {
+            return Some(Statement::SkipHistory);
+        }
+        let noted = |it: &Unsaved| Some((it.note.as_deref()?.clone(), it.verdict.clone()));
+        let notes = Vec::from_iter(round.applied().filter_map(noted));
+        (!notes.is_empty()).then_some(Statement::Record(notes))
     }
 
     /// The extend comes before the claim, or the worker would take over its own lapsed leases.

@@ -90,7 +90,10 @@ impl Machine {
             };
             return self.held.admit(arrival, batching, valid_until, now);
         };
-        let unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict);
+        let mut unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict);
+        if standing == Standing::Poison {
+            unsaved.note = self.note(kind, &arrival.attempt, None).map(Box::new);
+        }
         self.held.outcomes.push(unsaved, now);
     }
 
@@ -117,7 +120,7 @@ impl Machine {
                 Fenced::LeaseLost => unsaved.maybe_saved,
             };
             match saved {
-                Some(verdict) => self.note_saved(job, kind, verdict, unsaved.ran_for),
+                Some(verdict) => self.note_saved(&unsaved.lease, kind, verdict, unsaved.ran_for),
                 None => self.note_lost(job, kind),
             }
         }
@@ -201,7 +204,8 @@ impl Machine {
         );
         for arrival in std::mem::take(&mut claiming.given_back) {
             self.note_claimed(&arrival);
-            self.note_saved(arrival.attempt.id(), arrival.kind, Verdict::Release, None);
+            let lease = HeldLease::new(arrival.job(), arrival.token);
+            self.note_saved(&lease, arrival.kind, Verdict::Release, None);
         }
         for arrival in &claiming.kept {
             self.note_claimed(arrival);
@@ -233,8 +237,10 @@ impl Machine {
         ];
         if claims && claim_parts.into_iter().any(is_blamed) {
             self.claim_backoff.fail(now, &mut self.random);
+            self.was_too_full_to_claim = round.saving.is_empty() && error.kind() == Full;
         }
-        let cause = match is_blamed(Progress::Settling) || is_blamed(Progress::Pausing) {
+        let outcome_parts = [Progress::Settling, Progress::Recording, Progress::Pausing];
+        let cause = match outcome_parts.into_iter().any(is_blamed) {
             true if extends || claims => Cause::Shared,
             true => Cause::Itself(error.kind()),
             false => Cause::Elsewhere,
@@ -250,6 +256,11 @@ impl Machine {
             group.push(unsaved);
         }
         let outcomes = &mut self.held.outcomes;
+        let is_alone_and_full = group.len() == 1 && cause == Cause::Itself(Full);
+        if let Some(unsaved) = group.pop_if(|it| is_alone_and_full && it.note.is_some()) {
+            self.notices.push(Notice::NotRecorded(unsaved.lease.job));
+            outcomes.retry_without_note(unsaved);
+        }
         if let Some(job) = outcomes.take_back(group, cause, now, &mut self.random) {
             self.notices.push(Notice::Stuck(job));
         }
@@ -277,7 +288,7 @@ impl Machine {
 
     pub(super) fn note_saved(
         &mut self,
-        job: JobId,
+        lease: &HeldLease,
         kind: KindIndex,
         verdict: Verdict,
         ran_for: Option<Duration>,
@@ -285,8 +296,10 @@ impl Machine {
         self.report.count(&verdict);
         if self.settings.has_observers {
             self.notices.push(Notice::Settled {
-                job,
+                job: lease.job,
                 kind,
+                group: lease.group.clone(),
+                attempt: lease.attempts.max(1),
                 verdict,
                 ran_for,
             });

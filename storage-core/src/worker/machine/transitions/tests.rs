@@ -32,6 +32,8 @@ fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
         batch: None,
     };
     let mut settings = Settings {
+        identity: crate::WorkerIdentity::new().unwrap(),
+        listing: None,
         kinds: vec![kind("a"), kind("b")],
         concurrency: 1,
         batch: 1,

@@ -49,6 +49,7 @@ impl Machine {
             self.drain_timer(now),
             self.round_due(now),
             self.query_due(now),
+            self.status_due(),
             self.held.slots.overdue_at(),
         ]);
         // The first job of this round's claim will set a timer to save its outcome. To be awake

@@ -1,0 +1,74 @@
+//! How far a running job has come.
+
+use crate::backend::{ReadRecords, Record, RecordChange, RecordKey};
+use crate::encoding::{Decoder, Encoder};
+use crate::job::text::cut;
+use crate::{Job, JobId, Result, Timestamp, WorkerId, limits};
+
+/// What a handler has reported with [`set_progress`](crate::worker::Context::set_progress).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How many of its steps are done.
+    pub count: u64,
+    /// How many there are in all; 0 if the handler does not know.
+    pub total: u64,
+    /// One line of at most 1,024 bytes, with no control characters.
+    pub text: String,
+}
+
+impl Progress {
+    pub(crate) fn new(count: u64, total: u64, text: &str) -> Self {
+        let text = cut(text, limits::PROGRESS_BYTES).replace(char::is_control, " ");
+        Self { count, total, text }
+    }
+
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        out.u64(self.count).u64(self.total).bytes(&self.text);
+    }
+
+    pub(super) fn read(input: &mut Decoder<'_>) -> Option<Self> {
+        Some(Self::new(input.u64()?, input.u64()?, input.text()?))
+    }
+}
+
+/// Each worker has its own key for a job, so one that has lost its lease cannot overwrite the
+/// progress of the next.
+fn key(job: JobId, worker: WorkerId) -> RecordKey {
+    format!("u{job}{worker}").into()
+}
+
+/// What tells one attempt at `job` from the same worker's others. A deferral repeats the number,
+/// but not the due time.
+fn attempt_of(job: &Job) -> Vec<u8> {
+    let mut out = Vec::new();
+    out.u32(job.attempts).i64(job.due.as_millis());
+    out
+}
+
+pub(crate) fn save(
+    job: &Job,
+    worker: WorkerId,
+    progress: &Progress,
+    expires_at: Timestamp,
+) -> RecordChange {
+    let mut value = attempt_of(job);
+    progress.write(&mut value);
+    RecordChange::Put(Record::new(key(job.id, worker), value, Some(expires_at)))
+}
+
+pub(crate) fn delete(job: JobId, worker: WorkerId) -> RecordChange {
+    RecordChange::Delete(key(job, worker))
+}
+
+/// The progress of the attempt that `worker` is making at `job`.
+pub(crate) fn read(
+    tx: &mut dyn ReadRecords,
+    job: &Job,
+    worker: WorkerId,
+) -> Result<Option<Progress>> {
+    let value = tx.get(&[key(job.id, worker)])?.values.pop().flatten();
+    let parse =
+        |value: Vec<u8>| Progress::read(&mut Decoder(value.strip_prefix(&attempt_of(job)[..])?));
+    Ok(value.and_then(parse))
+}

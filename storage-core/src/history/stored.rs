@@ -1,0 +1,158 @@
+//! The data of a row of history.
+//!
+//! It starts with a head: how long the row is to be kept, and the attempts. If the job has ended,
+//! the rest of the job follows. A reader ignores what comes after the fields that it knows, in the
+//! whole and in each attempt, so a later release can add more.
+
+use std::time::Duration;
+
+use crate::backend::{HistoryRow, IdParts};
+use crate::encoding::{Decoder, Encoder};
+use crate::time::millis;
+use crate::{
+    Attempt, AttemptLog, AttemptVerdict, ErrorText, Headers, Job, JobOutcome, JobRecord, JobStatus,
+    Key, Kind, Priority, Progress, Timestamp, WorkerIdentity,
+};
+
+/// What every row has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Head {
+    /// The age that its name's policy gave, for when there is no longer one.
+    pub(crate) age: Duration,
+    pub(crate) log: AttemptLog,
+}
+
+/// What the row of an ended job has besides.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Body<'a> {
+    pub(super) job: &'a Job,
+    pub(super) reason: Option<&'a ErrorText>,
+    pub(super) progress: Option<&'a Progress>,
+    pub(super) result: Option<&'a [u8]>,
+    pub(super) payload: Option<&'a [u8]>,
+}
+
+impl Head {
+    /// As much as can be read: a damaged row must not keep its job from ending.
+    pub(crate) fn of(row: &HistoryRow) -> Self {
+        Self::read(&mut Decoder(&row.data)).unwrap_or_default()
+    }
+
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        let log = &self.log;
+        out.i64(millis(self.age)).u32(log.omitted);
+        out.u8(log.attempts.len() as u8);
+        for attempt in &log.attempts {
+            sized(out, |out| write_attempt(out, attempt));
+        }
+    }
+
+    fn read(input: &mut Decoder<'_>) -> Option<Self> {
+        let (age, omitted) = (Duration::from_millis(input.u64()?), input.u32()?);
+        let mut attempts = Vec::new();
+        for _ in 0..input.u8()? {
+            attempts.extend(read_attempt(&mut Decoder(input.bytes()?)));
+        }
+        let log = AttemptLog { attempts, omitted };
+        Some(Self { age, log })
+    }
+}
+
+/// Like [`Encoder::bytes`], for what `write` adds.
+fn sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.u32(0).len();
+    write(out);
+    let length = (out.len() - start) as u32;
+    out[start - size_of::<u32>()..start].copy_from_slice(&length.to_be_bytes());
+}
+
+fn write_attempt(out: &mut Vec<u8>, attempt: &Attempt) {
+    let micros = u64::try_from(attempt.duration.as_micros()).unwrap_or(u64::MAX);
+    out.i64(attempt.started_at.as_millis()).u64(micros);
+    out.u8(attempt.verdict as u8);
+    out.optional(attempt.error.as_ref().map(ErrorText::as_str));
+    out.u8(attempt.worker.is_some().into());
+    if let Some(worker) = &attempt.worker {
+        worker.write(out);
+    }
+}
+
+fn read_attempt(input: &mut Decoder<'_>) -> Option<Attempt> {
+    let (started_at, micros, code) = (input.time()?, input.u64()?, input.u8()?);
+    let mut verdicts = AttemptVerdict::ALL.into_iter();
+    Some(Attempt {
+        started_at,
+        duration: Duration::from_micros(micros),
+        verdict: verdicts.find(|&it| it as u8 == code)?,
+        error: input.optional(Decoder::text)?.map(ErrorText::new),
+        worker: input.optional(WorkerIdentity::read)?,
+    })
+}
+
+impl Body<'_> {
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        let job = self.job;
+        out.u32(job.kind.version()).u8(job.priority.rank() as u8);
+        out.i64(job.created_at.as_millis()).i64(job.due.as_millis());
+        out.u32(job.attempts).u32(job.lapses);
+        out.optional(job.ordering_key.as_ref().map(Key::as_str));
+        out.optional(job.last_error.as_ref().map(ErrorText::as_str));
+        out.bytes(job.headers.to_bytes());
+        out.optional(self.reason.map(ErrorText::as_str));
+        out.u8(self.progress.is_some().into());
+        if let Some(progress) = self.progress {
+            progress.write(out);
+        }
+        out.optional(self.result).optional(self.payload);
+    }
+}
+
+/// The record in `row`, unless it is open. If its data is damaged, it has only the row's columns.
+pub(crate) fn read_record(row: &HistoryRow) -> Option<JobRecord> {
+    let outcome = row.outcome?;
+    read_ended(row, outcome).or_else(|| {
+        tracing::warn!(job = %row.id, "a job's record in the history cannot be read");
+        let created_at = IdParts::split(row.id.as_u128()).map_or(row.at, IdParts::time);
+        let mut job = Job::new(
+            row.id,
+            Kind::new(&row.name, 1).ok()?,
+            Vec::new(),
+            created_at,
+        );
+        job.group.clone_from(&row.group);
+        let mut record = JobRecord::new(job, ended(outcome, row.at, None), Head::of(row).log);
+        record.has_payload = false;
+        Some(record)
+    })
+}
+
+fn ended(outcome: JobOutcome, finished_at: Timestamp, reason: Option<ErrorText>) -> JobStatus {
+    JobStatus::Ended {
+        outcome,
+        finished_at,
+        reason,
+        dead_letter: None,
+    }
+}
+
+fn read_ended(row: &HistoryRow, outcome: JobOutcome) -> Option<JobRecord> {
+    let input = &mut Decoder(&row.data);
+    let log = Head::read(input)?.log;
+    let kind = Kind::new(&row.name, input.u32()?).ok()?;
+    let priority = Priority::from_rank(input.u8()?.into())?;
+    let mut job = Job::new(row.id, kind, Vec::new(), input.time()?);
+    (job.priority, job.group) = (priority, row.group.clone());
+    (job.due, job.attempts, job.lapses) = (input.time()?, input.u32()?, input.u32()?);
+    job.ordering_key = input.optional(|input| Key::new(input.text()?).ok())?;
+    job.last_error = input.optional(Decoder::text)?.map(ErrorText::new);
+    job.headers = Headers::from_bytes(input.bytes()?)?;
+    let reason = input.optional(Decoder::text)?.map(ErrorText::new);
+
+    let mut record = JobRecord::new(job, ended(outcome, row.at, reason), log);
+    record.progress = input.optional(Progress::read)?;
+    record.result = input.optional(Decoder::bytes)?.map(Vec::from);
+    let payload = input.optional(Decoder::bytes)?;
+    record.has_payload = payload.is_some();
+    record.job.payload = payload.unwrap_or_default().into();
+    Some(record)
+}

@@ -1,0 +1,139 @@
+//! The history that core keeps.
+
+use std::collections::BTreeSet;
+
+use storage_core::backend::{
+    HistoryEntry, HistoryRow, HistoryRows, HistoryScan, HistoryStore, Position, ReadHistory,
+    RowReader, TallyRange,
+};
+use storage_core::{JobId, JobOutcome, Name, Result, Tally, Timestamp};
+
+use super::query::{Bind, Row, params};
+use super::{SHORTEST_RUN, Tables};
+
+/// Whether a transaction writes history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::store) enum Recording {
+    On,
+    Skipped,
+}
+
+fn read_id(row: &mut Row<'_>) -> u128 {
+    let id = row.bytes(|id| id.try_into().map(u128::from_be_bytes).ok());
+    id.flatten().unwrap_or(0)
+}
+
+fn read_name(name: &[u8]) -> Name {
+    RowReader::new().kind(name, 1).name().clone()
+}
+
+impl ReadHistory for Tables<'_> {
+    fn history_rows(&mut self, jobs: &[JobId]) -> Result<HistoryRows> {
+        self.require_format_2()?;
+        let mut rows = Vec::new();
+        if jobs.len() < SHORTEST_RUN || self.has_rows_among(jobs)? {
+            for &id in jobs {
+                let read = |row: &mut Row<'_>| {
+                    let (outcome, at) = (JobOutcome::from_code(row.int()), row.int());
+                    let name = read_name(&row.blob());
+                    let group = row.bytes(|group| RowReader::new().key(group));
+                    HistoryRow::new(id, name, group, outcome, Timestamp::clamped(at), row.blob())
+                };
+                let binds = [Bind::Blob(&id.as_u128().to_be_bytes())];
+                rows.extend(self.first(&self.sql.history_row, &binds, read)?);
+            }
+        }
+        Ok(HistoryRows::new(self.now()?, rows))
+    }
+
+    fn scan_history(&mut self, scans: &[HistoryScan]) -> Result<Vec<Vec<HistoryEntry>>> {
+        self.require_format_2()?;
+        let answer = |scan: &HistoryScan| {
+            let (name, group) = (scan.name.as_ref(), scan.group.as_ref());
+            let sql = match (name, group) {
+                (None, None) => &self.sql.scan_history,
+                (Some(_), None) => &self.sql.scan_history_name,
+                (None, Some(_)) => &self.sql.scan_history_group,
+                (Some(_), Some(_)) => &self.sql.scan_history_both,
+            };
+            let (outcome, id) = (JobOutcome::code(scan.outcome), scan.before.id.to_be_bytes());
+            let binds = params![name, group, outcome, scan.before.time, &id[..], scan.limit];
+            self.all(sql, binds, |row| {
+                let (time, id) = (Timestamp::clamped(row.int()), read_id(row));
+                HistoryEntry::new(Position { time, id }, row.int() as usize)
+            })
+        };
+        scans.iter().map(answer).collect()
+    }
+
+    fn history_names(&mut self) -> Result<Vec<Name>> {
+        self.require_format_2()?;
+        let names = self.all(&self.sql.history_names, &[], |row| read_name(&row.blob()))?;
+        Ok(BTreeSet::from_iter(names).into_iter().collect())
+    }
+
+    fn tallies(&mut self, ranges: &[TallyRange]) -> Result<Vec<Tally>> {
+        self.require_format_2()?;
+        let mut tallies = Vec::new();
+        for range in ranges {
+            let binds = params![&range.name, range.from, range.before, range.limit];
+            tallies.extend(self.all(&self.sql.tallies, binds, |row| {
+                let minute = Timestamp::clamped(row.int());
+                let columns = std::array::from_fn(|_| row.int());
+                Tally::from_columns(range.name.clone(), minute, columns)
+            })?);
+        }
+        Ok(tallies)
+    }
+}
+
+impl HistoryStore for Tables<'_> {
+    fn save_history(&mut self, rows: &[HistoryRow], tallies: &[Tally]) -> Result<()> {
+        self.require_format_2()?;
+        if self.recording == Recording::Skipped {
+            return Ok(());
+        }
+        for row in rows {
+            let (id, outcome) = (
+                row.id.as_u128().to_be_bytes(),
+                JobOutcome::code(row.outcome),
+            );
+            let group = row.group.as_ref();
+            let binds = params![&id[..], outcome, row.at, &row.name, group, &row.data[..]];
+            self.execute(&self.sql.save_history, binds)?;
+            self.made_work |= row.outcome.is_some();
+        }
+        for tally in tallies {
+            let mut binds = params![&tally.name, tally.minute].to_vec();
+            binds.extend(tally.columns().map(Bind::Int));
+            self.execute(&self.sql.add_tally, &binds)?;
+        }
+        Ok(())
+    }
+
+    fn prune_history(&mut self, rows: &[Position], minutes: &[(Name, Timestamp)]) -> Result<()> {
+        self.require_format_2()?;
+        for Position { time, id } in rows {
+            let binds = [Bind::Blob(&id.to_be_bytes()), Bind::from(*time)];
+            self.execute(&self.sql.delete_history, &binds)?;
+        }
+        for (name, minute) in minutes {
+            self.execute(&self.sql.delete_tally, params![name, *minute])?;
+        }
+        Ok(())
+    }
+
+    fn skip_history(&mut self) {
+        self.recording = Recording::Skipped;
+    }
+}
+
+impl Tables<'_> {
+    /// Whether any of `jobs` may have a row. Those of one round are mostly neighbours with none, so
+    /// one look at their range of ids spares a lookup for each.
+    fn has_rows_among(&mut self, jobs: &[JobId]) -> Result<bool> {
+        let bytes = |id: Option<&JobId>| id.map_or(0, |id| id.as_u128()).to_be_bytes();
+        let (first, last) = (bytes(jobs.iter().min()), bytes(jobs.iter().max()));
+        self.exists(&self.sql.has_history, params![&first[..], &last[..]])
+    }
+}
