@@ -41,6 +41,7 @@ pub(crate) struct Lab {
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Role {
     Sqlite,
+    SqliteWithHistory,
     Memory,
     PuttingThreads,
     SleepingTasks,
@@ -53,6 +54,7 @@ impl Role {
     pub(crate) fn play(self, task: &Task) -> Result<()> {
         let figures = match self {
             Self::Sqlite => return contend::<Ours<SqliteStore>>(),
+            Self::SqliteWithHistory => return contend::<Ours<SqliteStore, true>>(),
             Self::Memory => return contend::<Ours<MemoryStore>>(),
             Self::PuttingThreads => full::put_from_threads(task),
             Self::SleepingTasks => tasks::run_sleepers(task),

@@ -1,7 +1,10 @@
 //! The outbox as a contender, with its default settings.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use bench_harness::{Queue, Task, Workload, on_job};
+use storage_core::PolicyChange;
 use storage_core::limits::CLAIM_JOBS;
 use storage_core::prelude::*;
 use storage_core::worker::{Worker, WorkerBuilder};
@@ -58,11 +61,17 @@ impl Backend for MemoryStore {
     }
 }
 
-pub(crate) struct Ours<D>(D);
+pub(crate) struct Ours<D, const HAS_HISTORY: bool = false>(D);
 
-impl<D: Backend> Queue for Ours<D> {
+impl<D: Backend, const HAS_HISTORY: bool> Queue for Ours<D, HAS_HISTORY> {
     fn open(task: &Task) -> Result<Self> {
-        D::open(task).map(Self)
+        let store = D::open(task)?;
+        if HAS_HISTORY {
+            // With the payloads, since the peers keep theirs.
+            let policy = PolicyChange::new(NAME).history(Duration::from_secs(86_400));
+            store.set_policy(policy.history_payload(true))?;
+        }
+        Ok(Self(store))
     }
 
     fn put(&mut self, payload: String) -> Result<()> {

@@ -1,8 +1,11 @@
-//! A web service with a typed, traced worker that drains on SIGTERM or Ctrl-C.
+//! A web service with a typed, traced worker that drains on SIGTERM or Ctrl-C. It answers an order
+//! with the id of its job, by which the client can follow it.
 //!
 //! ```text
 //! cargo run --example axum
 //! curl -i 127.0.0.1:3000/orders --json '{"item":"teapot"}'
+//! curl -i 127.0.0.1:3000/jobs/ID          # its progress, or its result
+//! curl -i 127.0.0.1:3000/jobs/ID/result   # waits for the result
 //! curl -i 127.0.0.1:3000/ready
 //! ```
 //!
@@ -14,7 +17,10 @@
 
 #![allow(missing_docs, reason = "Diesel's `table!` makes public items")]
 
+mod jobs;
+
 use std::env;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::body::Body;
@@ -25,13 +31,15 @@ use axum::{Json, Router};
 use diesel::prelude::*;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
-use outbox::SqliteStore;
 use outbox::prelude::*;
 use outbox::worker::Worker;
+use outbox::{PolicyChange, SqliteStore};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 const SCHEMA: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT NOT NULL)";
+const HISTORY: Duration = Duration::from_secs(7 * 86_400);
 
 diesel::table! {
     orders {
@@ -66,11 +74,14 @@ fn worker(store: SqliteStore, warehouse: String) -> outbox::Result<Worker> {
                 .header("idempotency-key", context.id().to_string());
             async move {
                 let request = request.body(Body::from(serde_json::to_vec(&job)?))?;
+                context.set_progress(1, 2, "waiting for the warehouse");
                 let status = http.request(request).await?.status();
                 if !status.is_success() {
                     return Err(format!("the warehouse answered {status}").into());
                 }
                 tracing::info!(job.order, "the warehouse has the order");
+                context.set_progress(2, 2, "shipped");
+                context.set_result_json(&json!({ "shipped": job.item }));
                 Ok(())
             }
         })
@@ -81,17 +92,17 @@ fn worker(store: SqliteStore, warehouse: String) -> outbox::Result<Worker> {
 async fn place_order(
     State(store): State<SqliteStore>,
     Json(NewOrder { item }): Json<NewOrder>,
-) -> Result<(StatusCode, Json<i64>), StatusCode> {
+) -> Result<(StatusCode, Json<Value>), StatusCode> {
     let placed = store.write_async(|tx| {
         let order = diesel::insert_into(orders::table)
             .values(orders::item.eq(&item))
             .returning(orders::id)
             .get_result(tx.connection())?;
-        tx.put(&ShipOrder { order, item })?;
-        anyhow::Ok(order)
+        let job = tx.put(&ShipOrder { order, item })?.id;
+        anyhow::Ok(json!({ "order": order, "job": job.to_string() }))
     });
     match placed.await {
-        Ok(order) => Ok((StatusCode::CREATED, Json(order))),
+        Ok(ids) => Ok((StatusCode::CREATED, Json(ids))),
         Err(error) => {
             tracing::error!(%error, "an order was not saved");
             Err(StatusCode::INTERNAL_SERVER_ERROR)
@@ -106,6 +117,7 @@ async fn main() -> Result<()> {
     let path = env::var_os("SHOP_DATABASE").map_or(folder.path().join("shop.db"), Into::into);
     let store = SqliteStore::builder(path).migrate()?;
     store.database().migrate(&[(1, SCHEMA)])?;
+    store.set_policy(PolicyChange::new(ShipOrder::NAME).history(HISTORY))?;
     let warehouse = match env::var("SHOP_WAREHOUSE") {
         Ok(url) => url,
         Err(_) => start_warehouse().await?,
@@ -119,6 +131,8 @@ async fn main() -> Result<()> {
     };
     let app = Router::new()
         .route("/orders", post(place_order))
+        .route("/jobs/{id}", get(jobs::show))
+        .route("/jobs/{id}/result", get(jobs::await_result))
         .route("/ready", get(ready))
         .with_state(store);
 

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
 use outbox::SqliteStore;
 use outbox::prelude::*;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
@@ -67,6 +68,12 @@ impl Service {
         Ok((response.status(), response.into_body().read_to_string()?))
     }
 
+    fn get(&self, path: &str) -> Result<(StatusCode, Value)> {
+        let response = self.http.get(format!("{}{path}", self.url)).call()?;
+        let (status, body) = (response.status(), response.into_body().read_to_string()?);
+        Ok((status, serde_json::from_str(&body).unwrap_or_default()))
+    }
+
     fn terminate(&self) -> Result<()> {
         let pid = rustix::process::Pid::from_child(&self.process);
         Ok(rustix::process::kill_process(
@@ -113,7 +120,7 @@ fn ships_orders_and_drains_on_sigterm() -> Result<()> {
 
     assert_eq!(service.order("{}")?.0, StatusCode::UNPROCESSABLE_ENTITY);
     let placed = service.order(r#"{"item":"teapot"}"#)?;
-    assert_eq!(placed, (StatusCode::CREATED, "1".into()));
+    assert_eq!(placed.0, StatusCode::CREATED);
     let (first, answer) = shipments.recv_timeout(PATIENCE)?;
     assert_eq!(first, r#"{"order":1,"item":"teapot"}"#);
     answer.send(StatusCode::BAD_GATEWAY).unwrap();
@@ -140,5 +147,39 @@ fn ships_orders_and_drains_on_sigterm() -> Result<()> {
     service.terminate()?;
     assert!(service.process.wait()?.success());
     assert_eq!(SqliteStore::open(&path)?.stats()?.counts.total(), 0);
+    Ok(())
+}
+
+#[test]
+fn serves_a_jobs_progress_and_then_its_result() -> Result<()> {
+    let test = "test::serves_a_jobs_progress_and_then_its_result";
+    let mut command = examples::process(test, super::main)?;
+    let (folder, runtime) = (tempfile::tempdir()?, Runtime::new()?);
+    let (url, shipments) = warehouse(&runtime)?;
+    command.env("SHOP_DATABASE", folder.path().join("shop.db"));
+    let service = Service::start(command.env("SHOP_WAREHOUSE", url))?;
+
+    let placed: Value = serde_json::from_str(&service.order(r#"{"item":"teapot"}"#)?.1)?;
+    assert_eq!(placed["order"], 1);
+    let job = format!("/jobs/{}", placed["job"].as_str().context("no id")?);
+    let (_, answer) = shipments.recv_timeout(PATIENCE)?;
+    let progress = json!({"progress": {"step": 1, "of": 2, "text": "waiting for the warehouse"}});
+    let began = Instant::now();
+    while service.get(&job)? != (StatusCode::ACCEPTED, progress.clone()) {
+        ensure!(began.elapsed() < PATIENCE, "no progress was served");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+
+    answer.send(StatusCode::OK).unwrap();
+    let done = json!({"outcome": "done", "result": {"shipped": "teapot"}});
+    for path in [format!("{job}/result"), job] {
+        assert_eq!(service.get(&path)?, (StatusCode::OK, done.clone()));
+    }
+    for unknown in [
+        "/jobs/7",
+        "/jobs/01900000-0000-7000-8000-000000000000/result",
+    ] {
+        assert_eq!(service.get(unknown)?.0, StatusCode::NOT_FOUND);
+    }
     Ok(())
 }

@@ -4,7 +4,7 @@
 //! scripts/with-postgres cargo run --release --manifest-path benches/postgres/Cargo.toml
 //! ```
 //!
-//! An argument, `throughput`, `claim` or `long-transaction`, runs that part alone.
+//! An argument, `throughput`, `history`, `claim` or `long-transaction`, runs that part alone.
 
 #![forbid(unsafe_code)]
 
@@ -19,14 +19,16 @@ use anyhow::{Result, bail};
 
 fn main() -> Result<()> {
     match std::env::args().nth(1).as_deref() {
-        None => throughput::run()
+        None => throughput::run(&queues::all())
+            .and_then(|()| throughput::run(&queues::with_history()))
             .and_then(|()| claim::run())
             .and_then(|()| long_transaction::run()),
-        Some("throughput") => throughput::run(),
+        Some("throughput") => throughput::run(&queues::all()),
+        Some("history") => throughput::run(&queues::with_history()),
         Some("claim") => claim::run(),
         Some("long-transaction") => long_transaction::run(),
         Some(other) => {
-            bail!("there is no part {other:?}; give throughput, claim or long-transaction")
+            bail!("there is no part {other:?}; give throughput, history, claim or long-transaction")
         }
     }
 }

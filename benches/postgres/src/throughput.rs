@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::database::Database;
-use crate::queues::{self, Message, Queue, Tuning, handled};
+use crate::queues::{Message, Queue, Tuning, handled};
 use crate::samples::Samples;
 
 const JOBS: usize = 50_000;
@@ -21,9 +21,10 @@ struct Rates {
     drain: f64,
 }
 
-pub fn run() -> Result<()> {
+/// Each queue is compared with the first.
+pub fn run(queues: &[&dyn Queue]) -> Result<()> {
     let mut tuned = Vec::new();
-    for queue in queues::all() {
+    for &queue in queues {
         let tuning = best_tuning(queue)?;
         tuned.push((queue, tuning, Samples::default(), Samples::default()));
     }

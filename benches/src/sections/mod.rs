@@ -16,6 +16,8 @@ use crate::lab::Lab;
 pub(crate) enum Section {
     /// Puts and drains, beside the peers and the floors
     Speed,
+    /// Drains with a history, beside the peers that keep one
+    History,
     /// From a put to its handler in another process, and idle CPU
     Wake,
     /// Puts and drains with the payloads of --payloads
@@ -38,6 +40,7 @@ impl Section {
     pub(crate) fn run(self, lab: &Lab) -> Result<()> {
         match self {
             Self::Speed => speed::beside_peers(lab),
+            Self::History => speed::with_history(lab),
             Self::Wake => speed::wake(lab),
             Self::Payloads => speed::with_payloads(lab),
             Self::Full => full::run(lab),

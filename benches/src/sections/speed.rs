@@ -27,6 +27,11 @@ pub(super) fn rates(lab: &Lab, contenders: &[&Contender], task: &Task) -> Result
     Ok(all.iter().map(|samples| samples[RATE].clone()).collect())
 }
 
+fn over_best(ours: &Sample, peers: &[Sample]) -> String {
+    let best = (peers.iter()).max_by(|a, b| a.median().total_cmp(&b.median()));
+    best.map_or("not run".to_owned(), |best| ours.over(best))
+}
+
 pub(super) fn beside_peers(lab: &Lab) -> Result<()> {
     let (names, peers): (Vec<_>, Vec<_>) = lab
         .peers(&["honker", "apalis", "effectum"])
@@ -47,11 +52,7 @@ pub(super) fn beside_peers(lab: &Lab) -> Result<()> {
     for (title, workload, jobs, batch) in WORKLOADS {
         let rates = rates(lab, &contenders, &lab.task(workload, jobs, batch))?;
         let (ours, floor, lean, peers) = (&rates[0], &rates[2], &rates[3], &rates[4..]);
-        let best = peers
-            .iter()
-            .max_by(|a, b| a.median().total_cmp(&b.median()));
-        let against_best = best.map_or("not run".to_owned(), |best| ours.over(best));
-        let ratios = [against_best, ours.over(floor), ours.over(lean)];
+        let ratios = [over_best(ours, peers), ours.over(floor), ours.over(lean)];
         row(title, rates.iter().map(Sample::to_string).chain(ratios));
 
         let mut bars = vec![("this outbox", ours.median())];
@@ -61,6 +62,26 @@ pub(super) fn beside_peers(lab: &Lab) -> Result<()> {
     }
     if let Some(path) = lab.chart.as_ref().filter(|_| lab.is_full_size()) {
         std::fs::write(path, chart::draw(&panels)?)?;
+    }
+    Ok(())
+}
+
+pub(super) fn with_history(lab: &Lab) -> Result<()> {
+    let (names, peers): (Vec<_>, Vec<_>) = lab.peers(&["effectum", "river"]).into_iter().unzip();
+    let mut contenders = vec![&Contender::Ours(Role::SqliteWithHistory), &SQLITE];
+    contenders.extend(&peers);
+    let columns = [
+        &["workload", "with history", "plain"],
+        &names[..],
+        &["÷ plain", "÷ best peer"],
+    ];
+    table("Jobs a second, with a history", &columns.concat());
+    for (title, workload, jobs, batch) in WORKLOADS {
+        if workload == Drain {
+            let rates = rates(lab, &contenders, &lab.task(workload, jobs, batch))?;
+            let ratios = [rates[0].over(&rates[1]), over_best(&rates[0], &rates[2..])];
+            row(title, rates.iter().map(Sample::to_string).chain(ratios));
+        }
     }
     Ok(())
 }

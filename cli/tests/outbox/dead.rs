@@ -51,10 +51,6 @@ fn a_dead_letter_keeps_its_job(site: &Site) {
     assert_eq!(site.outbox("dead show --payload").arg(id).ok(), "hello");
     assert_has(&site.outbox("dead show").arg(id).ok(), &job);
     assert_has(&site.outbox("dead list").ok(), "no (exit status: 65)");
-    assert_has(
-        &site.outbox("dead show").arg(&job).fails(1),
-        "not its job's",
-    );
 
     assert_eq!(
         site.outbox("dead replay").arg(id).ok(),

@@ -10,6 +10,7 @@ mod conventions;
 mod dead;
 mod delivery;
 mod fanout;
+mod history;
 #[cfg(target_os = "linux")]
 mod inheritance;
 mod limits;
@@ -30,3 +31,4 @@ mod terminal;
 mod times;
 mod upgrade;
 mod work;
+mod workers;

@@ -29,11 +29,11 @@ fn a_policy_changes_only_in_what_is_given(site: &Site) {
     set("m.* --fair --group a\u{202e} --group-concurrency 7");
     let mut expected = json!({
         "names": "m.*", "concurrency": 8, "rate": "10/1s", "burst": 5, "fair": true,
-        "group_concurrency": 2, "group_rate": "6/1h",
+        "group_concurrency": 2, "group_rate": "6/1h", "history": null, "history_payload": null,
         "overrides": [{"group": "a\u{202e}", "group_concurrency": 7, "group_rate": null}],
     });
     assert_eq!(list(), [expected.clone()]);
-    let rows = r"|m.* 8 10/1s 5 yes (each) 2 6/1h|m.* a\u{202e} 7 -|";
+    let rows = r"|m.* 8 10/1s 5 yes (each) 2 6/1h - -|m.* a\u{202e} 7 -|";
     assert_has(&table(site, "policy list"), rows);
 
     set("m.* --rate off --burst off --no-fair --group a\u{202e} --group-concurrency off");
@@ -142,7 +142,7 @@ fn a_pause_can_have_a_group_and_an_end(site: &Site) {
 fn a_mistake_names_its_fix_and_changes_nothing() {
     let site = Site::sqlite().migrated();
     for (words, status, fix) in [
-        ("policy set m", 2, "--concurrency, --rate or --fair"),
+        ("policy set m", 2, "--concurrency, --rate or --history"),
         ("policy set m --concurrency 0", 2, "give 1 or more"),
         ("policy set m --burst -1", 2, "1 or more"),
         ("policy set m --group-concurrency 4294967296", 2, "at most"),

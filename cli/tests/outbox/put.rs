@@ -32,7 +32,7 @@ fn every_option_is_stored(site: &Site) {
         "group": "acme", "ordering_key": "ada", "due_at": "2999-01-31T09:00:00.500Z",
         "attempts": 0, "lapses": 0, "last_error": null, "lease_ends_at": null,
         "headers": {"a": "b=c", "empty": ""}, "delivery": null, "payload": "hello",
-        "cursor": null, "created_at": null,
+        "cursor": null, "created_at": null, "worker": null,
     });
     assert_eq!(job, expected);
 

@@ -95,14 +95,16 @@ pub(crate) fn play(plan: &Plan) -> Trace {
 impl World {
     fn advance_stage(&self) {
         let processes = self.processes.borrow();
-        let mut alive = processes.iter().filter(|process| process.is_alive());
-        match self.stage.get() {
-            Stage::Working if self.actions_left.get() == 0 && self.jobs.borrow().have_ended() => {
-                self.stage.set(Stage::ShuttingDown);
-                alive.for_each(|process| self.drain(process, FOR_EVER));
-            }
-            Stage::ShuttingDown if alive.next().is_none() => self.stage.set(Stage::Over),
-            _ => {}
+        let alive = || processes.iter().filter(|process| process.is_alive());
+        if self.stage.get() == Stage::Working
+            && self.actions_left.get() == 0
+            && self.jobs.borrow().have_ended()
+        {
+            self.stage.set(Stage::ShuttingDown);
+            alive().for_each(|process| self.drain(process, FOR_EVER));
+        }
+        if self.stage.get() == Stage::ShuttingDown && alive().next().is_none() {
+            self.stage.set(Stage::Over);
         }
     }
 

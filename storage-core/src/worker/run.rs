@@ -36,7 +36,8 @@ impl Worker {
 
     /// Runs everything that is due on the calling thread, follow-up jobs included, and never
     /// sleeps. With a [`ManualClock`](crate::ManualClock), this is how to test handlers.
-    /// It leaves the jobs that a limit or a pause holds back.
+    /// It leaves the jobs that a limit or a pause holds back. The worker stays in the list of
+    /// [`workers`](crate::Outbox::workers) until it is dropped.
     ///
     /// # Errors
     ///
@@ -55,7 +56,13 @@ impl Worker {
     /// As [`run`](Self::run).
     #[cfg(feature = "tokio")]
     pub async fn run_async(self, shutdown: impl Future<Output = ()>) -> Result<Report> {
-        self.0.run_async(shutdown).await
+        Arc::clone(&self.0).run_async(shutdown).await
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.0.leave_after_inline_runs();
     }
 }
 

@@ -4,6 +4,7 @@ mod cursor;
 mod fanout;
 mod fingerprint;
 mod headers;
+mod history;
 mod ids;
 mod policies;
 mod text;

@@ -17,6 +17,7 @@ mod drain;
 mod fairness;
 mod fanout;
 mod faults;
+mod history;
 mod housekeeping;
 mod leases;
 #[cfg(feature = "metrics")]
@@ -25,6 +26,9 @@ mod mixtures;
 mod outcomes;
 mod poison;
 mod policies;
+mod progress;
+mod pruning;
+mod registry;
 mod rounds;
 mod schedules;
 mod schedules_of_release_1;
@@ -36,4 +40,5 @@ mod traces;
 mod transactional;
 #[cfg(feature = "serde")]
 mod typed;
+mod waiting;
 mod waking;

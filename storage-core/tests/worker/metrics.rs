@@ -1,9 +1,9 @@
-//! Counters and histograms.
+//! Counters, histograms and gauges.
 
 use std::sync::Arc;
 
 use ::metrics::{
-    Counter, CounterFn, Gauge, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder,
+    Counter, CounterFn, Gauge, GaugeFn, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder,
     SharedString, Unit,
 };
 
@@ -34,6 +34,20 @@ impl CounterFn for Series {
     }
 }
 
+impl GaugeFn for Series {
+    fn increment(&self, _: f64) {
+        unreachable!("gauges are only set");
+    }
+
+    fn decrement(&self, _: f64) {
+        unreachable!("gauges are only set");
+    }
+
+    fn set(&self, value: f64) {
+        self.1.push(format!("{} = {value}", self.0));
+    }
+}
+
 impl HistogramFn for Series {
     fn record(&self, value: f64) {
         let is_measured = self.0.starts_with("outbox_run_seconds") && value > 0.0;
@@ -57,8 +71,8 @@ impl Recorder for Tape {
         Counter::from_arc(self.series(key))
     }
 
-    fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
-        Gauge::noop()
+    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+        Gauge::from_arc(self.series(key))
     }
 
     fn register_histogram(&self, key: &Key, _: &Metadata<'_>) -> Histogram {
@@ -108,4 +122,34 @@ fn lost_leases_and_store_errors_are_counted() {
     spy.reads.refuse(ErrorKind::Busy);
     let failing = worker(&spy).handle("a", succeed);
     assert_eq!(measure(failing), ["outbox_store_errors_total kind=Busy +1"]);
+}
+
+#[test]
+fn gauges_show_live_workers_and_held_jobs_and_then_zero() {
+    let ((store, _), log, gate) = (frozen(), Log::new(), Gate::default());
+    store
+        .set_policy(storage_core::PolicyChange::new("a").concurrency(1))
+        .unwrap();
+    put_many(&store, "a", 3);
+    let mut gauges = Gauges::new();
+    let mut update = || {
+        let tape = Tape(Log::new());
+        ::metrics::with_local_recorder(&tape, || gauges.update(&store.stats().unwrap()));
+        tape.0.all()
+    };
+    let running = worker(&store)
+        .handle("a", held(&log, &gate))
+        .until(Until::Empty)
+        .start();
+    log.wait_for(1);
+    let lines = |workers, jobs| {
+        [
+            format!("outbox_live_workers name=a schema_version=1 = {workers}"),
+            format!("outbox_held_jobs name=a limit=concurrency = {jobs}"),
+        ]
+    };
+    assert_eq!(update(), lines(1, 2));
+    gate.open();
+    running.join();
+    assert_eq!(update(), lines(0, 0));
 }

@@ -140,7 +140,11 @@ fn a_worker_removes_the_state_of_idle_groups() {
     let before = records(&store);
     let job = |group: u32| NewJob::new("a", "").group(group.to_string());
     store.put_all((0..1500).map(job)).unwrap();
-    let mut worker = worker(&store).handle("a", succeed).batch(500).built();
+    let mut worker = worker(&store)
+        .handle("a", succeed)
+        .batch(500)
+        .unlisted()
+        .built();
     assert_eq!(run_due(&mut worker), "1500 done");
     assert_eq!(records(&store), before + 1500);
 

@@ -3,13 +3,13 @@
 use crate::support::*;
 
 #[test]
-fn an_idle_worker_writes_nothing_and_wakes_at_each_put() {
+fn an_idle_worker_only_lists_itself_and_wakes_at_each_put() {
     let ((store, _), ran) = (frozen(), Log::new());
     let spy = Spy::on(&store);
     let run = worker(&spy).handle("a", record(&ran)).start();
     put(&store, "other");
     spy.assert_rests();
-    assert_eq!(spy.writes.begun(), 0);
+    assert_eq!((spy.writes.begun(), spy.statuses.begun()), (0, 1));
     for count in 1..=200 {
         put(&store, "a");
         ran.wait_for(count);

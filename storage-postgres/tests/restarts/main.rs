@@ -1,4 +1,4 @@
-//! Workers and producers while the server crashes. It restarts the server, so it runs by itself.
+//! Workers and producers while the server crashes and workers are killed. It restarts the server, so it runs by itself.
 //!
 //! `OUTBOX_TEST_FULL=1` gives the full size.
 
@@ -18,6 +18,7 @@ use diesel::RunQueryDsl;
 use diesel::connection::SimpleConnection;
 use diesel::sql_types::BigInt;
 use storage_core::prelude::*;
+use storage_core::{AttemptVerdict, HistoryFilter, Paging, PolicyChange, Timestamp};
 use storage_postgres::{PostgresStore, classify};
 
 use support::{Schema, eventually};
@@ -29,7 +30,7 @@ struct Size {
     workers: usize,
     producers: usize,
     restarts: usize,
-    /// How often some sessions are terminated before each restart.
+    /// How often some sessions are terminated, and a worker is killed, before each restart.
     terminations: usize,
     /// How many jobs must be delivered between two faults.
     progress: i64,
@@ -87,7 +88,7 @@ fn inflict_faults(schema: &Schema, size: &Size, workers: &mut [WorkerProcess]) -
     let pg_ctl = std::env::var("OUTBOX_TEST_POSTGRES_CTL").context(
         "this test restarts the server, so it needs one that scripts/with-postgres started",
     )?;
-    let mut await_progress = || {
+    let await_progress = |workers: &mut [WorkerProcess]| {
         let deliveries = || schema.number("SELECT count(*) FROM deliveries");
         let goal = deliveries()? + size.progress;
         eventually("more jobs are delivered", || {
@@ -100,23 +101,47 @@ fn inflict_faults(schema: &Schema, size: &Size, workers: &mut [WorkerProcess]) -
     let (mut random, mut terminated) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..size.restarts {
         for _ in 0..size.terminations {
-            await_progress()?;
+            await_progress(workers)?;
             let seed = random.u32(..);
             terminated += schema.terminate(&format!("hashint8extended(pid, {seed}) % 3 = 0"))?;
+            await_progress(workers)?;
+            workers[random.usize(..size.workers)].replace(&schema.url)?;
         }
-        await_progress()?;
+        await_progress(workers)?;
         let restart = Command::new(&pg_ctl)
             .args(["restart", "-m", "immediate"])
             .status()?;
         ensure!(restart.success(), "the server did not restart");
     }
-    await_progress()?;
+    await_progress(workers)?;
     Ok(terminated)
 }
 
 fn ids(schema: &Schema, table: &str) -> Result<Vec<i64>> {
     let sql = format!("SELECT id FROM {table} ORDER BY id");
     Ok(diesel::dsl::sql::<BigInt>(&sql).load(&mut schema.connect()?)?)
+}
+
+/// The results in the history, sorted. Each record must have one attempt that succeeded.
+fn recorded_results(store: &PostgresStore) -> Result<Vec<i64>> {
+    let (mut results, mut paging) = (Vec::new(), Some(Paging::limit(1000)));
+    while let Some(this_page) = paging {
+        let page = store.history(HistoryFilter::all(), this_page)?;
+        paging = page.next.map(|next| this_page.after(next));
+        for record in page.rows {
+            let attempts = record.attempt_log.attempts.iter();
+            let successes = attempts.filter(|it| it.verdict == AttemptVerdict::Done);
+            assert_eq!(successes.count(), 1, "{record:?}");
+            results.push(str::from_utf8(&record.result.context("no result")?)?.parse()?);
+        }
+    }
+    let tallies = store.history_by_minute(None, Timestamp::MIN..Timestamp::MAX)?;
+    assert_eq!(
+        tallies.iter().map(|it| it.done).sum::<u64>(),
+        results.len() as u64
+    );
+    results.sort();
+    Ok(results)
 }
 
 #[test]
@@ -128,6 +153,7 @@ fn crashes_end_no_worker_and_lose_no_committed_job() -> Result<()> {
     let (size, schema, orders) = (Size::chosen(), Schema::new()?, Orders::default());
     schema.execute("CREATE TABLE orders (id bigint); CREATE TABLE deliveries (id bigint)")?;
     let store = schema.builder().migrate()?;
+    store.set_policy(PolicyChange::new("*").history(Duration::from_secs(86_400)))?;
     let workers = (0..size.workers).map(|_| WorkerProcess::start(&schema.url));
     let mut workers = workers.collect::<Result<Vec<_>>>()?;
 
@@ -163,6 +189,13 @@ fn crashes_end_no_worker_and_lose_no_committed_job() -> Result<()> {
     );
     assert_eq!(store.stats()?.counts.dead, 0);
     assert!(terminated > 0);
+    let mut once_each = deliveries.clone();
+    once_each.dedup();
+    assert_eq!(
+        recorded_results(&store)?,
+        once_each,
+        "each job has one record"
+    );
     println!(
         "{} puts acknowledged, {} jobs delivered, {} repeats, {terminated} sessions terminated",
         committed.len(),

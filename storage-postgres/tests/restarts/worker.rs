@@ -42,10 +42,14 @@ pub(crate) fn run(url: &str) -> Result<()> {
         ))
         .max_attempts(u32::MAX)
         .max_lapses(u32::MAX)
-        .handle(AT_LEAST_ONCE, move |payload, _| {
+        .handle(AT_LEAST_ONCE, move |payload, context| {
+            context.set_result(&payload[..]);
             Ok(store.write(|tx| deliver(&payload, tx))?)
         })
-        .handle_in_transaction(EXACTLY_ONCE, |payload, _, tx| Ok(deliver(&payload, tx)?))
+        .handle_in_transaction(EXACTLY_ONCE, |payload, context, tx| {
+            context.set_result(&payload[..]);
+            Ok(deliver(&payload, tx)?)
+        })
         .build()?;
     let control = worker.control();
     thread::spawn(move || {
@@ -80,6 +84,14 @@ impl WorkerProcess {
     pub(crate) fn check_alive(&mut self) -> Result<()> {
         let status = self.0.try_wait()?;
         ensure!(status.is_none(), "a worker ended by itself: {status:?}");
+        Ok(())
+    }
+
+    /// Kills it, and starts another.
+    pub(crate) fn replace(&mut self, url: &str) -> Result<()> {
+        self.check_alive()?;
+        self.0.kill()?;
+        *self = Self::start(url)?;
         Ok(())
     }
 

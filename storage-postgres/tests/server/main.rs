@@ -14,6 +14,7 @@ mod errors;
 mod example;
 mod format;
 mod handlers;
+mod history;
 mod isolation;
 mod kit;
 mod migrations;

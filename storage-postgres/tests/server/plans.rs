@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use storage_core::backend::Claimer;
 use storage_core::prelude::*;
+use storage_core::worker::Worker;
 use storage_core::{
-    DeadFilter, ErrorText, JobFilter, JobState, Kind, LeaseTtl, ManualClock, Page, Paging,
-    PolicyChange, Verdict,
+    DeadFilter, ErrorText, HistoryFilter, JobFilter, JobOutcome, JobState, Kind, LeaseTtl,
+    ManualClock, Page, Paging, PolicyChange, Verdict,
 };
 use storage_postgres::{PostgresStore, PostgresTx};
 
@@ -184,4 +185,47 @@ fn a_page_reads_no_further_than_its_end() -> Result<()> {
     check_pages(&store)?;
     schema.execute(ANALYZE)?;
     check_pages(&store)
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn no_call_reads_the_rest_of_the_history() -> Result<()> {
+    let (schema, store) = outbox()?;
+    schema.execute(
+        "ALTER TABLE outbox_history SET (autovacuum_enabled = off); ANALYZE outbox_history",
+    )?;
+    store.set_policy(PolicyChange::new("*").history(LEASE))?;
+    let rare = store.put(NewJob::new("rare", "").group("rare"))?.id;
+    let _ = store.cancel(rare, false)?;
+    let all = HistoryFilter::all;
+    let filters = [
+        all(),
+        all().try_name("rare")?,
+        all().try_group("rare")?,
+        all().try_name("rare")?.try_group("usual")?,
+        all().try_name("work")?.try_group("rare")?,
+        all().outcome(JobOutcome::Cancelled),
+    ];
+    let check = |store: &PostgresStore| {
+        store.write(|tx| {
+            reads_little(tx, "a lookup", |tx| tx.find_job(rare))?;
+            for filter in &filters {
+                reads_little(tx, &format!("{filter:?}"), |tx| {
+                    tx.find_job(rare)?;
+                    tx.job_history(filter.clone(), Paging::limit(3))
+                })?;
+            }
+            let id = tx.put(job("a"))?.id;
+            reads_little(tx, "a cancel", |tx| tx.cancel(id, false)).map(drop)
+        })
+    };
+    // The session makes its plans while the table is nearly empty, and keeps them.
+    check(&store)?;
+    store.put_all(vec![job("").group("usual"); BYSTANDERS])?;
+    let worker = Worker::builder(store.clone()).handle("work", |_, _| Ok(()));
+    worker.batch(1000).build()?.run_due()?;
+    check(&store)?;
+    check(&schema.builder().open()?)?;
+    schema.execute("ANALYZE outbox_history")?;
+    check(&store)
 }

@@ -25,6 +25,8 @@ fn event(targets: usize) -> Event {
 
 fn dispatch(child: Child, database: Builder) -> Result<()> {
     let worker = Worker::builder(SqliteStore::open(database)?).dispatch_fanout();
+    // Every commit is then a step.
+    let worker = worker.unlisted();
     worker.observer(child).until(Until::Idle).build()?.run()?;
     Ok(())
 }

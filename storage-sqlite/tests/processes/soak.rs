@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use storage_core::prelude::*;
-use storage_core::worker::{Backoff, Failure, HandlerResult, Route, Until, Worker};
-use storage_core::{Delivery, Event, Target};
+use storage_core::worker::{Backoff, Context, Failure, HandlerResult, Route, Until, Worker};
+use storage_core::{
+    AttemptVerdict, Delivery, Event, HistoryFilter, Job, JobOutcome, Paging, PolicyChange, Target,
+    Timestamp,
+};
 use storage_sqlite::database::{Builder, Database};
 use storage_sqlite::{SqliteStore, SqliteTx};
 
 use crate::child::{Child, FILE};
 use crate::fuse::{Kills, fused};
 use crate::stage::Stage;
-use crate::support::{Sql, assert_intact, dead_letters, queued, size};
+use crate::support::{HOUR, Sql, assert_intact, dead_letters, queued, size};
 
 /// Each order has this many jobs, named `order/part`.
 const PARTS: usize = 3;
@@ -65,14 +68,15 @@ fn producer(child: Child) -> Result<()> {
     Ok(())
 }
 
-fn ship(child: &Child, part: &str, attempt: u32) -> HandlerResult {
-    let seed = part.replace('/', "").parse::<u64>()? * 100 + u64::from(attempt);
+fn ship(child: &Child, part: &str, context: &Context) -> HandlerResult {
+    let seed = part.replace('/', "").parse::<u64>()? * 100 + u64::from(context.attempt());
     child.note("started", part);
     match fastrand::Rng::with_seed(seed).u8(..100) {
         0..2 => Err(Failure::permanent("no such address")),
         2..10 => Err("the depot is closed".into()),
         _ => {
             child.note("delivered", part);
+            context.set_result(part);
             Ok(())
         }
     }
@@ -82,10 +86,10 @@ fn worker(child: Child, database: Builder, until: Until) -> Result<()> {
     let (direct, fanned) = (child.clone(), child.clone());
     Worker::builder(SqliteStore::open(database)?)
         .handle("ship", move |part, context| {
-            ship(&direct, str::from_utf8(&part)?, context.attempt())
+            ship(&direct, str::from_utf8(&part)?, &context)
         })
         .handle(Route::deliveries("depot", "ship", 1), move |it, context| {
-            ship(&fanned, &it.target.id, context.attempt())
+            ship(&fanned, &it.target.id, &context)
         })
         .dispatch_fanout()
         .concurrency(4)
@@ -102,8 +106,56 @@ fn worker(child: Child, database: Builder, until: Until) -> Result<()> {
     Ok(())
 }
 
+fn part_of(job: &Job) -> Result<String> {
+    Ok(match Delivery::from_job(job) {
+        Ok(delivery) => delivery.target.id,
+        Err(_) => String::from_utf8(job.payload.clone())?,
+    })
+}
+
+/// The outcome of each part, by the history. It checks each record against itself and the tallies.
+fn recorded_ends(store: &SqliteStore) -> Result<HashMap<String, JobOutcome>> {
+    let (mut ends, mut paging) = (HashMap::new(), Some(Paging::limit(1000)));
+    let mut lapses = 0;
+    while let Some(this_page) = paging {
+        let page = store.history(HistoryFilter::all(), this_page)?;
+        paging = page.next.map(|next| this_page.after(next));
+        for record in &page.rows {
+            let (part, outcome) = (part_of(&record.job)?, record.outcome().unwrap());
+            let attempts = &record.attempt_log.attempts;
+            let count = |verdict| attempts.iter().filter(|it| it.verdict == verdict).count();
+            let is_done = outcome == JobOutcome::Done;
+            assert_eq!(
+                count(AttemptVerdict::Done),
+                usize::from(is_done),
+                "{record:?}"
+            );
+            assert_eq!(record.result.as_deref(), is_done.then_some(part.as_bytes()));
+            assert_eq!(ends.insert(part, outcome), None, "a second {record:?}");
+            lapses += count(AttemptVerdict::Lapse);
+        }
+    }
+    let records = ends.len() as u64;
+    let tallies = store.history_by_minute(None, Timestamp::MIN..Timestamp::MAX)?;
+    assert_eq!(
+        tallies.iter().map(|it| it.done + it.dead).sum::<u64>(),
+        records
+    );
+    println!("{records} records, with {lapses} lapses");
+    Ok(ends)
+}
+
 #[test]
 fn every_committed_job_is_delivered_or_dead_and_no_other_runs() -> Result<()> {
+    soak(None)
+}
+
+#[test]
+fn with_a_history_every_job_has_one_record_of_its_true_end() -> Result<()> {
+    soak(Some(HOUR * 24))
+}
+
+fn soak(history: Option<Duration>) -> Result<()> {
     let mut stage = Stage::new(&[
         ("producer", producer),
         ("worker", |it| {
@@ -116,6 +168,12 @@ fn every_committed_job_is_delivered_or_dead_and_no_other_runs() -> Result<()> {
     let schema = "CREATE TABLE orders (id INTEGER PRIMARY KEY)";
     // No handle stays open here, so that each kill of all leaves the log to be recovered.
     stage.store()?.database().migrate(&[(1, schema)])?;
+    if history.is_some() {
+        let policy = PolicyChange::new("*")
+            .history(history)
+            .history_payload(true);
+        stage.store()?.set_policy(policy)?;
+    }
 
     let mut kills = Kills::within(Duration::from_millis(3));
     let mut deaths = HashMap::<_, usize>::new();
@@ -147,17 +205,26 @@ fn every_committed_job_is_delivered_or_dead_and_no_other_runs() -> Result<()> {
     let (started, delivered) = (stage.details("started")?, stage.details("delivered")?);
     let mut ended: HashSet<_> = delivered.iter().cloned().collect();
     let (repeats, letters) = (delivered.len() - ended.len(), dead_letters(&store)?);
-    for job in letters.iter().map(|letter| &letter.job) {
-        ended.insert(match Delivery::from_job(job) {
-            Ok(delivery) => delivery.target.id,
-            Err(_) => String::from_utf8(job.payload.clone())?,
-        });
-    }
+    let dead_parts = letters.iter().map(|letter| part_of(&letter.job));
+    let dead_parts = dead_parts.collect::<Result<HashSet<_>>>()?;
+    ended.extend(dead_parts.iter().cloned());
     let (jobs, dead) = (owed.len(), letters.len());
     println!("{deaths:?} killed; {jobs} jobs, {dead} dead, {repeats} repeated deliveries");
     assert_eq!(started.iter().find(|it| !owed.contains(*it)), None);
     assert_eq!(owed.symmetric_difference(&ended).next(), None);
     assert!(dead < jobs / 5, "{dead} of {jobs} jobs are dead");
     assert_eq!(queued(&store)?, 0);
+    if history.is_some() {
+        let ends = recorded_ends(&store)?;
+        assert_eq!(ends.len(), jobs);
+        for part in &owed {
+            let end = if dead_parts.contains(part) {
+                JobOutcome::Dead
+            } else {
+                JobOutcome::Done
+            };
+            assert_eq!(ends.get(part), Some(&end), "{part}");
+        }
+    }
     assert_intact(&store)
 }

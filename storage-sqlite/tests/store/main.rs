@@ -12,6 +12,7 @@ mod format;
 mod full_worker;
 mod group_commit;
 mod growth;
+mod history;
 mod lapsed;
 mod modes;
 mod plain_sql;

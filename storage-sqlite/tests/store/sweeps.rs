@@ -193,7 +193,7 @@ fn a_prune_passes_over_the_live_keys_of_one_millisecond_in_steps() -> Result<()>
 fn so_does_the_prune_of_a_worker() -> Result<()> {
     let prune = |store: &SqliteStore| {
         let worker = Worker::builder(store.clone()).retain_keys(Duration::ZERO);
-        worker.build()?.run_due()?;
+        worker.unlisted().build()?.run_due()?;
         assert_eq!(store.prune_keys(Duration::ZERO)?.total()?, 0);
         Ok(())
     };

@@ -3,6 +3,7 @@
 mod awa;
 mod graphile;
 mod ours;
+mod river;
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -104,5 +105,10 @@ pub trait OpenQueue {
 
 /// Ours first.
 pub fn all() -> [&'static dyn Queue; 3] {
-    [&ours::Ours, &graphile::Graphile, &awa::Awa]
+    [&ours::Ours::Plain, &graphile::Graphile, &awa::Awa]
+}
+
+/// Ours with a history and without, and the peers that keep one.
+pub fn with_history() -> [&'static dyn Queue; 4] {
+    [&ours::Ours::WithHistory, &ours::Ours::Plain, &river::River, &awa::Awa]
 }

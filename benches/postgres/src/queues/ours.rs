@@ -1,8 +1,10 @@
 //! This project's store and worker.
 
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use storage_core::PolicyChange;
 use storage_core::prelude::*;
 use storage_core::worker::{Control, Failure, Report, Worker};
 use storage_postgres::PostgresStore;
@@ -10,7 +12,11 @@ use storage_postgres::PostgresStore;
 use super::{Message, OpenQueue, Queue, Tuning};
 use crate::database::Database;
 
-pub struct Ours;
+pub enum Ours {
+    Plain,
+    /// It keeps the payloads too, as the peers do.
+    WithHistory,
+}
 
 struct Open {
     store: PostgresStore,
@@ -20,7 +26,10 @@ struct Open {
 
 impl Queue for Ours {
     fn name(&self) -> &'static str {
-        "storage-postgres"
+        match self {
+            Self::Plain => "storage-postgres",
+            Self::WithHistory => "storage-postgres, with a history",
+        }
     }
 
     fn tunings(&self) -> Vec<Tuning> {
@@ -35,6 +44,10 @@ impl Queue for Ours {
 
     fn open(&self, database: &mut Database, tuning: Tuning) -> Result<Box<dyn OpenQueue>> {
         let store = PostgresStore::builder(&database.url).migrate()?;
+        if let Self::WithHistory = self {
+            let policy = PolicyChange::new("message").history(Duration::from_secs(86_400));
+            store.set_policy(policy.history_payload(true))?;
+        }
         let worker = |_| {
             Worker::builder(store.clone())
                 .batch(tuning.batch)

@@ -22,7 +22,8 @@ impl Engine {
     pub(super) fn save_status(&self, status: &Status) -> Result<Timestamp> {
         let worker = self.settings.identity.id;
         let lease = self.settings.lease;
-        self.store.write_as(Owner::Status { lease }, |tx| {
+        let store = self.store.clone().owned_by(Owner::Status { lease });
+        store.write(|tx| {
             let now = tx.now()?;
             let mut changes = Vec::new();
             for update in &status.progress {

@@ -118,19 +118,23 @@ struct Failures {
 }
 
 impl StoreFailures {
-    /// Counts one more, and returns the count.
-    pub(super) fn add(&mut self, job: JobId) -> u32 {
+    fn of(&mut self, job: JobId) -> &mut Failures {
         if self.0.len() >= REMEMBERED_JOBS && !self.0.contains_key(&job) {
             self.0.clear();
         }
-        let own = self.0.entry(job).or_default();
+        self.0.entry(job).or_default()
+    }
+
+    /// Counts one more, and returns the count.
+    pub(super) fn add(&mut self, job: JobId) -> u32 {
+        let own = self.of(job);
         (own.times, own.was_too_full_to_record) = (own.times.saturating_add(1), false);
         own.times
     }
 
-    /// Says more of the failure that was last added for `job`.
+    /// Notes a failure that may be the record's alone, and so is not counted.
     pub(super) fn blame_record(&mut self, job: JobId) {
-        self.0.entry(job).or_default().was_too_full_to_record = true;
+        self.of(job).was_too_full_to_record = true;
     }
 
     pub(super) fn was_too_full_to_record(&self, job: JobId) -> bool {

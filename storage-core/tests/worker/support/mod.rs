@@ -8,7 +8,8 @@ use std::time::Duration;
 pub(crate) use storage_core::prelude::*;
 pub(crate) use storage_core::worker::*;
 use storage_core::{
-    Claim, DeadFilter, Error, Job, JobFilter, Kind, LeaseTtl, LeasedJob, Paging, QueuedJob, Verdict,
+    Claim, DeadFilter, Error, Job, JobFilter, JobRecord, Kind, LeaseTtl, LeasedJob, Paging,
+    PolicyChange, QueuedJob, Verdict,
 };
 pub(crate) use storage_core::{Clock, ErrorKind, JobId, ManualClock};
 pub(crate) use storage_memory::MemoryStore;
@@ -36,6 +37,19 @@ pub(crate) fn is_full_size() -> bool {
 pub(crate) fn frozen() -> (MemoryStore, ManualClock) {
     let clock = ManualClock::default();
     (MemoryStore::with_clock(clock.clone()), clock)
+}
+
+/// Like [`frozen`], with a history of a day for every name.
+pub(crate) fn recording() -> (MemoryStore, ManualClock) {
+    let (store, clock) = frozen();
+    store
+        .set_policy(PolicyChange::new("*").history(DAY))
+        .unwrap();
+    (store, clock)
+}
+
+pub(crate) fn found(store: &impl Transactor, id: JobId) -> JobRecord {
+    store.find_job(id).unwrap().expect("the job is unknown")
 }
 
 /// A worker that never polls, so a test hangs if a wake-up is missing.

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use storage_core::backend::Changes;
-use storage_core::{Error, ErrorKind, Result, Transactor, Watch};
+use storage_core::{Error, ErrorKind, Owner, Result, Transactor, Watch};
 use storage_memory::{MemoryReadTx, MemoryStore, MemoryTx};
 
 use super::Gate;
 
-/// One side of a [`Spy`]: its reads or its writes.
+/// One side of a [`Spy`]: its reads, or some of its writes.
 pub(crate) struct Side {
     begun: AtomicUsize,
     refusal: Mutex<Option<ErrorKind>>,
@@ -46,7 +46,9 @@ pub(crate) struct Spy {
     store: MemoryStore,
     is_mute: bool,
     pub(crate) reads: Arc<Side>,
+    /// All but those of a worker's status.
     pub(crate) writes: Arc<Side>,
+    pub(crate) statuses: Arc<Side>,
 }
 
 impl Spy {
@@ -56,6 +58,7 @@ impl Spy {
             is_mute: false,
             reads: Side::new(),
             writes: Side::new(),
+            statuses: Side::new(),
         }
     }
 
@@ -88,6 +91,18 @@ impl Transactor for Spy {
         work: impl FnOnce(&mut MemoryTx) -> Result<T, E>,
     ) -> Result<T, E> {
         self.writes.begin()?;
+        self.store.write(work)
+    }
+
+    fn write_as<T, E: From<Error>>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce(&mut MemoryTx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let Owner::Status { .. } = owner else {
+            return self.write(work);
+        };
+        self.statuses.begin()?;
         self.store.write(work)
     }
 

@@ -103,12 +103,15 @@ impl Machine {
                 if error.kind() == ErrorKind::CommitUnknown {
                     maybe_saved = Some(Verdict::Done);
                 }
-                let blames_record = entry.is_recording && error.kind() == ErrorKind::Full;
-                let verdict = self.judge_store_failure(call.kind, state, attempt, error, now);
-                if blames_record {
+                if entry.is_recording && error.kind() == ErrorKind::Full {
+                    // It keeps its place, and so runs again at once, with no record.
                     self.store_failures.blame_record(attempt.id());
+                    let job = Some(attempt.id());
+                    self.notices.push(Notice::StoreError { job, error });
+                    Verdict::Release
+                } else {
+                    self.judge_store_failure(call.kind, state, attempt, error, now)
                 }
-                verdict
             }
             ending => self.judge_ending(call, state, attempt, ending, now),
         };

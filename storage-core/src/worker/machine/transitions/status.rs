@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::registry::info::LISTED_JOBS;
 use crate::worker::machine::notice::Notice;
-use crate::worker::machine::phase::Phase;
+use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::state::{Machine, QueryUnderWay};
 use crate::worker::machine::status::{Entry, Load, ProgressUpdate, Status};
 use crate::{Result, Timestamp};
@@ -109,6 +109,16 @@ impl Machine {
         if is_clean && self.status.has_written() {
             self.departure = Some(began + DEPARTURE_WAIT);
         }
+    }
+
+    /// The worker is being dropped. If it has only run inline, and so has never left the list, this
+    /// gives its last status, and until when to wait for that.
+    pub(crate) fn on_dropped(&mut self, now: Instant) -> Option<(Status, Instant)> {
+        if self.mode != Mode::Inline {
+            return None;
+        }
+        self.plan_departure(now);
+        self.last_status().zip(self.departure)
     }
 
     /// The last status of a run that has ended, if it has one. Its result goes to

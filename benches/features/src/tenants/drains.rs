@@ -7,8 +7,9 @@ use outbox::PolicyChange;
 use outbox::prelude::*;
 use outbox::worker::{Until, Worker};
 
+use super::job;
 use crate::site::{Engine, Site};
-use crate::{NAME, job, median};
+use crate::{NAME, median};
 
 /// In each turn every row runs once. The median of the turns' ratios counts.
 const TURNS: usize = 7;

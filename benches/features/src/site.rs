@@ -3,7 +3,9 @@
 use anyhow::{Context, Result};
 use outbox::AnyStore;
 use outbox::diesel::connection::SimpleConnection;
-use outbox::diesel::{Connection, PgConnection};
+use outbox::diesel::dsl::sql;
+use outbox::diesel::sql_types::BigInt;
+use outbox::diesel::{Connection, PgConnection, RunQueryDsl};
 use outbox::prelude::*;
 use tempfile::TempDir;
 
@@ -15,6 +17,7 @@ pub(crate) enum Engine {
 
 pub(crate) struct Site {
     pub(crate) store: AnyStore,
+    pub(crate) address: String,
     /// Its name is also that of the schema.
     folder: TempDir,
     server: Option<PgConnection>,
@@ -43,6 +46,7 @@ impl Site {
         };
         Ok(Self {
             store: outbox::migrate(&address)?,
+            address,
             folder,
             server,
         })
@@ -54,6 +58,22 @@ impl Site {
             self.store.put_all(jobs.by_ref().take(10_000))?;
         }
         Ok(())
+    }
+
+    /// The size of its files, or of its tables and indexes.
+    pub(crate) fn bytes(&mut self) -> Result<u64> {
+        let Some(server) = &mut self.server else {
+            let files = std::fs::read_dir(self.folder.path())?;
+            return files.map(|file| Ok(file?.metadata()?.len())).sum();
+        };
+        let total = format!(
+            "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+             WHERE relkind = 'r' AND relnamespace = '{}'::regnamespace",
+            schema(&self.folder)
+        );
+        Ok(sql::<BigInt>(&total)
+            .get_result::<i64>(server)?
+            .try_into()?)
     }
 }
 

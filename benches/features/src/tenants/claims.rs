@@ -7,8 +7,9 @@ use outbox::backend::Claimer;
 use outbox::prelude::*;
 use outbox::{Claim, Kind, LeaseTtl, LeasedJob, PolicyChange, Verdict};
 
+use super::job;
 use crate::site::{Engine, Site};
-use crate::{NAME, job, median};
+use crate::{NAME, median};
 
 /// The outboxes take turns, one claim each.
 const CLAIMS: usize = 101;
