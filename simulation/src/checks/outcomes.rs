@@ -1,6 +1,6 @@
 //! What is saved for a job follows from how it ran. So it dies only of its own failures or crashes.
 
-use storage_core::ErrorKind::{CommitUnknown, Unavailable};
+use storage_core::ErrorKind::{CommitUnknown, Full, Unavailable};
 
 use super::ledger::{Job, Ledger, Outcome, Process, RunResult};
 use super::{Checked, require};
@@ -69,8 +69,10 @@ fn check_verdict(
     let mut outcomes: Vec<_> = own.copied().collect();
     if let Some(last) = outcomes.iter().rfind(|own| own.is_binding) {
         let fitting = fitting_verdicts(last, job, route);
+        let may_blame_record =
+            ledger.plan.has_history && last.result == RunResult::StoreFailed(Full);
         require!(
-            fitting.contains(&saved),
+            fitting.contains(&saved) || (may_blame_record && saved == "release"),
             number,
             "it is saved as {saved} after {last:?}"
         );

@@ -36,8 +36,7 @@ async fn handle(_: WorkContext, job: Job<Message>) -> Result<WorkOutcome, Infall
 
 impl Queue for River {
     fn open(task: &Task) -> Result<Self> {
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(knob("THREADS", 2)).enable_all().build()?;
+        let runtime = Runtime::new()?;
         let _inside = runtime.enter();
         let file = sqlite::SqliteConnectOptions::new()
             .filename(&task.db)
@@ -46,7 +45,7 @@ impl Queue for River {
             .pragma("synchronous", "NORMAL")
             .pragma("cache_size", "-16000");
         let pool = sqlite::SqlitePoolOptions::new()
-            .max_connections(knob("CONNS", 1) as u32)
+            .max_connections(1)
             .test_before_acquire(false)
             .connect_lazy_with(file);
         runtime.block_on(SqliteMigrator::new(pool.clone()).migrate_up())?;
@@ -56,14 +55,14 @@ impl Queue for River {
             .with_fetch_poll_interval(FETCH_POLL_INTERVAL_MIN);
         let mut workers = Workers::new();
         workers.add_fn(handle)?;
-        let mut client = Client::builder(pool.clone())
+        let client = Client::builder(pool.clone())
             .fetch_cooldown(FETCH_COOLDOWN_MIN)
             .workers(workers)
-            .queue("default", queue);
-        if knob("BARE", 1) == 1 {
-            client = client.without_job_timeout().without_leader_election().without_notifications();
-        }
-        let client = client.build()?;
+            .queue("default", queue)
+            .without_job_timeout()
+            .without_leader_election()
+            .without_notifications()
+            .build()?;
         Ok(Self {
             client,
             pool,
@@ -96,8 +95,6 @@ impl Queue for River {
         Ok(self.runtime.block_on(count)?.try_into()?)
     }
 }
-
-fn knob(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |it| it.parse().unwrap()) }
 
 fn main() -> Result<()> {
     bench_harness::contend::<River>()

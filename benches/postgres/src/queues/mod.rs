@@ -110,5 +110,10 @@ pub fn all() -> [&'static dyn Queue; 3] {
 
 /// Ours with a history and without, and the peers that keep one.
 pub fn with_history() -> [&'static dyn Queue; 4] {
-    [&ours::Ours::WithHistory, &ours::Ours::Plain, &river::River, &awa::Awa]
+    [
+        &ours::Ours::WithHistory,
+        &ours::Ours::Plain,
+        &river::River,
+        &awa::Awa,
+    ]
 }

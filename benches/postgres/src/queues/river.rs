@@ -67,7 +67,10 @@ impl Queue for River {
             workers.add_fn(handle)?;
             let queue = QueueConfig::new(tuning.batch);
             let client = Client::builder(pool.clone())
-                .queue("default", queue.with_fetch_poll_interval(FETCH_POLL_INTERVAL_MIN))
+                .queue(
+                    "default",
+                    queue.with_fetch_poll_interval(FETCH_POLL_INTERVAL_MIN),
+                )
                 .fetch_cooldown(FETCH_COOLDOWN_MIN)
                 .without_job_timeout()
                 .without_leader_election()
@@ -85,7 +88,10 @@ impl Queue for River {
 
 impl OpenQueue for Open {
     fn put(&mut self, messages: &[Message]) -> Result<()> {
-        let jobs = messages.iter().cloned().map(|message| Arguments { message });
+        let jobs = messages
+            .iter()
+            .cloned()
+            .map(|message| Arguments { message });
         let insert = self.clients[0].insert_many(jobs);
         self.runtime.block_on(insert.into_future())?;
         Ok(())

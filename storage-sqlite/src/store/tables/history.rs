@@ -9,6 +9,7 @@ use storage_core::backend::{
 use storage_core::{JobId, JobOutcome, Name, Result, Tally, Timestamp};
 
 use super::query::{Bind, Row, params};
+use super::sql::INSERT_SIZES;
 use super::{SHORTEST_RUN, Tables};
 
 /// Whether a transaction writes history.
@@ -93,16 +94,11 @@ impl HistoryStore for Tables<'_> {
         if self.recording == Recording::Skipped {
             return Ok(());
         }
-        for row in rows {
-            let (id, outcome) = (
-                row.id.as_u128().to_be_bytes(),
-                JobOutcome::code(row.outcome),
-            );
-            let group = row.group.as_ref();
-            let binds = params![&id[..], outcome, row.at, &row.name, group, &row.data[..]];
-            self.execute(&self.sql.save_history, binds)?;
-            self.made_work |= row.outcome.is_some();
+        for alike in rows.chunk_by(|a, b| (a.outcome, a.at, &a.name) == (b.outcome, b.at, &b.name))
+        {
+            self.save_alike(alike)?;
         }
+        self.made_work |= rows.iter().any(|row| row.outcome.is_some());
         for tally in tallies {
             let mut binds = params![&tally.name, tally.minute].to_vec();
             binds.extend(tally.columns().map(Bind::Int));
@@ -129,6 +125,22 @@ impl HistoryStore for Tables<'_> {
 }
 
 impl Tables<'_> {
+    fn save_alike(&mut self, mut rows: &[HistoryRow]) -> Result<()> {
+        for (size, sql) in INSERT_SIZES.into_iter().zip(&self.sql.save_history) {
+            while let Some((chunk @ [first, ..], rest)) = rows.split_at_checked(size) {
+                let ids = Vec::from_iter(chunk.iter().map(|row| row.id.as_u128().to_be_bytes()));
+                let mut binds =
+                    params![JobOutcome::code(first.outcome), first.at, &first.name].to_vec();
+                for (row, id) in chunk.iter().zip(&ids) {
+                    binds.extend_from_slice(params![&id[..], row.group.as_ref(), &row.data[..]]);
+                }
+                self.execute(sql, &binds)?;
+                rows = rest;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether any of `jobs` may have a row. Those of one round are mostly neighbours with none, so
     /// one look at their range of ids spares a lookup for each.
     fn has_rows_among(&mut self, jobs: &[JobId]) -> Result<bool> {

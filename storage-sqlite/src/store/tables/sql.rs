@@ -10,7 +10,7 @@
 
 use storage_core::Prefix;
 
-/// How many jobs the statements in `Sql::insert` each take.
+/// How many rows the statements in `Sql::insert` and `Sql::save_history` each take.
 pub(super) const INSERT_SIZES: [usize; 3] = [64, 8, 1];
 
 const FRAGMENTS: &[(&str, &str)] = &[
@@ -138,6 +138,16 @@ fn probe(source: &str) -> String {
     )
 }
 
+/// Rows of history that differ only in their id, group and data.
+fn save_history(rows: usize) -> String {
+    format!(
+        "INSERT OR FAIL INTO outbox_history (outcome, at, name, id, job_group, data)
+         SELECT ?1, ?2, ?3, * FROM (VALUES {}) WHERE true
+         ON CONFLICT (id) DO UPDATE SET outcome = ?1, at = ?2, data = excluded.data",
+        vec!["(?,?,?)"; rows].join(",")
+    )
+}
+
 /// The last rows of history with one outcome, found through `access`.
 fn scan_history(access: &str) -> String {
     format!(
@@ -162,6 +172,7 @@ macro_rules! statements {
     ($($name:ident: $sql:expr,)*) => {
         pub(super) struct Sql {
             pub(super) insert: [String; INSERT_SIZES.len()],
+            pub(super) save_history: [String; INSERT_SIZES.len()],
             $(pub(super) $name: String,)*
         }
 
@@ -169,6 +180,7 @@ macro_rules! statements {
             pub(super) fn new(prefix: &Prefix) -> Self {
                 Self {
                     insert: INSERT_SIZES.map(|jobs| expand(prefix, &insert(jobs))),
+                    save_history: INSERT_SIZES.map(|rows| expand(prefix, &save_history(rows))),
                     $($name: expand(prefix, &$sql),)*
                 }
             }
@@ -279,9 +291,6 @@ statements! {
     has_history: "SELECT 1 FROM outbox_history INDEXED BY outbox_history_by_id WHERE id BETWEEN ?1 AND ?2",
     history_row: "SELECT outcome, at, name, job_group, data FROM outbox_history INDEXED BY outbox_history_by_id
                   WHERE id = ?1",
-    save_history: "INSERT OR FAIL INTO outbox_history (id, outcome, at, name, job_group, data)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                   ON CONFLICT (id) DO UPDATE SET outcome = ?2, at = ?3, data = ?6",
     delete_history: "DELETE FROM outbox_history INDEXED BY outbox_history_by_id WHERE id = ?1 AND at = ?2",
     scan_history: scan_history("outbox_history_by_time WHERE"),
     scan_history_name: scan_history("outbox_history_by_name WHERE name = ?1 AND"),
