@@ -68,6 +68,7 @@ pages! {
     drivers = "docs/drivers.md",
     guarantees = "docs/guarantees.md",
     guide = "docs/guide.md",
+    history = "docs/history.md",
     #[cfg(feature = "drivers")]
     postgres = "docs/postgres.md",
     sqlite = "docs/sqlite.md",
