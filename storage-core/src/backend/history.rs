@@ -14,7 +14,7 @@
 //! Checked by `history::*`.
 #![allow(clippy::missing_errors_doc, reason = "they are those of the store")]
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use crate::backend::{HistoryStore, ReadRecords};
 use crate::history::recorder::{self, After, Change};
@@ -118,20 +118,21 @@ pub fn lapsed(tx: &mut dyn HistoryStore, lapses: &[Lapse]) -> Result<()> {
     let (mut retentions, mut attempts) = (BTreeMap::new(), BTreeMap::new());
     let mut changes = Vec::new();
     for lapse in lapses {
-        if !retentions.contains_key(&lapse.name) {
-            retentions.insert(&lapse.name, retention::of(tx, &lapse.name)?);
-        }
-        let Some(retention) = retentions[&lapse.name] else {
+        let retention = match retentions.entry(&lapse.name) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(retention::of(tx, &lapse.name)?),
+        };
+        let Some(retention) = retention else {
             continue;
         };
-        if !attempts.contains_key(&lapse.lease) {
-            let mut attempt = unreported_attempt(tx, lapse.lease)?;
-            attempt.verdict = AttemptVerdict::Lapse;
-            attempts.entry(lapse.lease).insert_entry(attempt);
-        }
+        let attempt = match attempts.entry(lapse.lease) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(unreported_attempt(tx, lapse.lease)?),
+        };
+        attempt.verdict = AttemptVerdict::Lapse;
         changes.push(Change {
             retention,
-            attempt: attempts.get(&lapse.lease).cloned(),
+            attempt: Some(attempt.clone()),
             after: After::Queued {
                 id: lapse.job,
                 name: &lapse.name,

@@ -20,8 +20,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const FAREWELL: Duration = Duration::from_secs(5);
 /// How long the listener stays away once the pool has needed its connection.
 const GIVING_WAY: Duration = Duration::from_secs(60);
+/// Each wait for a job has a watch of its own, and a run of them should share one connection.
+const AFTER_LAST_WATCH: Duration = Duration::from_secs(2);
 
-/// A thread with a connection of its own, which runs while this and any watch are alive.
+/// A thread with a connection of its own, which runs while this is alive and is being watched.
 #[derive(Debug)]
 pub(crate) struct Listener {
     shared: Arc<Shared>,
@@ -46,6 +48,7 @@ struct State {
     handles: Vec<JoinHandle<()>>,
     is_connected: bool,
     gave_way_at: Option<Instant>,
+    last_watched_at: Option<Instant>,
 }
 
 impl Listener {
@@ -65,6 +68,7 @@ impl Listener {
     pub(crate) fn watch(&self) -> Watch {
         let watch = self.shared.changes.watch();
         let mut state = lock(&self.shared.state);
+        state.last_watched_at = Some(Instant::now());
         if !state.is_running {
             let shared = Arc::clone(&self.shared);
             let builder = thread::Builder::new().name("outbox-listener".to_owned());
@@ -120,7 +124,11 @@ impl Shared {
     /// Once this is false the thread must end, as the next watch starts another.
     fn is_wanted(&self) -> bool {
         let mut state = lock(&self.state);
-        state.is_running = !state.is_closed && self.changes.is_watched();
+        if self.changes.is_watched() {
+            state.last_watched_at = Some(Instant::now());
+        }
+        let is_recent = |time: Instant| time.elapsed() < AFTER_LAST_WATCH;
+        state.is_running = !state.is_closed && state.last_watched_at.is_some_and(is_recent);
         state.is_running
     }
 

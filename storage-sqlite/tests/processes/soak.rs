@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use storage_core::prelude::*;
 use storage_core::worker::{Backoff, Context, Failure, HandlerResult, Route, Until, Worker};
 use storage_core::{
@@ -121,7 +121,10 @@ fn recorded_ends(store: &SqliteStore) -> Result<HashMap<String, JobOutcome>> {
         let page = store.history(HistoryFilter::all(), this_page)?;
         paging = page.next.map(|next| this_page.after(next));
         for record in &page.rows {
-            let (part, outcome) = (part_of(&record.job)?, record.outcome().unwrap());
+            let (part, outcome) = (
+                part_of(&record.job)?,
+                record.outcome().ok_or(anyhow!("no end"))?,
+            );
             let attempts = &record.attempt_log.attempts;
             let count = |verdict| attempts.iter().filter(|it| it.verdict == verdict).count();
             let is_done = outcome == JobOutcome::Done;
