@@ -8,7 +8,7 @@ use storage_core::{
     Waited,
 };
 
-use super::history::how_to_record;
+use super::history::{how_to_record, is_recorded};
 use crate::content::Content;
 use crate::output::history::print_json;
 use crate::output::record::Record;
@@ -95,6 +95,12 @@ impl Wait {
                     fate(&record)
                 );
                 (record, Some(problem))
+            }
+            Waited::NotRecorded(record) if is_recorded(store, Some(record.job.kind.name()))? => {
+                bail!(
+                    "job {id} has left the queue with no record; the store may be full, \
+                     or its worker may be of release 1, or not yet have read the policy"
+                )
             }
             Waited::NotRecorded(record) => {
                 let advice = how_to_record(record.job.kind.name().as_str());

@@ -49,12 +49,7 @@ impl History {
         let fetch = |tx: &mut dyn ReadTransaction, paging| tx.job_history(filter.clone(), paging);
         self.listing.print(store, fetch)?;
 
-        let mut policies = store.policies()?.into_iter();
-        let is_recorded = policies.any(|policy| {
-            let matches = |name| policy.names.matches(name);
-            policy.history.is_some() && filter.name.as_ref().is_none_or(matches)
-        });
-        if !is_recorded {
+        if !is_recorded(store, filter.name.as_ref())? {
             let names = filter.name.as_ref().map_or("*", Name::as_str);
             output::note(format!(
                 "nothing is being recorded; {}",
@@ -63,6 +58,12 @@ impl History {
         }
         Ok(())
     }
+}
+
+/// Whether `name` has a history, or with none given, any name.
+pub(super) fn is_recorded(store: &AnyStore, name: Option<&Name>) -> Result<bool> {
+    let mut policies = store.policies()?.into_iter();
+    Ok(policies.any(|it| it.history.is_some() && name.is_none_or(|name| it.names.matches(name))))
 }
 
 pub(super) fn how_to_record(names: &str) -> String {

@@ -7,24 +7,23 @@ use rustc_hash::FxHashMap;
 use super::listing::page_scan;
 use crate::backend::{HistoryScan, Position, TallyRange};
 use crate::history::progress;
-use crate::history::stored::{Head, read_record};
+use crate::history::stored::{log_of, read_record};
 use crate::history::tally::start_of_minute;
 use crate::store::cursor::Listing;
 use crate::store::history::read_history_of;
 use crate::store::records::{read_records_of, unless_lacking};
 use crate::{
-    Error, HistoryFilter, Inspect, JobId, JobOutcome, JobRecord, JobState, Name, Page, Paging,
-    Result, Tally, Timestamp, limits,
+    AttemptLog, Error, HistoryFilter, Inspect, JobId, JobOutcome, JobRecord, JobState, Name, Page,
+    Paging, Result, Tally, Timestamp, limits,
 };
 
-/// The record of the job `id`, if its end is recorded and no replay can take that back.
-pub(super) fn final_record<T: Inspect + ?Sized>(tx: &mut T, id: JobId) -> Result<Lookup> {
+pub(super) fn look_up<T: Inspect + ?Sized>(tx: &mut T, id: JobId) -> Result<Lookup> {
     let rows = unless_lacking(read_history_of(tx).and_then(|it| it.history_rows(&[id])))?;
     let Some(row) = rows.and_then(|mut found| found.rows.pop()) else {
-        return Ok(Lookup::Open(Head::default()));
+        return Ok(Lookup::Open(AttemptLog::default()));
     };
     Ok(match read_record(&row) {
-        None => Lookup::Open(Head::of(&row)),
+        None => Lookup::Open(log_of(&row)),
         Some(record) if matches!(row.outcome, Some(JobOutcome::Done | JobOutcome::Cancelled)) => {
             Lookup::Final(record)
         }
@@ -38,14 +37,22 @@ pub(super) enum Lookup {
     /// It died. A release that keeps no history may have replayed it since.
     Replayable(JobRecord),
     /// It has no recorded end.
-    Open(Head),
+    Open(AttemptLog),
 }
 
 pub(super) fn find<T: Inspect + ?Sized>(tx: &mut T, id: JobId) -> Result<Option<JobRecord>> {
-    let (log, died) = match final_record(tx, id)? {
+    // In a transaction with no snapshot, a job can move behind the search. So a miss is tried again.
+    match search(tx, id)? {
+        None => search(tx, id),
+        found => Ok(found),
+    }
+}
+
+fn search<T: Inspect + ?Sized>(tx: &mut T, id: JobId) -> Result<Option<JobRecord>> {
+    let (log, died) = match look_up(tx, id)? {
         Lookup::Final(record) => return Ok(Some(record)),
         Lookup::Replayable(record) => (record.attempt_log.clone(), Some(record)),
-        Lookup::Open(head) => (head.log, None),
+        Lookup::Open(log) => (log, None),
     };
     if let Some(mut queued) = super::listing::unchecked_job(tx, id)? {
         let mut progress = None;
@@ -117,8 +124,9 @@ pub(super) fn by_minute<T: Inspect + ?Sized>(
     };
     names.sort();
     let mut tallies = Vec::new();
-    // A few names at a time, so that a refusal comes before much memory is taken.
-    for names in names.chunks(16) {
+    // Only as many names at a time as could fit, so that a refusal takes little memory.
+    let minutes = usize::try_from(before.since(since).as_secs() / 60 + 2).unwrap_or(usize::MAX);
+    for names in names.chunks((limits::TALLIES / minutes).clamp(1, 1000)) {
         let range = |name: &Name| {
             TallyRange::new(
                 name.clone(),

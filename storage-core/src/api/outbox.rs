@@ -78,7 +78,8 @@ pub trait Outbox: Transactor {
         self.read_as(Owner::Call, |tx| tx.find_job(id))
     }
 
-    /// Blocks until the job `id` ends, in any process, or for at most `timeout`.
+    /// Blocks until the job `id` ends, in any process, or until `timeout` has passed. A look at the
+    /// store that is under way then is not cut short.
     ///
     /// The job's name needs a [history](PolicyChange::history). Without one it returns at once.
     ///

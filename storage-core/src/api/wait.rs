@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::history::{Lookup, final_record, find};
+use super::history::{Lookup, find, look_up};
 use crate::policy::retention;
 use crate::store::history::read_history_of;
 use crate::store::records::read_records_of;
@@ -74,7 +74,7 @@ impl Waiter {
             if is_full {
                 return self.look_everywhere(tx);
             }
-            match final_record(tx, self.id)? {
+            match look_up(tx, self.id)? {
                 Lookup::Final(record) => Ok(Some(Waited::Ended(record))),
                 Lookup::Replayable(_) => self.look_everywhere(tx),
                 Lookup::Open(_) => Ok(None),

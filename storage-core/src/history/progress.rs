@@ -38,11 +38,13 @@ fn key(job: JobId, worker: WorkerId) -> RecordKey {
     format!("u{job}{worker}").into()
 }
 
-/// What tells one attempt at `job` from the same worker's others. A deferral repeats the number,
-/// but not the due time.
+/// What tells one attempt at `job` from the same worker's others. A deferral or a lapse repeats
+/// the number alone.
 fn attempt_of(job: &Job) -> Vec<u8> {
     let mut out = Vec::new();
-    out.u32(job.attempts).i64(job.due.as_millis());
+    out.u32(job.attempts)
+        .u32(job.lapses)
+        .i64(job.due.as_millis());
     out
 }
 

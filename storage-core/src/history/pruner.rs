@@ -1,21 +1,23 @@
 //! Deleting the history that has passed its age, in short transactions.
 //!
-//! A pass first finds the names and outcomes that have anything to delete, and then works through
-//! those. Its cutoffs are fixed when it begins, so it ends however fast jobs do.
+//! A pass takes the names a few at a time. It finds their outcomes that have anything to delete, and
+//! works through those. Its cutoffs are fixed when it begins, so it ends however fast jobs do.
 
 use std::time::Duration;
 
-use super::stored::Head;
 use super::tally::start_of_minute;
 use crate::backend::{HistoryScan, Position, ReadHistory, TallyRange};
+use crate::policy::former::FormerHistories;
 use crate::policy::rules::Rules;
 use crate::store::history::{history_of, read_history_of};
-use crate::{AnyStore, JobId, JobOutcome, Name, ReadTransaction, Result, Timestamp, Transactor};
+use crate::store::records::read_records_of;
+use crate::{AnyStore, JobOutcome, Name, ReadTransaction, Result, Timestamp, Transactor};
 
 /// More than a round can end, so that pruning keeps up with a busy worker.
 const STEP_ROWS: usize = 2500;
 /// A step deletes no more than this, unless its first row alone is larger.
 const STEP_BYTES: usize = 4 << 20;
+const STEP_NAMES: usize = 50;
 const STEP_SCANS: usize = 50;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -23,15 +25,23 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// The attempts of a job that is still queued are kept this long past its due time, at least. Its
 /// row is deleted at all because a worker with no history may have ended the job.
-const OPEN_AGE: Duration = Duration::from_secs(30 * 86_400);
+pub(crate) const LEAST_OPEN_AGE: Duration = Duration::from_secs(30 * 86_400);
 
 #[derive(Debug, Default)]
 pub(crate) struct Pruner {
     rules: Rules,
-    /// What is left of the pass under way.
+    /// What is left of the pass under way: the names to look at, with their cutoffs, and what was
+    /// found to delete.
+    names: Vec<(Name, Cutoffs)>,
     scans: Vec<HistoryScan>,
     ranges: Vec<TallyRange>,
-    shortest_age: Option<Duration>,
+}
+
+/// The last times whose rows are deleted; `None` if that would be before the earliest time.
+#[derive(Clone, Copy, Debug)]
+struct Cutoffs {
+    ended: Option<Timestamp>,
+    open: Option<Timestamp>,
 }
 
 /// What one transaction deletes.
@@ -44,46 +54,69 @@ struct Batch {
 impl Pruner {
     /// Does a bounded amount of work. Returns the store's time, and when to call again.
     pub(crate) fn step(&mut self, store: &AnyStore) -> Result<(Timestamp, Timestamp)> {
-        let (now, batch) = store.read(|tx| {
-            let now = tx.now()?;
+        let batch = store.read(|tx| {
             if self.is_between_passes() {
-                self.begin_pass(tx, now)?;
+                self.begin_pass(tx)?;
             }
-            Result::<_>::Ok((now, self.next_batch(read_history_of(tx)?)?))
+            let history = read_history_of(tx)?;
+            if self.scans.is_empty() && self.ranges.is_empty() {
+                self.look_at_next_names(history)?;
+            }
+            self.next_batch(history)
         })?;
         if !batch.rows.is_empty() || !batch.minutes.is_empty() {
             store.write(|tx| history_of(tx)?.prune_history(&batch.rows, &batch.minutes))?;
         }
         if !self.is_between_passes() {
-            return Ok((now, now));
+            return Ok((Timestamp::MIN, Timestamp::MIN));
         }
-        let pause = self.shortest_age.unwrap_or(LONGEST_PAUSE);
-        let pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        Ok((now, now.saturating_add(pause)))
+        // Read last, or a step that outlasted the pause would be due again for ever.
+        let now = store.read(|tx| tx.now())?;
+        let pause = self.rules.shortest_history().unwrap_or(LONGEST_PAUSE);
+        Ok((
+            now,
+            now.saturating_add(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+        ))
     }
 
     fn is_between_passes(&self) -> bool {
-        self.scans.is_empty() && self.ranges.is_empty()
+        self.names.is_empty() && self.scans.is_empty() && self.ranges.is_empty()
     }
 
-    fn begin_pass(&mut self, tx: &mut dyn ReadTransaction, now: Timestamp) -> Result<()> {
+    fn begin_pass(&mut self, tx: &mut dyn ReadTransaction) -> Result<()> {
+        let now = tx.now()?;
         self.rules.refresh(tx)?;
-        self.shortest_age = self.rules.shortest_history();
-        let history = read_history_of(tx)?;
-        let (mut scans, mut ranges) = (Vec::new(), Vec::new());
-        for name in history.history_names()? {
-            let age = match self.rules.of(&name).retention() {
-                Some(retention) => retention.age,
-                None => last_age(history, &name)?,
+        let former = FormerHistories::read(read_records_of(tx)?)?;
+        for name in read_history_of(tx)?.history_names()? {
+            let age = self.rules.of(&name).retention().map(|it| it.age);
+            // Only damage leaves a recent row with no known age, and that must not delete it.
+            let age = age
+                .or_else(|| former.age_of(&name))
+                .unwrap_or(LEAST_OPEN_AGE);
+            let cutoffs = Cutoffs {
+                ended: now.checked_sub(age),
+                open: now.checked_sub(age.max(LEAST_OPEN_AGE)),
             };
-            for mut scan in scans_of(&name) {
-                let age = scan.outcome.map_or(age.max(OPEN_AGE), |_| age);
-                if let Some(time) = now.checked_sub(age) {
-                    scan.before.time = time;
+            self.names.push((name, cutoffs));
+        }
+        Ok(())
+    }
+
+    fn look_at_next_names(&mut self, history: &mut dyn ReadHistory) -> Result<()> {
+        let (mut scans, mut ranges) = (Vec::new(), Vec::new());
+        for (name, cutoffs) in self
+            .names
+            .drain(self.names.len().saturating_sub(STEP_NAMES)..)
+        {
+            let ended = JobOutcome::ALL.iter().map(|&it| (Some(it), cutoffs.ended));
+            for (outcome, cutoff) in ended.chain([(None, cutoffs.open)]) {
+                if let Some(time) = cutoff {
+                    let mut scan = HistoryScan::new(outcome, 1);
+                    (scan.name, scan.before.time) = (Some(name.clone()), time);
                     scans.push(scan);
                 }
             }
-            let before = now.checked_sub(age).map(start_of_minute);
+            let before = cutoffs.ended.map(start_of_minute);
             ranges.extend(before.map(|before| TallyRange::new(name, Timestamp::MIN, before, 1)));
         }
 
@@ -129,27 +162,4 @@ impl Pruner {
         }
         Ok(batch)
     }
-}
-
-/// For the last row of `name` with each outcome, and its last open one.
-fn scans_of(name: &Name) -> impl Iterator<Item = HistoryScan> {
-    let outcomes = JobOutcome::ALL.iter().copied().map(Some).chain([None]);
-    outcomes.map(|outcome| HistoryScan {
-        name: Some(name.clone()),
-        ..HistoryScan::new(outcome, 1)
-    })
-}
-
-/// The age that `name` had when it last had a history. Turning that off deletes nothing early.
-fn last_age(history: &mut dyn ReadHistory, name: &Name) -> Result<Duration> {
-    let mut found = history.scan_history(&Vec::from_iter(scans_of(name)))?;
-    let open = found.pop().unwrap_or_default().pop();
-    let last_ended = found.concat().into_iter().max_by_key(|it| it.position);
-    let Some(last) = last_ended.or(open) else {
-        return Ok(Duration::ZERO);
-    };
-    let rows = history
-        .history_rows(&[JobId::from_u128(last.position.id)])?
-        .rows;
-    Ok(rows.first().map(Head::of).unwrap_or_default().age)
 }

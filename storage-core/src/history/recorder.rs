@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::stored::{Body, Head};
+use super::stored::{Body, log_of, write_log};
 use crate::backend::{HistoryRow, HistoryStore};
 use crate::policy::definition::Retention;
 use crate::{
-    Attempt, ErrorText, Job, JobId, JobOutcome, Key, Name, Progress, Result, Tally, Timestamp, When,
+    Attempt, AttemptLog, ErrorText, Job, JobId, JobOutcome, Key, Name, Progress, Result, Tally,
+    Timestamp, When,
 };
 
 /// Rows are saved whenever they have this much data, so that large results and payloads are not
@@ -75,7 +76,7 @@ pub(crate) fn record(tx: &mut dyn HistoryStore, changes: Vec<Change<'_>>) -> Res
     }
     let found = tx.history_rows(&Vec::from_iter(changes.iter().map(|it| it.after.job().0)))?;
     let (now, rows) = (found.now, found.rows.into_iter());
-    let mut heads = FxHashMap::from_iter(rows.map(|row| (row.id, Head::of(&row))));
+    let mut logs = FxHashMap::from_iter(rows.map(|row| (row.id, log_of(&row))));
 
     let (mut rows, mut bytes) = (Vec::with_capacity(changes.len()), 0);
     let mut tallies = BTreeMap::new();
@@ -87,7 +88,7 @@ pub(crate) fn record(tx: &mut dyn HistoryStore, changes: Vec<Change<'_>>) -> Res
         let (id, name, _) = change.after.job();
         let tally = tallies.entry(name);
         let tally = tally.or_insert_with(|| Tally::new(name.clone(), now));
-        let row = change.apply(heads.remove(&id).unwrap_or_default(), tally, now);
+        let row = change.apply(logs.remove(&id).unwrap_or_default(), tally, now);
         bytes += row.data.len();
         rows.push(row);
     }
@@ -100,16 +101,15 @@ pub(crate) fn record(tx: &mut dyn HistoryStore, changes: Vec<Change<'_>>) -> Res
 
 impl Change<'_> {
     /// Counts itself in `tally`, and gives the job's new row.
-    fn apply(self, mut head: Head, tally: &mut Tally, now: Timestamp) -> HistoryRow {
-        head.age = self.retention.age;
+    fn apply(self, mut log: AttemptLog, tally: &mut Tally, now: Timestamp) -> HistoryRow {
         if let Some(mut attempt) = self.attempt {
             // Its start was worked out with the worker's clock, which may run faster.
             attempt.started_at = attempt.started_at.min(now);
             tally.count_attempt(&attempt);
-            head.log.push(attempt);
+            log.push(attempt);
         }
         let mut data = Vec::with_capacity(USUAL_BYTES);
-        head.write(&mut data);
+        write_log(&mut data, &log);
         let (outcome, at) = match self.after {
             After::Queued { due, .. } => (None, due.resolve(now).max(now)),
             After::Ended {
@@ -143,9 +143,9 @@ pub(crate) fn reopen(tx: &mut dyn HistoryStore, jobs: &[JobId]) -> Result<()> {
         return Ok(());
     }
     for row in &mut found.rows {
-        let head = Head::of(row);
+        let log = log_of(row);
         (row.outcome, row.at, row.data) = (None, found.now, Vec::new());
-        head.write(&mut row.data);
+        write_log(&mut row.data, &log);
     }
     tx.save_history(&found.rows, &[])
 }

@@ -1,28 +1,19 @@
 //! The data of a row of history.
 //!
-//! It starts with a head: how long the row is to be kept, and the attempts. If the job has ended,
-//! the rest of the job follows. A reader ignores what comes after the fields that it knows, in the
-//! whole and in each attempt, so a later release can add more.
+//! It starts with the attempts. If the job has ended, the rest of the job follows. A reader ignores
+//! what comes after the fields that it knows, in the whole and in each attempt, so a later release
+//! can add more.
 
 use std::time::Duration;
 
 use crate::backend::{HistoryRow, IdParts};
 use crate::encoding::{Decoder, Encoder};
-use crate::time::millis;
 use crate::{
     Attempt, AttemptLog, AttemptVerdict, ErrorText, Headers, Job, JobOutcome, JobRecord, JobStatus,
     Key, Kind, Priority, Progress, Timestamp, WorkerIdentity,
 };
 
-/// What every row has.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Head {
-    /// The age that its name's policy gave, for when there is no longer one.
-    pub(crate) age: Duration,
-    pub(crate) log: AttemptLog,
-}
-
-/// What the row of an ended job has besides.
+/// What the row of an ended job has after its attempts.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Body<'a> {
     pub(super) job: &'a Job,
@@ -32,30 +23,24 @@ pub(super) struct Body<'a> {
     pub(super) payload: Option<&'a [u8]>,
 }
 
-impl Head {
-    /// As much as can be read: a damaged row must not keep its job from ending.
-    pub(crate) fn of(row: &HistoryRow) -> Self {
-        Self::read(&mut Decoder(&row.data)).unwrap_or_default()
-    }
+/// Empty if it cannot be read: a damaged row must not keep its job from ending.
+pub(crate) fn log_of(row: &HistoryRow) -> AttemptLog {
+    read_log(&mut Decoder(&row.data)).unwrap_or_default()
+}
 
-    pub(super) fn write(&self, out: &mut Vec<u8>) {
-        let log = &self.log;
-        out.i64(millis(self.age)).u32(log.omitted);
-        out.u8(log.attempts.len() as u8);
-        for attempt in &log.attempts {
-            sized(out, |out| write_attempt(out, attempt));
-        }
+pub(super) fn write_log(out: &mut Vec<u8>, log: &AttemptLog) {
+    out.u32(log.omitted).u8(log.attempts.len() as u8);
+    for attempt in &log.attempts {
+        sized(out, |out| write_attempt(out, attempt));
     }
+}
 
-    fn read(input: &mut Decoder<'_>) -> Option<Self> {
-        let (age, omitted) = (Duration::from_millis(input.u64()?), input.u32()?);
-        let mut attempts = Vec::new();
-        for _ in 0..input.u8()? {
-            attempts.extend(read_attempt(&mut Decoder(input.bytes()?)));
-        }
-        let log = AttemptLog { attempts, omitted };
-        Some(Self { age, log })
+fn read_log(input: &mut Decoder<'_>) -> Option<AttemptLog> {
+    let (omitted, mut attempts) = (input.u32()?, Vec::new());
+    for _ in 0..input.u8()? {
+        attempts.extend(read_attempt(&mut Decoder(input.bytes()?)));
     }
+    Some(AttemptLog { attempts, omitted })
 }
 
 /// Like [`Encoder::bytes`], for what `write` adds.
@@ -120,7 +105,7 @@ pub(crate) fn read_record(row: &HistoryRow) -> Option<JobRecord> {
             created_at,
         );
         job.group.clone_from(&row.group);
-        let mut record = JobRecord::new(job, ended(outcome, row.at, None), Head::of(row).log);
+        let mut record = JobRecord::new(job, ended(outcome, row.at, None), log_of(row));
         record.has_payload = false;
         Some(record)
     })
@@ -137,7 +122,7 @@ fn ended(outcome: JobOutcome, finished_at: Timestamp, reason: Option<ErrorText>)
 
 fn read_ended(row: &HistoryRow, outcome: JobOutcome) -> Option<JobRecord> {
     let input = &mut Decoder(&row.data);
-    let log = Head::read(input)?.log;
+    let log = read_log(input)?;
     let kind = Kind::new(&row.name, input.u32()?).ok()?;
     let priority = Priority::from_rank(input.u8()?.into())?;
     let mut job = Job::new(row.id, kind, Vec::new(), input.time()?);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::former;
 use super::names::refuse_reserved;
 use super::stored::{self, Revision};
 use crate::backend::{Record, RecordChange, RecordKey};
@@ -9,7 +10,8 @@ use crate::store::groups::groups_of;
 use crate::store::history::history_of;
 use crate::store::records::{read_records_of, records_of, records_under};
 use crate::{
-    Error, GroupLimits, Inspect, IntoNames, Key, Names, Policy, Rate, Result, Store, limits,
+    Error, GroupLimits, Inspect, IntoNames, Key, Names, Policy, Rate, Result, Store, Timestamp,
+    limits,
 };
 
 /// Changes to the [`Policy`] of some names. What it does not mention stays, and `None` unsets.
@@ -193,7 +195,7 @@ pub(crate) fn set<S: Store + Inspect + ?Sized>(tx: &mut S, change: &PolicyChange
     if change.history != Setting::Kept || change.history_payload != Setting::Kept {
         history_of(tx)?;
     }
-    let mut revision = lock_policies(tx)?;
+    let (mut revision, now) = lock_policies(tx)?;
     let mut keys = vec![stored::policy_key(&names, None)];
     keys.extend(group.iter().map(|it| stored::policy_key(&names, Some(it))));
     let before = read_records_of(tx)?.get(&keys)?.values;
@@ -203,12 +205,15 @@ pub(crate) fn set<S: Store + Inspect + ?Sized>(tx: &mut S, change: &PolicyChange
     let policy = read(0).and_then(|value| stored::read_policy(names.clone(), value));
     let mut policy = policy.unwrap_or_else(|| Policy::new(names));
     let mut of_group = read(1).and_then(stored::read_override).unwrap_or_default();
+    let old_age = policy.history;
     change.apply(&mut policy, group.is_some().then_some(&mut of_group));
 
-    revision.has_had_history |= policy.history.is_some();
-
-    let after = [stored::policy(&policy), stored::group_override(of_group)];
     let mut changes = Vec::new();
+    revision.has_had_history |= policy.history.is_some();
+    if let (Some(age), None) = (old_age, policy.history) {
+        changes.push(former::note(&policy.names, age, &mut revision, now));
+    }
+    let after = [stored::policy(&policy), stored::group_override(of_group)];
     let count_before = revision.count;
     for ((key, before), after) in keys.into_iter().zip(before).zip(after) {
         if before != after {
@@ -229,11 +234,15 @@ pub(crate) fn set<S: Store + Inspect + ?Sized>(tx: &mut S, change: &PolicyChange
 }
 
 pub(crate) fn clear<S: Store + Inspect + ?Sized>(tx: &mut S, names: &Names) -> Result<bool> {
-    let mut revision = lock_policies(tx)?;
-    let records = records_under(read_records_of(tx)?, &stored::policy_key(names, None))?;
+    let (mut revision, now) = lock_policies(tx)?;
+    let key = stored::policy_key(names, None);
+    let records = records_under(read_records_of(tx)?, &key)?;
+    let own = records.first().filter(|record| record.key == key);
+    let age = own.and_then(|own| stored::read_policy(names.clone(), &own.value)?.history);
+    let noted = age.map(|age| former::note(names, age, &mut revision, now));
     revision.count = revision.count.saturating_sub(records.len());
     let deletes = records.into_iter().map(|it| RecordChange::Delete(it.key));
-    save(tx, revision, deletes.collect())
+    save(tx, revision, deletes.chain(noted).collect())
 }
 
 fn change_to(key: RecordKey, value: Option<Vec<u8>>) -> RecordChange {
@@ -243,9 +252,12 @@ fn change_to(key: RecordKey, value: Option<Vec<u8>>) -> RecordChange {
     }
 }
 
-fn lock_policies<S: Store + ?Sized>(tx: &mut S) -> Result<Revision> {
+fn lock_policies<S: Store + ?Sized>(tx: &mut S) -> Result<(Revision, Timestamp)> {
     let mut locked = records_of(tx)?.lock(&[stored::POLICY_REVISION.into()])?;
-    Ok(Revision::read(locked.values.pop().flatten().as_deref()))
+    Ok((
+        Revision::read(locked.values.pop().flatten().as_deref()),
+        locked.now,
+    ))
 }
 
 fn save<S: Store + ?Sized>(

@@ -7,6 +7,7 @@ mod bucket;
 pub(crate) mod change;
 pub(crate) mod claimer;
 pub(crate) mod definition;
+pub(crate) mod former;
 pub(crate) mod names;
 pub(crate) mod pause;
 pub(crate) mod rate;

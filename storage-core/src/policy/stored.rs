@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `v`, `w` | The revision of the policies, and of the pauses |
 //! | `p` names, group | A policy, or with a group its override |
+//! | `h` names | The age of a history that was turned off, and how many were turned off before it |
 //! | `n` name | Until when the name is paused, and until when any of its groups may be |
 //! | `g` name, group | Until when the group is paused |
 //! | `r` names | The bucket of a policy's rate. Claims under the policy lock this key |
@@ -32,6 +33,13 @@ fn names_key(letter: char, names: &Names) -> String {
     format!("{letter}{form}{}", names.text())
 }
 
+pub(super) fn read_names(text: &str) -> Option<Names> {
+    match text.split_at_checked(1)? {
+        ("*", prefix) => Names::prefix(prefix).ok(),
+        (_, name) => Some(Names::exact(&Name::new(name).ok()?)),
+    }
+}
+
 fn with_group(key: String, group: Option<&Key>) -> RecordKey {
     [key.as_str(), "\0", group.map_or("", Key::as_str)]
         .concat()
@@ -40,6 +48,10 @@ fn with_group(key: String, group: Option<&Key>) -> RecordKey {
 
 pub(super) fn policy_key(names: &Names, group: Option<&Key>) -> RecordKey {
     with_group(names_key('p', names), group)
+}
+
+pub(super) fn former_history_key(names: &Names) -> RecordKey {
+    names_key('h', names).into()
 }
 
 pub(super) fn name_pauses_key(name: &Name) -> RecordKey {
@@ -74,6 +86,8 @@ pub(super) struct Revision {
     pub(super) count: usize,
     /// If not, there is no history to prune or to reopen.
     pub(super) has_had_history: bool,
+    /// How often a history has been turned off.
+    pub(super) former_histories: u32,
 }
 
 impl Revision {
@@ -83,6 +97,7 @@ impl Revision {
         Self {
             count: count.unwrap_or(0) as usize,
             has_had_history: flag == Some(1),
+            former_histories: input.u32().unwrap_or(0),
         }
     }
 
@@ -90,7 +105,9 @@ impl Revision {
     pub(super) fn renewed(self, key: &[u8]) -> Result<RecordChange> {
         let mut value = Vec::new();
         value.u32(self.count as u32).u64(random()?);
-        value.u8(self.has_had_history.into());
+        value
+            .u8(self.has_had_history.into())
+            .u32(self.former_histories);
         Ok(RecordChange::Put(Record::new(key.into(), value, None)))
     }
 }
@@ -197,10 +214,7 @@ pub(crate) fn read_policies(tx: &mut dyn ReadRecords) -> Result<Vec<Policy>> {
 /// A policy's own record sorts before those of its overrides.
 fn add_policy(policies: &mut BTreeMap<Names, Policy>, record: &Record) -> Option<()> {
     let (names, group) = split_key(&record.key)?;
-    let names = match names.split_at_checked(1)? {
-        ("*", prefix) => Names::prefix(prefix).ok()?,
-        (_, name) => Names::exact(&Name::new(name).ok()?),
-    };
+    let names = read_names(names)?;
     let policy = policies.entry(names.clone());
     let policy = policy.or_insert_with(|| Policy::new(names.clone()));
     match group {

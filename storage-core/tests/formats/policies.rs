@@ -26,6 +26,8 @@ fn outbox() -> Result<(MemoryStore, Vec<Record>)> {
     let limits = limits.rate(Rate::per_second(2)?).group_concurrency(4);
     store.set_policy(limits.group_rate(Rate::new(5, MINUTE)?).fair(true))?;
     store.set_policy(PolicyChange::new("a.b").group("g").group_concurrency(6))?;
+    store.set_policy(PolicyChange::new("c").history(MINUTE))?;
+    store.clear_policy("c")?;
     store.set_pause(Pause::new("a.b").group("h").until(MINUTE))?;
     store.put_all(["g", "g", "h"].map(|group| NewJob::new("a.b", "").group(group)))?;
     assert_eq!(claim(&store)?, 1);
@@ -46,6 +48,7 @@ fn the_records_are_frozen() -> Result<()> {
         Vec::from_iter(shown),
         [
             "ga.b\\x00h 000001b8dac69e60",
+            "h=c 000000000000ea6000000000",
             "na.b 0000000000000000000001b8dac788c0",
             "p*a.\\x00 000000010000000200000000000003e8000000030000000400000005000000000000ea6001000000000000000000",
             "p=a.b\\x00g 00000006000000000000000000000000",
@@ -61,8 +64,8 @@ fn the_records_are_frozen() -> Result<()> {
 #[test]
 fn a_policy_that_cannot_be_read_is_an_error_until_it_is_cleared() -> Result<()> {
     let (store, mut records) = outbox()?;
-    records[2].value.truncate(3);
-    store.write(|tx| tx.apply(&[RecordChange::Put(records.remove(2))]))?;
+    records[3].value.truncate(3);
+    store.write(|tx| tx.apply(&[RecordChange::Put(records.remove(3))]))?;
     assert_eq!(claim(&store).unwrap_err().kind(), ErrorKind::Corrupt);
     assert!(store.clear_policy("a.*")?);
     assert_eq!(claim(&store)?, 1);

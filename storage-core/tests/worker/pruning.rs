@@ -54,17 +54,43 @@ fn a_backlog_is_pruned_in_several_transactions() {
 }
 
 #[test]
-fn a_history_that_is_turned_off_still_lasts_its_age() {
-    let (store, clock) = recording();
-    let id = finish(&store, "a", 1)[0];
-    store.clear_policy("*").unwrap();
-    assert!(!is_known(&store, finish(&store, "a", 1)[0]));
-    clock.advance(DAY - HOUR);
-    prune(&store);
-    assert!(is_known(&store, id));
-    clock.advance(HOUR);
-    prune(&store);
-    assert!(!is_known(&store, id));
+fn a_history_that_is_turned_off_lasts_for_the_last_age_that_it_had() {
+    let unset =
+        |store: &MemoryStore, names| store.set_policy(PolicyChange::new(names).history(None));
+    for turn_off in [unset, |store: &MemoryStore, names| {
+        store.clear_policy(names)
+    }] {
+        let (store, clock) = frozen();
+        store
+            .set_policy(PolicyChange::new("a").history(secs(1)))
+            .unwrap();
+        let id = finish(&store, "a", 1)[0];
+        store
+            .set_policy(PolicyChange::new("*").history(DAY))
+            .unwrap();
+        assert!(turn_off(&store, "a").unwrap() && turn_off(&store, "*").unwrap());
+        assert!(!is_known(&store, finish(&store, "a", 1)[0]));
+
+        clock.advance(DAY - HOUR);
+        prune(&store);
+        assert!(is_known(&store, id));
+        clock.advance(HOUR);
+        prune(&store);
+        assert!(!is_known(&store, id));
+    }
+}
+
+#[test]
+fn many_names_take_many_steps_although_nothing_is_due() {
+    let (store, _) = recording();
+    for number in 0..1000 {
+        let _ = store
+            .cancel(put(&store, &number.to_string()), false)
+            .unwrap();
+    }
+    let spy = Spy::on(&store);
+    worker(&spy).handle("unrelated", succeed).run_due();
+    assert!(spy.reads.begun() >= 2 * 20, "{}", spy.reads.begun());
 }
 
 #[test]

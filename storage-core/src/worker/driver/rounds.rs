@@ -1,6 +1,7 @@
 //! Running a round's write transaction.
 
 use super::engine::{Engine, Guard};
+use crate::backend::history::is_in_use;
 use crate::policy::pause;
 use crate::store::finish::finish;
 use crate::store::groups::groups_of;
@@ -48,12 +49,15 @@ impl Engine {
     fn run_statement(&self, tx: &mut dyn Transaction, statement: Statement) -> Result<Answer> {
         Ok(match statement {
             Statement::Settle(items) => Answer::Fenced(finish(tx, &items)?),
-            Statement::Record(notes) => {
+            Statement::RecordHistory(notes) => {
                 note::record(tx, &self.settings.identity, &notes)?;
                 Answer::Done
             }
             Statement::SkipHistory => {
-                if let Some(history) = tx.history() {
+                if let Some(history) = tx.history()
+                    && is_in_use(history)?
+                {
+                    tracing::warn!("the store is full; a claim is tried with no history");
                     history.skip_history();
                 }
                 Answer::Done

@@ -17,7 +17,7 @@ use crate::{Claim, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestam
 pub(crate) enum Statement {
     Settle(Vec<Settlement>),
     /// Tells the history of the verdicts that have passed the fence.
-    Record(Vec<(Note, Verdict)>),
+    RecordHistory(Vec<(Note, Verdict)>),
     /// Lets the claims that follow go through with no record of lapses or of damaged rows.
     SkipHistory,
     Pause(Vec<PauseRequest>),
@@ -168,6 +168,7 @@ impl Round {
         let mut results = self.settled.iter();
         self.saving.iter().filter(move |unsaved| {
             let own = results.by_ref().take(unsaved.lease.leases().len());
+            // `any` would stop early, and leave some of this outcome's results to the next.
             own.filter(|&&result| result == Fenced::Applied).count() > 0
         })
     }

@@ -16,12 +16,15 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// Claims wait for the first entry, but for no more than this many tries.
 const FIRST_TRIES: u32 = 3;
 
+/// Beyond this many, progress that could not be deleted is left to expire.
+const MOST_RETRIED_DELETES: usize = 1000;
+
 /// What one transaction writes.
 #[derive(Debug)]
 pub(crate) struct Status {
     pub(crate) entry: Entry,
     pub(crate) progress: Vec<ProgressUpdate>,
-    /// The jobs that no longer run, and whose progress is to be deleted.
+    /// The jobs whose saved progress is of an attempt that has ended.
     pub(crate) ended: Vec<JobId>,
 }
 
@@ -80,8 +83,8 @@ impl StatusTimers {
         earliest([self.entry_due, self.progress_due])
     }
 
-    /// Whether to write the entry now.
-    pub(super) fn take_entry_due(&mut self, now: Instant) -> bool {
+    /// Whether to write the entry now. It stays due until the write has ended.
+    pub(super) fn try_entry(&mut self, now: Instant) -> bool {
         let is_due = self.entry_due.is_some_and(|due| due <= now);
         self.has_tried_entry |= is_due;
         is_due
@@ -105,9 +108,7 @@ impl StatusTimers {
 
     pub(super) fn saved(&mut self, status: &Status, at: Timestamp, now: Instant) {
         self.is_failing = false;
-        for job in &status.ended {
-            self.with_progress.remove(job);
-        }
+        self.forget_ended(status);
         if let Entry::Write(_) = status.entry {
             self.first_listed_at.get_or_insert(at);
             self.first_tries_left = 0;
@@ -120,6 +121,9 @@ impl StatusTimers {
         for update in &status.progress {
             update.attempt.mark_progress_unsaved();
         }
+        if status.ended.len() > MOST_RETRIED_DELETES {
+            self.forget_ended(status);
+        }
         // Only the jobs that claims bring can make room in a full store.
         self.first_tries_left = if error.is_retryable() && error.kind() != ErrorKind::Full {
             self.first_tries_left.saturating_sub(1)
@@ -128,6 +132,12 @@ impl StatusTimers {
         };
         self.rest_after(status, now);
         !std::mem::replace(&mut self.is_failing, true)
+    }
+
+    fn forget_ended(&mut self, status: &Status) {
+        for job in &status.ended {
+            self.with_progress.remove(job);
+        }
     }
 
     /// The intervals count from the end of a write, so that a slow store gets no more of them.

@@ -104,7 +104,7 @@ impl Machine {
         while statement.is_none() && round.progress < Progress::Committing {
             (round.progress, statement) = match round.progress {
                 Progress::WaitingForLock => (Progress::Settling, self.plan_settle(&mut round)),
-                Progress::Settling => (Progress::Recording, self.plan_record(&round)),
+                Progress::Settling => (Progress::Recording, self.plan_history(&round)),
                 Progress::Recording => (Progress::Pausing, self.plan_pauses(&mut round, now)),
                 Progress::Pausing => (Progress::Extending, self.plan_extend(&mut round, now)),
                 Progress::Extending => (Progress::Tracking, self.plan_tracking(&round)),
@@ -143,13 +143,15 @@ impl Machine {
         (!round.saving.is_empty()).then(|| Statement::Settle(round.settlements()))
     }
 
-    fn plan_record(&self, round: &Round) -> Option<Statement> {
+    /// On a full store, whatever has failed alone with history is tried again without: a claim here,
+    /// an outcome by `retry_without_note`, and a handler's transaction by `note_for_commit`.
+    fn plan_history(&self, round: &Round) -> Option<Statement> {
         if round.purpose == Purpose::RetryClaim && self.was_too_full_to_claim {
             return Some(Statement::SkipHistory);
         }
         let noted = |it: &Unsaved| Some((it.note.as_deref()?.clone(), it.verdict.clone()));
         let notes = Vec::from_iter(round.applied().filter_map(noted));
-        (!notes.is_empty()).then_some(Statement::Record(notes))
+        (!notes.is_empty()).then_some(Statement::RecordHistory(notes))
     }
 
     /// The extend comes before the claim, or the worker would take over its own lapsed leases.

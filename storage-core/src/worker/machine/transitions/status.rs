@@ -30,7 +30,7 @@ impl Machine {
             progress: Vec::new(),
             ended: Vec::new(),
         };
-        if self.status.take_entry_due(now) {
+        if self.status.try_entry(now) {
             status.entry = Entry::Write(self.load());
         }
         if self.status.take_progress_due(now) {
@@ -56,10 +56,11 @@ impl Machine {
     }
 
     fn gather_progress(&mut self, status: &mut Status, now: Instant) {
-        let mut running = BTreeSet::new();
-        for (call, _) in self.held.slots.all() {
-            for attempt in call.attempts.iter() {
-                if running.insert(attempt.id())
+        let (calls, mut reporting) = (self.held.slots.all(), BTreeSet::new());
+        let has_calls = !calls.is_empty();
+        for (call, _) in calls {
+            for attempt in call.attempts.iter().filter(|it| it.progress().is_some()) {
+                if reporting.insert(attempt.id())
                     && let Some(progress) = attempt.take_unsaved_progress()
                 {
                     self.status.with_progress.insert(attempt.id());
@@ -71,8 +72,8 @@ impl Machine {
                 }
             }
         }
-        status.ended = Vec::from_iter(self.status.with_progress.difference(&running).copied());
-        if !running.is_empty() {
+        status.ended = Vec::from_iter(self.status.with_progress.difference(&reporting).copied());
+        if has_calls {
             self.status.watch_progress(now);
         }
     }
