@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use storage_core::{
-    AnyStore, InspectExt, JobId, JobOutcome, JobRecord, JobStatus, Outbox, Owner, Transactor,
-    Waited,
+    AnyStore, InspectExt, JobId, JobOutcome, JobRecord, JobStatus, Names, Outbox, Owner,
+    Transactor, Waited,
 };
 
 use super::history::{how_to_record, is_recorded};
@@ -98,9 +98,12 @@ impl Wait {
             }
             Waited::NotRecorded(record) if is_recorded(store, Some(record.job.kind.name()))? => {
                 bail!(
-                    "job {id} has left the queue with no record; the store may be full, \
-                     or its worker may be of release 1, or not yet have read the policy"
+                    "job {id} has left the queue with no record; the store may be full, the \
+                     history's age too short, or its worker too old or too busy to know the policy"
                 )
+            }
+            Waited::NotRecorded(record) if !Names::prefix("")?.matches(record.job.kind.name()) => {
+                bail!("job {id} only leads to other jobs, and has no record; wait for one of those")
             }
             Waited::NotRecorded(record) => {
                 let advice = how_to_record(record.job.kind.name().as_str());

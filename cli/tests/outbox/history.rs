@@ -124,6 +124,11 @@ fn wait_fails_and_says_why(site: &Site) {
     let id = site.put("a x");
     site.outbox("cancel").arg(&id).ok();
     assert_has(&wait(&id, "1h"), "was cancelled at");
+    let event = site
+        .outbox("fanout paid x --id 1 --targets -")
+        .input(r#"{"kind":"a","id":"b"}"#)
+        .ok();
+    assert_has(&wait(event.trim_end(), "1h"), "only leads to other jobs");
 }
 
 fn a_result_that_cannot_be_kept_makes_a_dead_letter(site: &Site) {
@@ -169,4 +174,28 @@ fn a_dead_letter_is_shown_and_replayed_by_its_jobs_id(site: &Site) {
     assert_eq!(shown, site.dead_letters()[0]);
     site.outbox("dead replay").arg(&id).ok();
     assert_eq!(column(&site.jobs(), "id"), [id]);
+}
+
+/// The limit on a file's pages would not show this: a real disk fills at a checkpoint, after the commit.
+#[cfg(target_os = "linux")]
+#[test]
+fn history_never_fills_a_disk_so_far_that_jobs_cannot_end() {
+    let site = Site::sqlite();
+    std::fs::create_dir(site.path("disk")).unwrap();
+    let script = r#"mount -t tmpfs -o size=30m none disk && export OUTBOX_DB=disk/outbox.db || exit
+        [ "$2" = --version ] && exit
+        "$1" migrate >&2 && "$1" policy set a --history 1h >&2
+        seq 100 | "$1" put a --lines - >&2
+        "$1" work a --until-empty -- sh -c 'head -c 500000 /dev/zero > "$OUTBOX_RESULT_FILE"'
+        "$1" list --all --json | wc -l
+        "$1" history --all | wc -l
+        "$1" policy set a --history off >&2"#;
+    let launcher = ["unshare", "-r", "--mount", "sh", "-c", script, "sh"];
+    if !site.can_launch(&launcher, "the test of history on a full disk") {
+        return;
+    }
+    let ended = site.through(&launcher, "").start().exits(0);
+    let counts = Vec::from_iter(ended.stdout().lines().map(|it| it.parse::<u32>().unwrap()));
+    assert!(matches!(counts[..], [0, 10..40]), "{counts:?}");
+    assert_has(&ended.stderr(), "without its history");
 }

@@ -27,6 +27,7 @@ mod location;
 mod migration;
 mod pragma;
 mod queue;
+pub(crate) mod room;
 mod settings;
 mod shortage;
 mod table;

@@ -125,10 +125,8 @@ impl StoreBuilder {
             Origin::ToOpen(builder) => builder.create(false).open_checked(check)?,
             Origin::Open(database) => database.read(check).map(|()| database)?,
         };
-        Ok(SqliteStore::new(
-            database,
-            TableSet::new(self.prefix, self.clock),
-        ))
+        let tables = TableSet::new(self.prefix, self.clock, database.file());
+        Ok(SqliteStore::new(database, tables))
     }
 
     /// Creates the file and the outbox's tables, or brings them up to date, and opens the store.
@@ -155,9 +153,7 @@ impl StoreBuilder {
             ledger::run(conn, &self.prefix, &scripts)?;
             ledger::check(conn, &self.prefix, FORMATS)
         })?;
-        Ok(SqliteStore::new(
-            database,
-            TableSet::new(self.prefix, self.clock),
-        ))
+        let tables = TableSet::new(self.prefix, self.clock, database.file());
+        Ok(SqliteStore::new(database, tables))
     }
 }

@@ -11,6 +11,7 @@ use storage_core::{JobId, JobOutcome, Name, Result, Tally, Timestamp};
 use super::query::{Bind, Row, params};
 use super::sql::INSERT_SIZES;
 use super::{SHORTEST_RUN, Tables};
+use crate::database::room::require_room;
 
 /// Whether a transaction writes history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,12 @@ fn read_id(row: &mut Row<'_>) -> u128 {
 
 fn read_name(name: &[u8]) -> Name {
     RowReader::new().kind(name, 1).name().clone()
+}
+
+/// With its index entries, in pages that are half full.
+fn most_bytes(row: &HistoryRow) -> u64 {
+    let texts = row.name.as_str().len() + row.group.as_ref().map_or(0, |it| it.as_str().len());
+    (row.data.len() + 2 * (3 * texts + 200)) as u64
 }
 
 impl ReadHistory for Tables<'_> {
@@ -93,6 +100,11 @@ impl HistoryStore for Tables<'_> {
         self.require_format_2()?;
         if self.recording == Recording::Skipped {
             return Ok(());
+        }
+        // What has no tally and no end only notes a lapse, or shortens a row for a replay.
+        let may_be_large = !tallies.is_empty() || rows.iter().any(|row| row.outcome.is_some());
+        if let Some(file) = self.set.file.as_ref().filter(|_| may_be_large) {
+            require_room(self.conn, file, rows.iter().map(most_bytes).sum())?;
         }
         for alike in rows.chunk_by(|a, b| (a.outcome, a.at, &a.name) == (b.outcome, b.at, &b.name))
         {

@@ -21,6 +21,7 @@ mod sql;
 mod steer;
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use diesel::SqliteConnection;
@@ -52,17 +53,19 @@ pub(super) struct TableSet {
     prefix: Prefix,
     sql: Sql,
     clock: Box<dyn Clock>,
+    file: Option<PathBuf>,
     pub(super) lapsed: Lapsed,
     /// Once it is seen, it is not looked for again.
     has_format_2: AtomicBool,
 }
 
 impl TableSet {
-    pub(super) fn new(prefix: Prefix, clock: Box<dyn Clock>) -> Self {
+    pub(super) fn new(prefix: Prefix, clock: Box<dyn Clock>, file: Option<PathBuf>) -> Self {
         Self {
             sql: Sql::new(&prefix),
             prefix,
             clock,
+            file,
             lapsed: Lapsed::default(),
             has_format_2: AtomicBool::new(false),
         }

@@ -23,7 +23,7 @@ const MAY_SCAN: [&str; 8] = [
 ];
 
 fn assert_plans(store: &SqliteStore, except: &[&str]) {
-    let table_set = TableSet::new(Prefix::default(), Box::new(SystemClock));
+    let table_set = TableSet::new(Prefix::default(), Box::new(SystemClock), None);
     for (name, sql) in table_set.sql.all() {
         if except.contains(&name) {
             continue;
