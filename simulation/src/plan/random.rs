@@ -319,7 +319,7 @@ impl Draw {
         let lasts = self.up_to([30, 500, 4000]);
         let worker = self.random.usize(..plan.workers.len());
         let rate = self.pick([0.1, 0.5, 1.0]);
-        let action = match self.random.u8(..18) {
+        let action = match self.random.u8(..20) {
             0 => Action::Store(StoreFault::Slow(self.up_to([20, 300])), lasts),
             1..=3 => Action::Store(StoreFault::Writes(rate, None), lasts),
             4 => Action::Store(StoreFault::Reads(rate), lasts),
@@ -335,6 +335,10 @@ impl Draw {
             13 | 14 => Action::Drain(worker, ms(self.pick([0, 5, 100, 2000]))),
             15 => Action::StepClock(lasts.as_millis() as i64 * self.pick([-1, 1])),
             16 => Action::Cancel(self.random.usize(..10)),
+            // Just past a lease, whose worker still believes it valid.
+            17 | 18 => {
+                Action::StepClock(plan.workers[worker].lease.min(ms(60_000)).as_millis() as i64 + 1)
+            }
             _ => {
                 let kind = self.kind();
                 plan.actions.push((at + lasts, Action::Resume(kind)));
