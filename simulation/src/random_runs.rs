@@ -89,3 +89,11 @@ fn a_seed_gives_the_same_run_each_time() {
         assert!(tell() == tell(), "seed {seed}");
     }
 }
+
+/// Seeds beyond the usual ones that have each found a fault. A change to how plans are drawn makes
+/// them ordinary.
+#[test]
+fn every_check_holds_for_the_seeds_of_rare_faults() {
+    let (_, failures) = check_each([73_081, 104_691, 134_008, 134_319, 163_530].into_iter());
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}

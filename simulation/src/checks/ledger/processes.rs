@@ -115,6 +115,7 @@ impl Ledger<'_> {
                 self.at
             };
             let result = match store_error {
+                Some(_) if *returned_at >= call.deadline() => RunResult::TimedOut,
                 Some(kind) => RunResult::StoreFailed(kind),
                 None if ended_at >= call.deadline() => RunResult::TimedOut,
                 None if was_told || was_committing => RunResult::CutOff,

@@ -41,6 +41,8 @@ pub(super) struct Budget<'a> {
     pub(super) total: usize,
     pub(super) bytes: usize,
     slots: usize,
+    /// For each kind with a batch handler that has jobs: whether a slot was left for its call.
+    has_slot: Vec<bool>,
 }
 
 impl<'a> Budget<'a> {
@@ -51,6 +53,7 @@ impl<'a> Budget<'a> {
             total: claim.total(),
             bytes: 0,
             slots: capacity.slots,
+            has_slot: vec![false; claim.kinds().len()],
             claim,
             capacity,
         }
@@ -74,7 +77,7 @@ impl<'a> Budget<'a> {
         let index = self.index(kind);
         match self.capacity.kinds[index] {
             Prompt::Jobs(jobs) => jobs.saturating_sub(self.taken[index]).min(self.slots),
-            Prompt::Batch if self.taken[index] > 0 || self.slots > 0 => usize::MAX,
+            Prompt::Batch if self.has_slot[index] || self.slots > 0 => usize::MAX,
             Prompt::Batch => 0,
         }
     }
@@ -85,7 +88,8 @@ impl<'a> Budget<'a> {
 
     pub(super) fn take(&mut self, kind: &Kind, bytes: usize) {
         let index = self.index(kind);
-        if self.capacity.kinds[index] != Prompt::Batch || self.taken[index] == 0 {
+        if self.capacity.kinds[index] != Prompt::Batch || !self.has_slot[index] {
+            self.has_slot[index] = self.slots > 0;
             self.slots = self.slots.saturating_sub(1);
         }
         self.taken[index] += 1;
@@ -96,7 +100,9 @@ impl<'a> Budget<'a> {
     pub(super) fn give_back(&mut self, kind: &Kind, bytes: usize) {
         let index = self.index(kind);
         self.taken[index] -= 1;
-        if self.capacity.kinds[index] != Prompt::Batch || self.taken[index] == 0 {
+        let ends_call = self.taken[index] == 0 && self.has_slot[index];
+        if self.capacity.kinds[index] != Prompt::Batch || ends_call {
+            self.has_slot[index] = false;
             self.slots = self.slots.saturating_add(1).min(self.capacity.slots);
         }
         self.total += 1;

@@ -204,14 +204,25 @@ impl Machine {
     fn screen(&mut self, claiming: &mut Claiming, now: Instant) -> Option<Statement> {
         let mut jobs = claiming.plan.take_jobs();
         let held_before = self.held.leases.len();
-        jobs.retain(|job| !self.held.adopt(job, now));
+        let adopted = Vec::from_iter(jobs.extract_if(.., |job| self.held.adopt(job, now)));
         if self.held.leases.len() < held_before {
             self.held.prune_queues();
         }
 
         let standing = |arrival: &Arrival| Standing::of(arrival.job(), self.settings.max_lapses);
         let keep;
-        (claiming.isolation, keep) = Isolation::after_claim(&jobs, standing, self.occupancy());
+        (claiming.isolation, keep) =
+            match adopted.iter().find(|it| standing(it) == Standing::Suspect) {
+                // It stays held for at least one more round, and nothing new may run beside it.
+                Some(job) => (
+                    Isolation::Emptying {
+                        suspect: job.job().id,
+                        kind: job.kind,
+                    },
+                    0,
+                ),
+                None => Isolation::after_claim(&jobs, standing, self.occupancy()),
+            };
         if keep < jobs.len() {
             claiming.plan.fairness.clone_from(&self.fairness);
             claiming.plan.fairness.count_only(&jobs[..keep]);

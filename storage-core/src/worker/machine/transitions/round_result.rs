@@ -137,6 +137,10 @@ impl Machine {
     }
 
     fn leases_extended(&mut self, extension: Extension) {
+        if extension.leases.is_empty() {
+            // A handler that has lost its lease may run on for long, with nothing to extend.
+            return self.renewal.reset();
+        }
         self.renewal.leases_extended(extension.began);
         let valid_until = self.renewal.lease_end(extension.began);
         let lost_before = self.report.lost;
