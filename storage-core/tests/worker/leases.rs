@@ -93,16 +93,16 @@ fn a_handler_is_told_when_its_job_is_cancelled() {
 fn a_lost_lease_is_counted_once_however_long_its_handler_goes_on() {
     let ((store, _), ran, gate) = (frozen(), Log::new(), Gate::default());
     let (spy, id) = (Spy::on(&store), put(&store, "a"));
-    let run = worker(&spy)
-        .handle("a", held(&ran, &gate))
-        .lease(LEASE)
-        .start();
-    ran.wait_for(1);
+    // Its lease keeps the extends coming.
+    put(&store, "a");
+    let run = worker(&spy).handle("a", held(&ran, &gate));
+    let run = run.concurrency(2).lease(LEASE).start();
+    ran.wait_for(2);
     let _ = store.cancel(id, true).unwrap();
     let writes = spy.writes.begun();
     eventually("more extends", || spy.writes.begun() > writes + 3);
     gate.open();
-    assert_eq!(run.drain(), "1 lost");
+    assert_eq!(run.drain(), "1 done, 1 lost");
 }
 
 #[test]
