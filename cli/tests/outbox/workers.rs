@@ -1,12 +1,16 @@
 //! `workers` and `schedule`, and what `stats` says of workers.
 
-use serde_json::json;
+use std::time::Duration;
 
-use crate::support::{Site, UNTIL_GO, assert_has};
+use serde_json::json;
+use storage_core::NewJob;
+use storage_core::worker::{Schedule, Worker};
+
+use crate::support::{Site, UNTIL_GO, assert_has, column, eventually};
 
 on_every_backend!(
     a_worker_is_listed_while_it_runs,
-    a_schedule_that_no_worker_keeps_cannot_be_run,
+    a_schedule_is_listed_and_run_while_a_worker_keeps_it,
 );
 
 fn a_worker_is_listed_while_it_runs(site: &Site) {
@@ -42,10 +46,35 @@ fn a_worker_is_listed_while_it_runs(site: &Site) {
     assert_eq!(site.outbox("workers --json").ok(), "");
 }
 
-fn a_schedule_that_no_worker_keeps_cannot_be_run(site: &Site) {
+fn a_schedule_is_listed_and_run_while_a_worker_keeps_it(site: &Site) {
     assert_eq!(site.outbox("schedule list --json").ok(), "");
     assert_has(
-        &site.outbox("schedule run nightly").fails(1),
+        &site.outbox("schedule run rare").fails(1),
         "no live worker has a schedule",
     );
+
+    let thousand_years = Duration::from_secs(1000 * 365 * 86_400);
+    let schedule = Schedule::every("rare", thousand_years, NewJob::new("report", "all")).unwrap();
+    let worker = Worker::builder(site.store()).schedule(schedule);
+    let worker = worker.build().unwrap();
+    let (control, running) = (worker.control(), std::thread::spawn(|| worker.run()));
+
+    let list = || site.outbox("schedule list --json").objects();
+    eventually("it has a next tick", || {
+        list().iter().any(|it| it["next_tick_at"].is_string())
+    });
+    let listed = list().remove(0);
+    assert_eq!(
+        [&listed["name"], &listed["job"]["name"]],
+        ["rare", "report"]
+    );
+    assert_eq!(listed["next_tick_at"], "2969-05-03T00:00:00.000Z");
+    assert_has(&site.outbox("schedule list").ok(), "2969-05-03");
+
+    site.outbox("schedule run rare").ok();
+    let reports = || site.outbox("list --name report --json").objects();
+    eventually("its job is put", || !reports().is_empty());
+    control.drain();
+    running.join().unwrap().unwrap();
+    assert_eq!(column(&reports(), "payload"), ["all"]);
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use storage_core::AnyStore;
 use tempfile::TempDir;
 
 use super::{Call, eventually};
@@ -44,6 +45,15 @@ impl Site {
     pub(crate) fn migrated(self) -> Self {
         self.outbox("migrate").ok();
         self
+    }
+
+    /// For what only the library can do.
+    pub(crate) fn store(&self) -> AnyStore {
+        #[cfg(feature = "postgres")]
+        if self.schema.is_some() {
+            return AnyStore::new(storage_postgres::PostgresStore::open(&self.target).unwrap());
+        }
+        AnyStore::new(storage_sqlite::SqliteStore::open(self.path(&self.target)).unwrap())
     }
 
     /// The command with `words` as its arguments, in this folder and on this outbox.
