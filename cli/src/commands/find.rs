@@ -116,16 +116,13 @@ impl Wait {
             Some(result) => out.stored_bytes(result),
             None => Ok(()),
         });
-        match problem {
-            Some(problem)
-                if printed
-                    .as_ref()
-                    .err()
-                    .is_none_or(anyhow::Error::is::<Closed>) =>
-            {
-                bail!(problem)
-            }
-            _ => printed,
+        let Some(problem) = problem else {
+            return printed;
+        };
+        match printed {
+            Err(error) if !error.is::<Closed>() => Err(error),
+            // A reader that has closed the pipe must not hide how the job ended.
+            _ => bail!(problem),
         }
     }
 }

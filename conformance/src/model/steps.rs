@@ -2,6 +2,8 @@
 
 use std::fmt::Debug;
 
+use fastrand::Rng;
+
 use super::random::{HISTORIES_PER_OUTBOX, failure};
 use crate::check::{Outcome, unexpected};
 use crate::rig::{Factory, Rig};
@@ -14,6 +16,10 @@ pub(super) trait Script {
 
     /// Plays one history. Its names start with `prefix`, since others have used the outbox.
     fn player(hosts: &[Rig; 2], prefix: String) -> impl FnMut(&Self::Step) -> Outcome;
+}
+
+pub(super) fn one_of<T: Copy>(random: &mut Rng, items: &[T]) -> T {
+    items[random.usize(..items.len())]
 }
 
 pub(super) fn agrees<S: Script>(factory: Factory) -> Outcome {

@@ -1,6 +1,6 @@
 //! Reading jobs from rows that another program may have damaged.
 
-use crate::{ErrorText, Headers, JobId, Key, Kind, Priority, Timestamp};
+use crate::{ErrorText, Headers, JobId, Key, Kind, Name, Priority, Timestamp};
 
 /// Builds a [`Job`](crate::Job) from stored columns. A column that is not valid gets the nearest valid value
 /// and is noted, so that a listing can still show the job and a claim can bury it.
@@ -27,6 +27,11 @@ impl RowReader {
         let parts = str::from_utf8(name).ok().zip(u32::try_from(version).ok());
         let kind = parts.and_then(|(name, version)| Kind::new(name, version).ok());
         self.or("kind", kind, || Kind::salvage(name, version))
+    }
+
+    /// A name that is stored with no version.
+    pub fn name(&mut self, name: &[u8]) -> Name {
+        self.kind(name, 1).name().clone()
     }
 
     /// An ordering key or a group.

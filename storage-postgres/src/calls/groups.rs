@@ -226,7 +226,7 @@ impl Session<'_> {
         let query = query.bind::<Nullable<Text>, _>(name.map(Name::to_string));
         let read = |row: Counted| {
             Ok(GroupCount::new(
-                RowReader::new().kind(row.name.as_bytes(), 1).name().clone(),
+                RowReader::new().name(row.name.as_bytes()),
                 read_group(row.group_name),
                 row.state.map(|state| state.parse()).transpose()?,
                 row.count.cast_unsigned(),

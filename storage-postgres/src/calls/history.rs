@@ -39,7 +39,7 @@ impl Row {
     fn read(self) -> Option<HistoryRow> {
         Some(HistoryRow::new(
             JobId::from_u128(self.id?.as_u128()),
-            read_name(self.name?),
+            RowReader::new().name(self.name?.as_bytes()),
             (self.group_name).map(|group| RowReader::new().key(group.as_bytes())),
             JobOutcome::from_code(self.outcome?.into()),
             Timestamp::clamped(self.at),
@@ -68,10 +68,6 @@ struct Counted {
     starts_at: i64,
     #[diesel(sql_type = Array<BigInt>)]
     counts: Vec<i64>,
-}
-
-fn read_name(name: String) -> Name {
-    RowReader::new().kind(name.as_bytes(), 1).name().clone()
 }
 
 /// One value of each of `items`, to bind as an array.
@@ -122,7 +118,8 @@ impl ReadHistory for Session<'_> {
         self.require_format_2()?;
         let sql = "SELECT * FROM outbox_history_names() value";
         let names = self.values::<Text, String>(self.settings.query(sql))?;
-        Ok(names.into_iter().map(read_name).collect())
+        let read = |name: String| RowReader::new().name(name.as_bytes());
+        Ok(names.into_iter().map(read).collect())
     }
 
     fn tallies(&mut self, ranges: &[TallyRange]) -> Result<Vec<Tally>> {

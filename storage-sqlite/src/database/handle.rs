@@ -198,12 +198,12 @@ impl Database {
         shared.connector.check_files()
     }
 
-    /// A watch that also wakes for the commits of other connections and processes.
     /// `None` for a database in memory.
     pub(crate) fn file(&self) -> Option<PathBuf> {
         self.0.connector.location.file().map(PathBuf::from)
     }
 
+    /// A watch that also wakes for the commits of other connections and processes.
     pub(crate) fn watch(&self) -> Watch {
         match self.here().map(|shared| (&shared.watcher, &shared.changes)) {
             Ok((Some(watcher), _)) => watcher.watch(),

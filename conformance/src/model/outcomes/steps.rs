@@ -3,6 +3,8 @@
 use fastrand::Rng;
 use storage_core::{AttemptVerdict, JobOutcome};
 
+use crate::model::steps::one_of;
+
 /// The last has no history.
 pub(super) const NAMES: [&str; 3] = ["a_x", "a.x", "plain"];
 pub(super) const GROUPS: [Option<&str>; 3] = [None, Some("g"), Some("G")];
@@ -44,10 +46,6 @@ pub(super) fn draw(seed: u64) -> Vec<Step> {
     steps.extend((0..STEPS).map(|_| step(random)));
     steps.push(Step::Audit);
     steps
-}
-
-fn one_of<T: Copy>(random: &mut Rng, items: &[T]) -> T {
-    items[random.usize(..items.len())]
 }
 
 /// Mostly the first, so that its jobs have several attempts.

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use storage_core::Priority;
 
 use super::reference::{Caps, Group, POLICIES, Rates};
+use crate::model::steps::one_of;
 
 pub(super) const NAMES: [&str; 4] = ["a_x", "a_y", "abx", "b"];
 pub(super) const GROUPS: [Group; 4] = [None, Some("g"), Some("G"), Some("g ")];
@@ -70,10 +71,6 @@ pub(super) fn draw(seed: u64) -> Vec<Step> {
     steps.push(put(random, 12));
     steps.extend((0..STEPS).map(|_| step(random)));
     steps
-}
-
-fn one_of<T: Copy>(random: &mut Rng, items: &[T]) -> T {
-    items[random.usize(..items.len())]
 }
 
 /// Mostly the first, so that its line has several jobs.

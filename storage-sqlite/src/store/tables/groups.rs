@@ -253,7 +253,7 @@ impl Tables<'_> {
             .into_iter()
             .map(|((name, group, state), (jobs, earliest))| {
                 let mut reader = RowReader::new();
-                let name = reader.kind(&name, 1).name().clone();
+                let name = reader.name(&name);
                 let group = group.map(|group| reader.key(&group));
                 GroupCount::new(name, group, state, jobs, Timestamp::clamped(earliest))
             });

@@ -25,10 +25,6 @@ fn read_id(row: &mut Row<'_>) -> u128 {
     id.flatten().unwrap_or(0)
 }
 
-fn read_name(name: &[u8]) -> Name {
-    RowReader::new().kind(name, 1).name().clone()
-}
-
 /// With its index entries, in pages that are half full.
 fn most_bytes(row: &HistoryRow) -> u64 {
     let texts = row.name.as_str().len() + row.group.as_ref().map_or(0, |it| it.as_str().len());
@@ -43,7 +39,7 @@ impl ReadHistory for Tables<'_> {
             for &id in jobs {
                 let read = |row: &mut Row<'_>| {
                     let (outcome, at) = (JobOutcome::from_code(row.int()), row.int());
-                    let name = read_name(&row.blob());
+                    let name = RowReader::new().name(&row.blob());
                     let group = row.bytes(|group| RowReader::new().key(group));
                     HistoryRow::new(id, name, group, outcome, Timestamp::clamped(at), row.blob())
                 };
@@ -76,7 +72,9 @@ impl ReadHistory for Tables<'_> {
 
     fn history_names(&mut self) -> Result<Vec<Name>> {
         self.require_format_2()?;
-        let names = self.all(&self.sql.history_names, &[], |row| read_name(&row.blob()))?;
+        let names = self.all(&self.sql.history_names, &[], |row| {
+            RowReader::new().name(&row.blob())
+        })?;
         Ok(BTreeSet::from_iter(names).into_iter().collect())
     }
 

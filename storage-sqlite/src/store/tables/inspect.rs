@@ -22,7 +22,7 @@ impl Tables<'_> {
     pub(in crate::store) fn stats(&mut self) -> Result<Stats> {
         let now = self.now()?;
         let paused = self.all(&self.sql.paused, &[], |row| {
-            RowReader::new().kind(&row.blob(), 1).name().clone()
+            RowReader::new().name(&row.blob())
         })?;
         let mut stats = Stats::new(now, paused);
 
