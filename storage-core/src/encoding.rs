@@ -13,6 +13,10 @@ pub(crate) trait Encoder {
         self.raw(&[value])
     }
 
+    fn u16(&mut self, value: u16) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
     fn u32(&mut self, value: u32) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
@@ -23,6 +27,14 @@ pub(crate) trait Encoder {
 
     fn u64(&mut self, value: u64) -> &mut Self {
         self.raw(&value.to_be_bytes())
+    }
+
+    fn u128(&mut self, value: u128) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    fn time(&mut self, value: Timestamp) -> &mut Self {
+        self.i64(value.as_millis())
     }
 
     /// The limits keep every field far below 4 GiB.
@@ -64,6 +76,14 @@ impl<'a> Decoder<'a> {
 
     pub(crate) fn u8(&mut self) -> Option<u8> {
         self.array().map(u8::from_be_bytes)
+    }
+
+    pub(crate) fn flag(&mut self) -> Option<bool> {
+        self.u8().map(|byte| byte != 0)
+    }
+
+    pub(crate) fn u16(&mut self) -> Option<u16> {
+        self.array().map(u16::from_be_bytes)
     }
 
     pub(crate) fn u32(&mut self) -> Option<u32> {

@@ -36,12 +36,14 @@
 //! | To | See |
 //! |---|---|
 //! | Put a job, or an event with many targets | [`NewJob`], [`Event`], [`StoreExt`] |
+//! | Debounce a job, or let it expire | [`NewJob::coalesce`], [`NewJob::expires`] |
+//! | Run jobs after other jobs | [`Workflow`] |
 //! | Write code for any backend | [`Transactor`] |
 //! | Choose the backend at run time | [`AnyStore`] |
 //! | Share a transaction with your own queries | The backend's `tx.connection()` and `store.on(conn)` |
 //! | Run jobs | [`worker`] |
 //! | Limit concurrency and rates, or be fair to tenants | [`PolicyChange`], [`Pause`] |
-//! | Count, list, cancel, pause and replay | [`Outbox`] |
+//! | Count, list, cancel, move, pause and replay | [`Outbox`] |
 //! | Learn what became of a job, or wait for its result | [`Outbox::find_job`], [`Outbox::wait_for`], [`Outbox::history`] |
 //! | Test without sleeping | [`ManualClock`], [`Worker::run_due`](worker::Worker::run_due) |
 //! | Write a backend | [`backend`], and the `conformance` crate |
@@ -63,6 +65,7 @@ mod api;
 pub mod backend;
 mod changes;
 mod clock;
+mod editing;
 mod encoding;
 mod error;
 mod fanout;
@@ -75,6 +78,7 @@ mod store;
 mod sync;
 mod time;
 pub mod worker;
+mod workflow;
 
 #[cfg(feature = "tokio")]
 pub use api::asynchronous::AsyncOutbox;
@@ -82,6 +86,7 @@ pub use api::listing::InspectExt;
 pub use api::outbox::Outbox;
 pub use api::policies::PolicyExt;
 pub use api::put::StoreExt;
+pub use api::steering::SteerExt;
 pub use api::sweep::Batches;
 pub use api::wait::Waited;
 pub use backend::schema::Prefix;
@@ -98,8 +103,10 @@ pub use history::tally::Tally;
 pub use job::headers::{Headers, set_put_hook};
 pub use job::id::{DeadLetterId, DeliveryId, JobId};
 pub use job::kind::{IntoKind, Kind, Priority};
+pub use job::marks::Member;
 pub use job::new_job::{NewJob, Receipt};
-pub use job::stored::{DeadLetter, Job, JobState, QueuedJob};
+pub use job::options::OnWaiting;
+pub use job::stored::{Blocker, DeadLetter, Job, JobState, QueuedJob};
 pub use job::text::{ErrorText, Key, Name};
 #[cfg(feature = "serde")]
 pub use job::typed::TypedJob;
@@ -120,9 +127,13 @@ pub use store::lease::{Fenced, Lease, LeaseTtl, LeasedJob, Settlement, Token, Ve
 pub use store::owner::Owner;
 pub use store::queue::{FanoutStore, Store};
 pub use store::stats::{Counts, GroupStats, KindStats, Stats};
-pub use store::steer::{Cancelled, RanNow, Steer};
+pub use store::steer::{Cancelled, RanNow, Released, Rescheduled, Steer};
 pub use store::transactor::{ReadTransaction, Transaction, Transactor};
 pub use time::{Timestamp, When};
+pub use workflow::definition::{Step, Workflow, WorkflowReceipt};
+pub use workflow::status::{
+    StepCounts, StepResult, StepState, StepStatus, WorkflowState, WorkflowStatus, WorkflowSummary,
+};
 
 /// The traits, and the few types that nearly every application names.
 pub mod prelude {
@@ -131,6 +142,7 @@ pub mod prelude {
     #[cfg(feature = "serde")]
     pub use crate::TypedJob;
     pub use crate::{
-        Inspect, InspectExt, NewJob, Outbox, PolicyExt, Steer, Store, StoreExt, Transactor,
+        Inspect, InspectExt, NewJob, Outbox, PolicyExt, Steer, SteerExt, Store, StoreExt,
+        Transactor,
     };
 }

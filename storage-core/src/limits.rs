@@ -3,11 +3,12 @@
 
 use crate::{Error, Result};
 
-/// Bytes in a job's name.
+/// Bytes in the name of a job or a step.
 pub const NAME_BYTES: usize = 255;
-/// Bytes in a unique key, an ordering key or a group.
+/// Bytes in a key of any sort, a group or a workflow's id.
 pub const KEY_BYTES: usize = 1024;
-/// Bytes in all of a job's header names and values.
+/// Bytes in all of a job's header names and values. A job with an expiry, a coalescing key or a
+/// workflow has 4 KiB less.
 pub const HEADER_BYTES: usize = 64 << 10;
 /// Bytes in a payload.
 pub const PAYLOAD_BYTES: usize = 16 << 20;
@@ -33,6 +34,10 @@ pub const SNAPSHOT_BYTES: usize = 64 << 20;
 pub const FANOUT_BYTES: u64 = 4 << 30;
 /// Policies and overrides for single groups, together, in one outbox.
 pub const POLICIES: usize = 10_000;
+/// Steps in a workflow.
+pub const STEPS: usize = 1000;
+/// Jobs in a workflow, those that its jobs add included.
+pub const WORKFLOW_JOBS: u64 = 1_000_000;
 
 pub(crate) fn at_most<N>(what: &str, value: N, limit: N, unit: &str) -> Result<()>
 where

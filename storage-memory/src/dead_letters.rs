@@ -3,9 +3,9 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use storage_core::backend::{IdParts, IdSource, Position, Sweep, history};
+use storage_core::backend::{Hold, IdParts, IdSource, Position, Sweep, history, marked};
 use storage_core::{
-    DeadLetter, DeadLetterId, DeadLetterStore, ErrorText, JobId, Result, Timestamp,
+    DeadLetter, DeadLetterId, DeadLetterStore, ErrorText, Job, JobId, Result, Timestamp,
 };
 
 use crate::MemoryTx;
@@ -14,21 +14,30 @@ use crate::state::State;
 impl DeadLetterStore for MemoryTx {
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (state, now) = self.open();
-        let mut jobs = Vec::new();
+        let (mut jobs, mut with_marks) = (Vec::new(), Vec::new());
         let positions = state.sweep(sweep, |state, letter| {
             let mut job = letter.job.clone();
             job.due = now;
             jobs.push(job.id);
-            state.enqueue(job);
+            with_marks.extend(if_marked(letter));
+            state.enqueue(job, Hold::None);
         });
-        history::replayed(self, &jobs).map(|()| positions)
+        history::replayed(self, &jobs)?;
+        marked::replayed(self, &with_marks).map(|()| positions)
     }
 
     fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
-        Ok(self.0.state.sweep(sweep, |state, letter| {
-            drop(state.pages.remove(&letter.job.id))
-        }))
+        let mut with_marks = Vec::new();
+        let positions = self.0.state.sweep(sweep, |state, letter| {
+            state.pages.remove(&letter.job.id);
+            with_marks.extend(if_marked(letter));
+        });
+        marked::removed(self, &with_marks).map(|()| positions)
     }
+}
+
+fn if_marked(letter: &DeadLetter) -> Option<Job> {
+    letter.job.headers.has_marks().then(|| letter.job.clone())
 }
 
 impl State {

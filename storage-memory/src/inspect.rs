@@ -3,12 +3,12 @@
 use std::ops::Bound;
 
 use storage_core::backend::{
-    IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Scan, Sweep,
+    Hold, IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Scan, Sweep,
     SweepRow,
 };
 use storage_core::{
-    DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Kind, Priority, QueuedJob, Result, Stats,
-    Timestamp,
+    DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Key, Kind, Priority, QueuedJob, Result,
+    Stats, Timestamp,
 };
 
 use crate::{MemoryReadTx, MemoryTx};
@@ -26,7 +26,10 @@ impl Inspect for MemoryReadTx {
         let now = self.time();
         let mut stats = Stats::new(now, self.state.paused.iter().cloned().collect());
         for entry in self.state.jobs.values() {
-            stats.add(&entry.content.kind, entry.state(now), 1, entry.due);
+            match entry.hold {
+                Hold::Stopped => stats.add_stopped(&entry.content.kind, 1),
+                _ => stats.add(&entry.content.kind, entry.state(now), 1, entry.due),
+            }
         }
         for letter in self.state.dead.values() {
             stats.add_dead(&letter.job.kind, 1);
@@ -93,6 +96,14 @@ impl Inspect for MemoryReadTx {
         Ok(position.map(|position| DeadLetter::clone(&self.state.dead[position])))
     }
 
+    fn job_of_key(&mut self, key: &Key) -> Result<Option<JobId>> {
+        Ok(self
+            .state
+            .keys
+            .get(&(KeySpace::Job, key.clone()))
+            .map(|&(job, _)| job))
+    }
+
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
         let lanes = || Priority::ALL.into_iter().map(Some).chain([None]);
         let first = |(kind, lane)| self.state.lane(kind, lane).next().map(|place| place.at);
@@ -156,6 +167,10 @@ impl Inspect for MemoryTx {
 
     fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {
         self.0.dead_letter_of(id)
+    }
+
+    fn job_of_key(&mut self, key: &Key) -> Result<Option<JobId>> {
+        self.0.job_of_key(key)
     }
 
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {

@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 mod dead_letters;
+mod editor;
 mod groups;
 mod history;
 mod inspect;

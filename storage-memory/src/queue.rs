@@ -1,7 +1,8 @@
 //! Put, claim, extend and settle.
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, GroupStore, HistoryStore, LastFailure, RecordStore, history,
+    CheckedEvent, CheckedJob, Editor, GroupStore, HistoryStore, Hold, LastFailure, RecordStore,
+    history,
 };
 use storage_core::{
     Claim, FanoutStore, Fenced, JobId, JobState, Kind, Lease, LeaseTtl, LeasedJob, Priority,
@@ -13,18 +14,7 @@ use crate::state::State;
 
 impl Store for MemoryTx {
     fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
-        let (state, now) = self.open();
-        let before = state.clone();
-        let ids = state
-            .new_ids(now, jobs.len())?
-            .into_iter()
-            .map(JobId::from_u128);
-        let receipts: Result<_> = jobs
-            .iter()
-            .zip(ids)
-            .map(|(job, id)| state.put(job, id, now))
-            .collect();
-        receipts.inspect_err(|_| *state = before)
+        self.insert_jobs(jobs, Hold::None)
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
@@ -86,6 +76,11 @@ impl Store for MemoryTx {
         Some(self)
     }
 
+    fn edit(&mut self, work: &mut dyn FnMut(&mut dyn Editor) -> Result<()>) -> Result<()> {
+        let before = self.0.state.clone();
+        work(self).inspect_err(|_| self.0.state = before)
+    }
+
     fn last_failure(&mut self) -> LastFailure {
         LastFailure::Nothing
     }
@@ -117,7 +112,7 @@ impl FanoutStore for MemoryTx {
     fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
         let (state, now) = self.open();
         let id = JobId::from_u128(state.new_ids(now, 1)?[0]);
-        let receipt = state.put(&event.job, id, now)?;
+        let receipt = state.put(&event.job, Hold::None, id, now)?;
         if receipt.created {
             state
                 .pages
@@ -138,7 +133,13 @@ impl FanoutStore for MemoryTx {
 }
 
 impl State {
-    fn put(&mut self, job: &CheckedJob, id: JobId, now: Timestamp) -> Result<Receipt> {
+    pub(crate) fn put(
+        &mut self,
+        job: &CheckedJob,
+        hold: Hold,
+        id: JobId,
+        now: Timestamp,
+    ) -> Result<Receipt> {
         if let Some(unique) = &job.unique {
             let key = (unique.space, unique.key.clone());
             if let Some((first, fingerprint)) = self.keys.get(&key) {
@@ -148,7 +149,7 @@ impl State {
             self.keys_by_age
                 .insert((unique.space, now, id), unique.key.clone());
         }
-        self.enqueue(job.to_job(id, now));
+        self.enqueue(job.to_job(id, now), hold);
         Ok(Receipt::created(id))
     }
 

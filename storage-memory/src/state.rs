@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use storage_core::backend::history::Lapse;
-use storage_core::backend::{IdParts, IdSource, KeySpace, Position, Record, RecordKey};
+use storage_core::backend::{Hold, IdParts, IdSource, KeySpace, Position, Record, RecordKey};
 use storage_core::{
     DeadLetter, ErrorText, Job, JobId, JobState, Key, Kind, Lease, LeasedJob, Name, Priority,
     Result, Timestamp, Token,
@@ -43,7 +43,9 @@ pub(crate) struct Entry {
     /// Its `due`, `attempts`, `lapses` and `last_error` are out of date; see [`Entry::job`].
     pub(crate) content: Arc<Job>,
     pub(crate) seq: u64,
+    /// An older job has its ordering key.
     pub(crate) blocked: bool,
+    pub(crate) hold: Hold,
     pub(crate) lease: Option<(Token, Timestamp)>,
     pub(crate) due: Timestamp,
     pub(crate) attempts: u32,
@@ -80,13 +82,17 @@ impl Entry {
     }
 
     pub(crate) fn state(&self, now: Timestamp) -> JobState {
-        JobState::at(now, self.lease_end(), self.blocked, self.due)
+        JobState::at(now, self.lease_end(), self.is_blocked(), self.due)
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.blocked || self.hold != Hold::None
     }
 
     pub(crate) fn place(&self) -> Option<Place> {
         let lane = self.lease.is_none().then_some(self.content.priority);
         let at = self.lease_end().unwrap_or(self.due);
-        (!self.blocked).then_some(Place {
+        (!self.is_blocked()).then_some(Place {
             lane,
             at,
             seq: self.seq,
@@ -106,7 +112,7 @@ impl State {
     }
 
     /// Adds `job` with no history, last in put order and in its ordering key.
-    pub(crate) fn enqueue(&mut self, job: Job) {
+    pub(crate) fn enqueue(&mut self, job: Job, hold: Hold) {
         self.last_seq += 1;
         let blocked = job.ordering_key.as_ref().is_some_and(|key| {
             let chain = self.chains.entry(key.clone()).or_default();
@@ -116,6 +122,7 @@ impl State {
         let entry = Entry {
             seq: self.last_seq,
             blocked,
+            hold,
             lease: None,
             due: job.due,
             attempts: 0,

@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use storage_core::backend::{IdParts, KeySpace, KeySweep, history};
+use storage_core::backend::{Hold, IdParts, KeySpace, KeySweep, history, marked};
 use storage_core::{Cancelled, JobId, JobState, Key, Name, RanNow, Result, Steer, Timestamp};
 
 use crate::MemoryTx;
@@ -20,6 +20,9 @@ impl Steer for MemoryTx {
                 if history::is_in_use(self)? {
                     history::cancelled(self, &entry.job(), entry.lease)?;
                 }
+                if entry.content.headers.has_marks() {
+                    marked::removed(self, &[entry.job()])?;
+                }
                 Cancelled::Removed
             }
         })
@@ -31,7 +34,12 @@ impl Steer for MemoryTx {
             None => RanNow::NotFound,
             Some(JobState::Processing) => RanNow::Running,
             Some(_) => {
-                state.update(id, |entry| entry.due = entry.due.min(now));
+                state.update(id, |entry| {
+                    entry.due = entry.due.min(now);
+                    if entry.hold == Hold::Stopped {
+                        entry.hold = Hold::None;
+                    }
+                });
                 RanNow::Due
             }
         })

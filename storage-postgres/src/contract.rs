@@ -1,15 +1,15 @@
 //! The store traits, for each kind of transaction. Nearly every method is its namesake on a session.
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, Fetched, Found, GroupCount, GroupStore, HistoryEntry, HistoryRow,
-    HistoryRows, HistoryScan, HistoryStore, KeySweep, LastFailure, Position, Probe, ReadGroups,
-    ReadHistory, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan, Search, Survey,
-    Sweep, SweepRow, TallyRange,
+    CheckedEvent, CheckedJob, Editor, Fetched, Found, GroupCount, GroupStore, HistoryEntry,
+    HistoryRow, HistoryRows, HistoryScan, HistoryStore, KeySweep, LastFailure, Position, Probe,
+    ReadGroups, ReadHistory, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan,
+    Search, Survey, Sweep, SweepRow, TallyRange,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
-    JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, Names, QueuedJob, RanNow, Receipt,
-    Result, Settlement, Stats, Steer, Store, Tally, Timestamp, Token,
+    JobFilter, JobId, Key, Kind, Lease, LeaseTtl, LeasedJob, Name, Names, QueuedJob, RanNow,
+    Receipt, Result, Settlement, Stats, Steer, Store, Tally, Timestamp, Token,
 };
 
 use crate::calls::Disposal;
@@ -51,6 +51,10 @@ macro_rules! impl_store {
                 Some(self)
             }
 
+            fn edit(&mut self, work: &mut dyn FnMut(&mut dyn Editor) -> Result<()>) -> Result<()> {
+                self.call_to_steer(|session| session.edit(work))
+            }
+
             $($method)*
         }
 
@@ -67,7 +71,7 @@ macro_rules! impl_store {
             }
 
             fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
-                self.call(|session| session.sweep(Disposal::Purge, sweep))
+                self.call_to_steer(|session| session.sweep(Disposal::Purge, sweep))
             }
         }
 
@@ -119,6 +123,7 @@ macro_rules! impl_inspect {
                 fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
                 fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
                 fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
+                fn job_of_key(key: &Key) -> Option<JobId>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
                 fn search_due(kinds: &[Kind], search: Search) -> Option<Timestamp>;
             }

@@ -50,6 +50,7 @@ const MIGRATIONS: &[Migration] = &[
             include_str!("../migrations/2/probes.sql"),
             include_str!("../migrations/2/limits.sql"),
             include_str!("../migrations/2/history.sql"),
+            include_str!("../migrations/2/editor.sql"),
             include_str!("../migrations/2/finish.sql"),
         ],
     },

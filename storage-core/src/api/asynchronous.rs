@@ -3,10 +3,14 @@
 use std::future::Future;
 use std::time::{Duration, Instant};
 
+use super::pace::Looker;
 use super::put::only;
 use super::wait::Waiter;
-use crate::backend::CheckedJob;
-use crate::{Error, ErrorKind, JobId, NewJob, Receipt, Result, Transactor, Waited, Watch};
+use super::workflows::WorkflowWaiter;
+use crate::job::options::Puts;
+use crate::{
+    Error, ErrorKind, JobId, NewJob, Receipt, Result, Transactor, Waited, Watch, WorkflowStatus,
+};
 
 /// Calls that run on tokio's blocking pool, on any [`Transactor`].
 ///
@@ -20,8 +24,8 @@ use crate::{Error, ErrorKind, JobId, NewJob, Receipt, Result, Transactor, Waited
 pub trait AsyncOutbox: Transactor {
     /// [`Outbox::put`](crate::Outbox::put).
     fn put_async(&self, job: impl Into<NewJob>) -> impl Future<Output = Result<Receipt>> + Send {
-        let job = CheckedJob::new(job);
-        self.call_async(move |store| only(store.commit_jobs(vec![job?])?))
+        let job = Puts::new([job]);
+        self.call_async(move |store| only(job?.commit(store)?))
     }
 
     /// [`Transactor::write`].
@@ -44,6 +48,17 @@ pub trait AsyncOutbox: Transactor {
         timeout: Duration,
     ) -> impl Future<Output = Result<Waited>> + Send {
         wait_for(self.clone(), Waiter::new(id, timeout))
+    }
+
+    /// [`Outbox::wait_for_workflow`](crate::Outbox::wait_for_workflow), which holds a thread only
+    /// while it looks at the store.
+    fn wait_for_workflow_async(
+        &self,
+        id: &str,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Option<WorkflowStatus>>> + Send + use<Self> {
+        let (store, waiter) = (self.clone(), WorkflowWaiter::new(id, timeout));
+        async move { wait_for(store, waiter?).await }
     }
 
     /// Any other blocking call on the store, such as `|store| store.stats()`.
@@ -74,7 +89,11 @@ pub trait AsyncOutbox: Transactor {
 
 impl<D: Transactor> AsyncOutbox for D {}
 
-async fn wait_for<D: Transactor>(store: D, mut waiter: Waiter) -> Result<Waited> {
+async fn wait_for<D, L>(store: D, mut waiter: L) -> Result<L::Seen>
+where
+    D: Transactor,
+    L: Looker<Seen: Send> + Send + 'static,
+{
     // A watch can cost a thread and a connection, and many waits end at once.
     let mut watch = None::<Watch>;
     loop {
@@ -89,12 +108,16 @@ async fn wait_for<D: Transactor>(store: D, mut waiter: Waiter) -> Result<Waited>
             continue;
         };
         let rest = waiter
+            .pace()
             .rest_until()
             .saturating_duration_since(Instant::now());
         if !rest.is_zero() {
             tokio::time::sleep(rest).await;
         }
-        let patience = waiter.wake_by().saturating_duration_since(Instant::now());
+        let patience = waiter
+            .pace()
+            .wake_by()
+            .saturating_duration_since(Instant::now());
         let _ = tokio::time::timeout(patience, own.changed(mark)).await;
     }
 }

@@ -60,7 +60,7 @@ fn search<T: Inspect + ?Sized>(tx: &mut T, id: JobId) -> Result<Option<JobRecord
             let read = read_records_of(tx).and_then(|it| progress::read(it, &queued.job, worker));
             progress = unless_lacking(read)?.flatten();
         }
-        super::workers::forget_unlisted(tx, std::slice::from_mut(&mut queued))?;
+        super::listing::explain(tx, std::slice::from_mut(&mut queued))?;
         let mut record = JobRecord::queued(queued, log);
         record.progress = progress;
         return Ok(Some(record));

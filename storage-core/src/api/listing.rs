@@ -4,9 +4,13 @@ use super::history;
 use super::workers::forget_unlisted;
 use crate::backend::{Position, Scan};
 use crate::store::cursor::Listing;
+use crate::store::records::{read_records_of, unless_lacking};
+use crate::workflow::definition::{check_id, check_step_name};
+use crate::workflow::reading;
 use crate::{
-    DeadFilter, DeadLetter, DeadLetterId, HistoryFilter, Inspect, Job, JobFilter, JobId, JobRecord,
-    Key, Page, Paging, QueuedJob, Result, limits,
+    Blocker, DeadFilter, DeadLetter, DeadLetterId, HistoryFilter, Inspect, Job, JobFilter, JobId,
+    JobRecord, Key, Page, Paging, QueuedJob, Result, StepResult, WorkflowStatus, WorkflowSummary,
+    limits,
 };
 
 /// Listings and lookups, on any transaction.
@@ -21,7 +25,7 @@ pub trait InspectExt: Inspect {
         let listing = (Listing::Jobs, self.outbox_id()?);
         let scan = page_scan(filter, paging, listing)?;
         let mut rows = self.scan_jobs(&scan)?;
-        forget_unlisted(self, &mut rows)?;
+        explain(self, &mut rows)?;
         let length = page_length(&scan, rows.iter().map(|row| &row.job));
         Ok(Page::new(rows, length, listing, |row| (&row.job).into()))
     }
@@ -33,7 +37,7 @@ pub trait InspectExt: Inspect {
     /// If the store fails.
     fn job(&mut self, id: JobId) -> Result<Option<QueuedJob>> {
         let mut job = unchecked_job(self, id)?;
-        forget_unlisted(self, job.as_mut_slice())?;
+        explain(self, job.as_mut_slice())?;
         Ok(job)
     }
 
@@ -48,7 +52,7 @@ pub trait InspectExt: Inspect {
             ..JobFilter::all()
         };
         let mut job = self.scan_jobs(&Scan::new(filter, None, 1))?.pop();
-        forget_unlisted(self, job.as_mut_slice())?;
+        explain(self, job.as_mut_slice())?;
         Ok(job)
     }
 
@@ -95,12 +99,78 @@ pub trait InspectExt: Inspect {
             .scan_dead(&Scan::new(DeadFilter::one(id), None, 1))?
             .pop())
     }
+
+    /// The dead letter of the job that was put with the unique `key`.
+    ///
+    /// # Errors
+    ///
+    /// If `key` is not a valid [`Key`], or as [`Inspect::job_of_key`].
+    fn dead_letter_by_key(&mut self, key: &str) -> Result<Option<DeadLetter>> {
+        match self.job_of_key(&Key::new(key)?)? {
+            Some(job) => self.dead_letter_of(job),
+            None => Ok(None),
+        }
+    }
+
+    /// The workflow `id`, with the counts of its steps.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) on a backend without records, and
+    /// [`NotMigrated`](crate::ErrorKind::NotMigrated) on format 1.
+    fn workflow(&mut self, id: &str) -> Result<Option<WorkflowStatus>> {
+        reading::status(read_records_of(self)?, &check_id(id)?)
+    }
+
+    /// A page of the workflows, newest first.
+    ///
+    /// # Errors
+    ///
+    /// As [`jobs`](Self::jobs) and [`workflow`](Self::workflow).
+    fn workflows(&mut self, paging: Paging) -> Result<Page<WorkflowSummary>> {
+        let listing = (Listing::Workflows, self.outbox_id()?);
+        let scan = page_scan((), paging, listing)?;
+        let (rows, next) = reading::list(read_records_of(self)?, &scan)?;
+        Ok(Page::from_rows(rows, next, listing))
+    }
+
+    /// A page of the results that the jobs of `step` have left, in the order of their puts. A page
+    /// has at most 16 MiB unless it is given a byte budget, so a short one need not be the last.
+    ///
+    /// # Errors
+    ///
+    /// As [`workflows`](Self::workflows). An unknown workflow or step is
+    /// [`Invalid`](crate::ErrorKind::Invalid).
+    fn step_results(
+        &mut self,
+        workflow: &str,
+        step: &str,
+        paging: Paging,
+    ) -> Result<Page<StepResult>> {
+        let (id, step) = (check_id(workflow)?, check_step_name(step)?);
+        let listing = (Listing::Results, self.outbox_id()?);
+        let scan = page_scan((), paging, listing)?;
+        let (rows, next) = reading::results(read_records_of(self)?, &id, &step, &scan)?;
+        Ok(Page::from_rows(rows, next, listing))
+    }
 }
 
 impl<S: Inspect + ?Sized> InspectExt for S {}
 
+/// Completes what a backend has said of `jobs`: who holds them, and what they wait for.
+pub(super) fn explain<S: Inspect + ?Sized>(tx: &mut S, jobs: &mut [QueuedJob]) -> Result<()> {
+    forget_unlisted(tx, jobs)?;
+    if jobs
+        .iter()
+        .any(|it| matches!(it.blocked_by, Some(Blocker::Steps(_))))
+    {
+        unless_lacking(read_records_of(tx).and_then(|it| reading::name_awaited_steps(it, jobs)))?;
+    }
+    Ok(())
+}
+
 /// The job `id`, with the worker that its token names, listed or not.
-pub(super) fn unchecked_job<S: Inspect + ?Sized>(
+pub(crate) fn unchecked_job<S: Inspect + ?Sized>(
     tx: &mut S,
     id: JobId,
 ) -> Result<Option<QueuedJob>> {

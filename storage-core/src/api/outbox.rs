@@ -5,18 +5,23 @@ use std::time::Duration;
 
 use super::put::{fanout_of, only};
 use super::sweep::Disposal;
-use super::{history, wait, workers};
-use crate::backend::{CheckedEvent, CheckedJob, KeySpace, Sweep};
+use super::wait::Waiter;
+use super::workflows::{self, WorkflowWaiter};
+use super::{history, pace, steering, workers};
+use crate::backend::{CheckedEvent, KeySpace};
+use crate::job::options::Puts;
 use crate::policy::pause;
 use crate::policy::stored::read_policies;
 use crate::store::history::history_of;
 use crate::store::records::read_records_of;
+use crate::workflow::definition::CheckedWorkflow;
 use crate::{
-    AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, DeadLetterStore, ErrorKind,
-    Event, GroupStats, HistoryFilter, InspectExt, IntoNames, JobFilter, JobId, JobRecord, Name,
+    AnyStore, Batches, Cancelled, DeadFilter, DeadLetter, DeadLetterId, ErrorKind, Event,
+    GroupStats, HistoryFilter, Inspect, InspectExt, IntoNames, JobFilter, JobId, JobRecord, Name,
     NewJob, Owner, Page, Paging, Pause, Paused, Policy, PolicyChange, PolicyExt, QueuedJob, RanNow,
-    Receipt, Result, ScheduleInfo, Stats, Steer, Store, Tally, Timestamp, Transactor, Waited,
-    WorkerInfo,
+    Receipt, Released, Rescheduled, Result, ScheduleInfo, Stats, Steer, SteerExt, StepResult,
+    Store, Tally, Timestamp, Transactor, Waited, When, WorkerInfo, Workflow, WorkflowReceipt,
+    WorkflowStatus, WorkflowSummary,
 };
 
 /// Calls that each make their own transaction, on any [`Transactor`].
@@ -29,12 +34,12 @@ use crate::{
 pub trait Outbox: Transactor {
     /// Puts one job, and returns once it is committed.
     fn put(&self, job: impl Into<NewJob>) -> Result<Receipt> {
-        only(self.commit_jobs(vec![CheckedJob::new(job)?])?)
+        only(self.put_all([job])?)
     }
 
     /// Puts all of `jobs` or none, and returns their receipts in order.
     fn put_all(&self, jobs: impl IntoIterator<Item = impl Into<NewJob>>) -> Result<Vec<Receipt>> {
-        self.commit_jobs(CheckedJob::all(jobs)?)
+        Puts::new(jobs)?.commit(self)
     }
 
     /// Stores `event` with all its targets.
@@ -108,7 +113,7 @@ pub trait Outbox: Transactor {
     /// # Ok::<(), storage_core::Error>(())
     /// ```
     fn wait_for(&self, id: JobId, timeout: Duration) -> Result<Waited> {
-        wait::wait_for(self, id, timeout)
+        pace::wait(self, Waiter::new(id, timeout))
     }
 
     /// A page of the ended jobs that match, the last to end first.
@@ -168,6 +173,23 @@ pub trait Outbox: Transactor {
         self.write_as(Owner::Call, |tx| tx.run_now(id))
     }
 
+    /// Cancels the jobs that match now and are not running, newest first.
+    fn cancel_all(&self, filter: JobFilter) -> Result<Batches> {
+        Batches::jobs(AnyStore::new(self.clone()), filter)
+    }
+
+    /// Moves the job `id` to an earlier or a later due time, unless it is running. It keeps its id
+    /// and its place in its ordering key.
+    fn reschedule(&self, id: JobId, when: impl Into<When>) -> Result<Rescheduled> {
+        self.write_as(Owner::Call, |tx| tx.reschedule(id, when))
+    }
+
+    /// Ends the lease on the job `id` now, as when its worker is known to be gone. The job gets its
+    /// attempt back. A handler that still runs is told at its worker's next extend.
+    fn release(&self, id: JobId) -> Result<Released> {
+        self.write_as(Owner::Call, |tx| tx.release(id))
+    }
+
     /// Stops all workers from claiming jobs called `name`. False if it was paused already.
     fn pause(&self, name: &str) -> Result<bool> {
         self.set_pause(Pause::new(name))
@@ -221,6 +243,12 @@ pub trait Outbox: Transactor {
         )
     }
 
+    /// Forgets one unique key, wherever its job is, so that the next put of it creates a job. False
+    /// if it was not known.
+    fn forget_key(&self, key: &str) -> Result<bool> {
+        self.write_as(Owner::Call, |tx| tx.forget_key(key))
+    }
+
     /// A page of the dead letters that match, newest first.
     fn dead_letters(&self, filter: DeadFilter, paging: Paging) -> Result<Page<DeadLetter>> {
         self.read_as(Owner::Call, |tx| tx.dead_letters(filter, paging))
@@ -231,16 +259,33 @@ pub trait Outbox: Transactor {
         self.read_as(Owner::Call, |tx| tx.dead_letter(id))
     }
 
+    /// The dead letter of the job `id`.
+    fn dead_letter_of(&self, id: JobId) -> Result<Option<DeadLetter>> {
+        self.read_as(Owner::Call, |tx| tx.dead_letter_of(id))
+    }
+
+    /// The dead letter of the job that was put with the unique `key`.
+    fn dead_letter_by_key(&self, key: &str) -> Result<Option<DeadLetter>> {
+        self.read_as(Owner::Call, |tx| tx.dead_letter_by_key(key))
+    }
+
     /// Puts the job of the dead letter `id` back, due now and with no attempts, and returns the
     /// job's id. `None` if there is no such dead letter, as after an earlier replay.
     fn replay(&self, id: DeadLetterId) -> Result<Option<JobId>> {
         self.write_as(Owner::Call, |tx| {
-            let Some(letter) = tx.dead_letter(id)? else {
-                return Ok(None);
-            };
-            let sweep = Sweep::new(DeadFilter::one(id), (&letter).into(), 1);
-            Ok(tx.replay_batch(&sweep)?.first().map(|_| letter.job.id))
+            let letter = tx.dead_letter(id)?;
+            steering::replay(tx, letter)
         })
+    }
+
+    /// [`replay`](Self::replay) by the job's own id. False if it is not in the dead letters.
+    fn replay_job(&self, id: JobId) -> Result<bool> {
+        self.write_as(Owner::Call, |tx| tx.replay_job(id))
+    }
+
+    /// [`replay`](Self::replay) by the unique `key` that the job was put with.
+    fn replay_by_key(&self, key: &str) -> Result<Option<JobId>> {
+        self.write_as(Owner::Call, |tx| tx.replay_by_key(key))
     }
 
     /// Deletes the dead letter `id`. False if there is none.
@@ -256,6 +301,46 @@ pub trait Outbox: Transactor {
     /// Deletes the dead letters that match now, oldest first.
     fn purge_all(&self, filter: DeadFilter) -> Result<Batches> {
         Batches::dead(AnyStore::new(self.clone()), Disposal::Purge, filter)
+    }
+
+    /// Stores `workflow` with all its jobs.
+    fn put_workflow(&self, workflow: Workflow) -> Result<WorkflowReceipt> {
+        let workflow = CheckedWorkflow::new(workflow)?;
+        self.write_as(Owner::Call, |tx| workflow.store(tx))
+    }
+
+    /// The workflow `id`, with the counts of its steps. Its cost does not grow with its jobs.
+    fn workflow(&self, id: &str) -> Result<Option<WorkflowStatus>> {
+        self.read_as(Owner::Call, |tx| tx.workflow(id))
+    }
+
+    /// A page of the workflows, newest first.
+    fn workflows(&self, paging: Paging) -> Result<Page<WorkflowSummary>> {
+        self.read_as(Owner::Call, |tx| tx.workflows(paging))
+    }
+
+    /// A page of the results that the jobs of `step` have left, in the order of their puts. They are
+    /// kept with the workflow, and need no history.
+    fn step_results(&self, workflow: &str, step: &str, paging: Paging) -> Result<Page<StepResult>> {
+        self.read_as(Owner::Call, |tx| tx.step_results(workflow, step, paging))
+    }
+
+    /// Blocks until the workflow `id` is done, stuck or cancelled, or until `timeout` has passed,
+    /// and returns it as it is then. `None` if there is no such workflow.
+    fn wait_for_workflow(&self, id: &str, timeout: Duration) -> Result<Option<WorkflowStatus>> {
+        pace::wait(self, WorkflowWaiter::new(id, timeout)?)
+    }
+
+    /// Cancels the jobs of the workflow `id`, in batches. One that is running is left to end, and
+    /// gets no further attempt. False if the workflow is unknown, has ended or was cancelled before.
+    fn cancel_workflow(&self, id: &str) -> Result<bool> {
+        workflows::cancel(self, id)
+    }
+
+    /// Replays the dead jobs of the workflow `id`, in batches, and returns how many. `None` if there
+    /// is no such workflow.
+    fn replay_workflow(&self, id: &str) -> Result<Option<usize>> {
+        workflows::replay(self, id)
     }
 }
 

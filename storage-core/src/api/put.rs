@@ -1,7 +1,11 @@
-//! Putting jobs and events inside a transaction.
+//! Putting jobs, events and workflows inside a transaction.
 
-use crate::backend::{CheckedEvent, CheckedJob};
+use crate::backend::CheckedEvent;
+use crate::job::options::Puts;
+use crate::store::editor::edit;
+use crate::workflow::definition::CheckedWorkflow;
 use crate::{Error, ErrorKind, Event, FanoutStore, NewJob, Receipt, Result, Store};
+use crate::{Owner, Transactor, Workflow, WorkflowReceipt, editing, workflow};
 
 /// Puts, on any write transaction or borrowed connection.
 pub trait StoreExt: Store {
@@ -10,9 +14,11 @@ pub trait StoreExt: Store {
     /// # Errors
     ///
     /// [`ErrorKind::Invalid`] and [`ErrorKind::Conflict`] write nothing and leave the transaction
-    /// usable. Return any other error from the transaction.
+    /// usable. So does a job with an expiry or a coalescing key that is [`ErrorKind::Unsupported`]
+    /// on this backend, or [`ErrorKind::NotMigrated`] on format 1. Return any other error from the
+    /// transaction.
     fn put(&mut self, job: impl Into<NewJob>) -> Result<Receipt> {
-        only(self.insert(&[CheckedJob::new(job)?])?)
+        only(self.put_all([job])?)
     }
 
     /// Puts all of `jobs` or none, and returns their receipts in order.
@@ -24,7 +30,16 @@ pub trait StoreExt: Store {
         &mut self,
         jobs: impl IntoIterator<Item = impl Into<NewJob>>,
     ) -> Result<Vec<Receipt>> {
-        self.insert(&CheckedJob::all(jobs)?)
+        Puts::new(jobs)?.store(self)
+    }
+
+    /// Stores `workflow` with all its jobs.
+    ///
+    /// # Errors
+    ///
+    /// As [`put`](Self::put). A cycle or an unknown step is [`ErrorKind::Invalid`].
+    fn put_workflow(&mut self, workflow: Workflow) -> Result<WorkflowReceipt> {
+        CheckedWorkflow::new(workflow)?.store(self)
     }
 
     /// Stores `event` with all its targets. The receipt is that of the job that stands for it until
@@ -39,6 +54,29 @@ pub trait StoreExt: Store {
 }
 
 impl<S: Store + ?Sized> StoreExt for S {}
+
+impl Puts {
+    fn store<S: Store + ?Sized>(self, tx: &mut S) -> Result<Vec<Receipt>> {
+        match self {
+            Self::Plain(jobs) => tx.insert(&jobs),
+            Self::WithOptions(puts) => edit(tx, |tx| editing::put::put_all(tx, puts)),
+        }
+    }
+
+    /// Stores them in a transaction of their own.
+    pub(super) fn commit(self, store: &impl Transactor) -> Result<Vec<Receipt>> {
+        match self {
+            Self::Plain(jobs) => store.commit_jobs(jobs),
+            Self::WithOptions(_) => store.write_as(Owner::Call, |tx| self.store(tx)),
+        }
+    }
+}
+
+impl CheckedWorkflow {
+    pub(super) fn store<S: Store + ?Sized>(self, tx: &mut S) -> Result<WorkflowReceipt> {
+        edit(tx, |tx| workflow::put::put(tx, self))
+    }
+}
 
 pub(crate) fn fanout_of<S: Store + ?Sized>(store: &mut S) -> Result<&mut dyn FanoutStore> {
     store

@@ -1,10 +1,11 @@
-//! Working through any number of dead letters or keys, one short transaction at a time.
+//! Working through any number of jobs, dead letters or keys, one short transaction at a time.
 
 use std::time::Duration;
 
 use super::listing::scan_by_age;
+use super::steering::{Cancellation, cancel_each};
 use crate::backend::{KeySpace, KeySweep, Position, Scan, Sweep, SweepRow};
-use crate::{AnyStore, DeadFilter, JobId, Owner, ReadTransaction, Result, Transactor};
+use crate::{AnyStore, DeadFilter, JobFilter, JobId, Owner, ReadTransaction, Result, Transactor};
 
 /// Small enough that other writers, and the leases that they extend, never wait long.
 const BATCH: usize = 500;
@@ -114,7 +115,7 @@ impl Range {
     }
 }
 
-/// A replay, purge or prune under way. Each item is one committed batch, and how many it took.
+/// A cancel, replay, purge or prune under way. Each item is one committed batch, and how many it took.
 ///
 /// A batch takes at most 500 rows. On this project's backends it also takes at most 4 MiB, or one
 /// larger dead letter, so a short batch need not be the last.
@@ -126,13 +127,27 @@ impl Range {
 pub struct Batches {
     store: AnyStore,
     remaining: Vec<Range>,
+    cancellation: Option<Box<Cancellation>>,
 }
 
 impl Batches {
     pub(crate) fn dead(store: AnyStore, disposal: Disposal, filter: DeadFilter) -> Result<Self> {
         let sweep = store.read_as(Owner::Call, |tx| first_sweep(tx, filter))?;
         let remaining = Vec::from_iter(sweep.map(|sweep| Range::Dead(disposal, sweep)));
-        Ok(Self { store, remaining })
+        Ok(Self {
+            store,
+            remaining,
+            cancellation: None,
+        })
+    }
+
+    pub(crate) fn jobs(store: AnyStore, filter: JobFilter) -> Result<Self> {
+        let cancellation = store.read_as(Owner::Call, |tx| Cancellation::new(tx, filter))?;
+        Ok(Self {
+            store,
+            remaining: Vec::new(),
+            cancellation: Some(Box::new(cancellation)),
+        })
     }
 
     pub(crate) fn keys(store: AnyStore, spaces: &[KeySpace], age: Duration) -> Result<Self> {
@@ -141,6 +156,7 @@ impl Batches {
         Ok(Self {
             store,
             remaining: spaces.iter().filter_map(sweep).collect(),
+            cancellation: None,
         })
     }
 
@@ -154,11 +170,14 @@ impl Batches {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.remaining.is_empty()
+        self.remaining.is_empty() && self.cancellation.is_none()
     }
 
     /// Does a bounded amount of work. If that was a batch, it returns how many rows it took.
     pub(crate) fn step(&mut self) -> Result<Option<usize>> {
+        if let Some(cancellation) = self.cancellation.take() {
+            return self.cancel_next(*cancellation);
+        }
         let Some(mut range) = self.remaining.pop() else {
             return Ok(None);
         };
@@ -179,6 +198,21 @@ impl Batches {
             self.remaining.extend(range.after(end));
         }
         Ok(Some(taken))
+    }
+
+    /// The search is a read, so that no writer waits while it passes over other jobs.
+    fn cancel_next(&mut self, cancellation: Cancellation) -> Result<Option<usize>> {
+        let (jobs, rest) = self
+            .store
+            .read_as(Owner::Call, |tx| cancellation.next(tx))?;
+        if jobs.is_empty() {
+            return Ok(None);
+        }
+        let cancelled = self
+            .store
+            .write_as(Owner::Call, |tx| cancel_each(tx, &jobs))?;
+        self.cancellation = rest.map(Box::new);
+        Ok(Some(cancelled))
     }
 }
 

@@ -90,13 +90,7 @@ fn ended(
     let change = Change {
         retention,
         attempt: lease.map(|it| unreported_attempt(tx, it)).transpose()?,
-        after: After::Ended {
-            job,
-            outcome,
-            reason,
-            progress: None,
-            result: None,
-        },
+        after: After::ended(job, outcome, reason),
     };
     recorder::record(tx, vec![change])
 }
@@ -145,7 +139,7 @@ pub fn lapsed(tx: &mut dyn HistoryStore, lapses: &[Lapse]) -> Result<()> {
 }
 
 /// The attempt under a lease that is being taken from its holder.
-fn unreported_attempt(
+pub(crate) fn unreported_attempt(
     tx: &mut dyn ReadRecords,
     (token, lease_end): (Token, Timestamp),
 ) -> Result<Attempt> {

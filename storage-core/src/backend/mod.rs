@@ -2,6 +2,7 @@
 //! backend would otherwise repeat.
 
 pub mod history;
+pub mod marked;
 mod row;
 pub(crate) mod schema;
 
@@ -17,6 +18,10 @@ pub use crate::job::unique::{KeySpace, UniqueKey};
 pub use crate::policy::claimer::Claimer;
 pub use crate::store::cursor::Position;
 pub use crate::store::dead_letters::Sweep;
+pub use crate::store::editor::{
+    Edit, Editor, FoundJobs, Hold, JobLock, LockedRecords, LockedValue, Presence, RecordLock,
+    StoredJob,
+};
 pub use crate::store::groups::{
     Found, GroupCount, GroupStore, Part, Place, Probe, ReadGroups, Slot, Survey, Waiting,
 };

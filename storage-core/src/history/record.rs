@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::editing::expiry;
 use crate::{
-    AttemptLog, DeadLetter, DeadLetterId, Error, ErrorText, Job, JobState, Progress, QueuedJob,
-    Result, Timestamp, WorkerId,
+    AttemptLog, Blocker, DeadLetter, DeadLetterId, Error, ErrorText, Job, JobState, Progress,
+    QueuedJob, Result, Timestamp, WorkerId,
 };
 
 /// How a job ended.
@@ -77,6 +78,8 @@ pub enum JobStatus {
         lease_end: Option<Timestamp>,
         /// See [`QueuedJob::worker`].
         worker: Option<WorkerId>,
+        /// See [`QueuedJob::blocked_by`].
+        blocked_by: Option<Blocker>,
     },
     /// It has left the queue.
     #[non_exhaustive]
@@ -127,13 +130,17 @@ impl JobRecord {
             state: queued.state,
             lease_end: queued.lease_end,
             worker: queued.worker,
+            blocked_by: queued.blocked_by,
         };
         Self::new(queued.job, status, attempt_log)
     }
 
     pub(crate) fn dead(letter: DeadLetter, attempt_log: AttemptLog) -> Self {
         let status = JobStatus::Ended {
-            outcome: JobOutcome::Dead,
+            outcome: match expiry::has_expired(&letter) {
+                true => JobOutcome::Expired,
+                false => JobOutcome::Dead,
+            },
             finished_at: letter.died_at,
             reason: Some(letter.reason),
             dead_letter: Some(letter.id),
@@ -170,13 +177,21 @@ impl JobRecord {
     /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) if it is not the JSON of a `T`.
     #[cfg(feature = "serde")]
     pub fn result_as<T: serde::de::DeserializeOwned>(&self) -> Result<Option<T>> {
-        let result = self.result.as_deref().map(serde_json::from_slice);
-        result.transpose().map_err(|source| {
-            let (job, wanted) = (self.job.id, std::any::type_name::<T>());
-            let message = format!("the result of job {job} is not a {wanted} ({source})");
-            Error::with_source(crate::ErrorKind::Invalid, message, source)
-        })
+        let result = self.result.as_deref();
+        result.map(|it| decode_result(self.job.id, it)).transpose()
     }
+}
+
+#[cfg(feature = "serde")]
+pub(crate) fn decode_result<T>(job: crate::JobId, result: &[u8]) -> Result<T>
+where
+    T: serde::de::DeserializeOwned,
+{
+    serde_json::from_slice(result).map_err(|source| {
+        let wanted = std::any::type_name::<T>();
+        let message = format!("the result of job {job} is not a {wanted} ({source})");
+        Error::with_source(crate::ErrorKind::Invalid, message, source)
+    })
 }
 
 impl fmt::Debug for JobRecord {

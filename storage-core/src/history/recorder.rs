@@ -59,6 +59,17 @@ impl<'a> After<'a> {
         }
     }
 
+    /// An end that no handler has reported.
+    pub(crate) fn ended(job: &'a Job, outcome: JobOutcome, reason: Option<&'a ErrorText>) -> Self {
+        Self::Ended {
+            job,
+            outcome,
+            reason,
+            progress: None,
+            result: None,
+        }
+    }
+
     fn job(&self) -> (JobId, &'a Name, Option<&'a Key>) {
         match *self {
             Self::Queued {

@@ -1,17 +1,23 @@
 //! Text that travels with a job.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use super::marks::{self, Marks};
 use super::text;
 use crate::encoding::{Decoder, Encoder};
 use crate::{Error, ErrorKind, Result, limits};
+
+/// The header of marks never takes more of the headers' limit than this.
+const MARK_BYTES: usize = 4 << 10;
 
 /// Names and values that travel with a job, such as its trace context: 64 KiB in all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Headers {
     entries: BTreeMap<String, String>,
     bytes: usize,
+    /// Stored as one more header, which only [`to_bytes`](Self::to_bytes) shows.
+    marks: Option<Arc<str>>,
 }
 
 impl Headers {
@@ -24,11 +30,15 @@ impl Headers {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Invalid`] if the name is empty or has a control character, or the headers would
-    /// pass their limit. Nothing changes.
+    /// [`ErrorKind::Invalid`] if the name is empty, has a control character or is the reserved
+    /// `~outbox.marks`, or if the headers would pass their limit. Nothing changes.
     pub fn insert(&mut self, name: impl Into<String>, value: impl Into<String>) -> Result<()> {
         let (name, value) = (name.into(), value.into());
         text::check("the header name", &name, limits::HEADER_BYTES)?;
+        if name == marks::HEADER {
+            let message = format!("the header name {name:?} is reserved; use another");
+            return Err(Error::invalid(message));
+        }
         let replaced = self.get(&name).map_or(0, |old| name.len() + old.len());
         let bytes = self.bytes - replaced + name.len() + value.len();
         limits::at_most("the set of headers", bytes, limits::HEADER_BYTES, "bytes")?;
@@ -57,24 +67,60 @@ impl Headers {
     /// The frozen form that backends store. No headers make no bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = Vec::new();
+        let mut marks = self.marks.as_deref();
         for (name, value) in self.iter() {
+            if let Some(marks) = marks.take_if(|_| marks::HEADER < name) {
+                out.bytes(marks::HEADER).bytes(marks);
+            }
             out.bytes(name).bytes(value);
+        }
+        if let Some(marks) = marks {
+            out.bytes(marks::HEADER).bytes(marks);
         }
         out
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote; `None` for anything else.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (mut input, mut headers) = (Decoder(bytes), Self::new());
+        let (mut input, mut headers, mut last) = (Decoder(bytes), Self::new(), None);
         while !input.is_empty() {
-            let (name, last) = (input.text()?, headers.entries.keys().next_back());
+            let (name, value) = (input.text()?, input.text()?);
             // Names are written in order, so a repeat is damage and would drop a value unseen.
-            if last.is_some_and(|last| last.as_str() >= name) {
+            if last.replace(name) >= Some(name) {
                 return None;
             }
-            headers.insert(name, input.text()?).ok()?;
+            if name == marks::HEADER {
+                headers.marks = Some(value.into());
+            } else {
+                headers.insert(name, value).ok()?;
+            }
         }
         Some(headers)
+    }
+
+    /// Whether the job has an expiry, a coalescing key or a workflow. A backend tells core what it
+    /// does to such a job: see [`marked`](crate::backend::marked).
+    pub fn has_marks(&self) -> bool {
+        self.marks.is_some()
+    }
+
+    pub(crate) fn marks(&self) -> Marks<'_> {
+        self.marks.as_deref().map(Marks::parse).unwrap_or_default()
+    }
+
+    /// These headers with `marks` in place of their own.
+    pub(crate) fn with_marks(&self, marks: Marks<'_>) -> Self {
+        Self {
+            entries: self.entries.clone(),
+            bytes: self.bytes,
+            marks: (marks != Marks::default()).then(|| marks.to_string().into()),
+        }
+    }
+
+    /// Release 1 reads the marks as a header, and so within the limit of all headers.
+    pub(crate) fn check_room_for_marks(&self) -> Result<()> {
+        let what = "the set of headers of a job with an expiry, a coalescing key or a workflow";
+        limits::at_most(what, self.bytes, limits::HEADER_BYTES - MARK_BYTES, "bytes")
     }
 
     /// Adds what the put hook gives, where the caller set nothing and there is room.

@@ -5,7 +5,9 @@ mod finite;
 pub(crate) mod headers;
 pub(crate) mod id;
 pub(crate) mod kind;
+pub(crate) mod marks;
 pub(crate) mod new_job;
+pub(crate) mod options;
 pub(crate) mod stored;
 pub(crate) mod text;
 #[cfg(feature = "serde")]

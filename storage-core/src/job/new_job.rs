@@ -2,6 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
+use super::options::{OnWaiting, Options, Put};
 use super::unique::{KeySpace, UniqueKey};
 use crate::encoding::Encoder;
 use crate::{
@@ -28,6 +29,7 @@ pub struct NewJob(Result<Draft>);
 struct Draft {
     job: CheckedJob,
     key: Option<(KeySpace, Key)>,
+    options: Option<Box<Options>>,
 }
 
 impl NewJob {
@@ -35,7 +37,11 @@ impl NewJob {
     pub fn new(kind: impl IntoKind, payload: impl Into<Vec<u8>>) -> Self {
         let job = kind.into_kind().and_then(Kind::unreserved);
         let job = job.and_then(|kind| CheckedJob::plain(kind, payload.into()));
-        Self(job.map(|job| Draft { job, key: None }))
+        Self(job.map(|job| Draft {
+            job,
+            key: None,
+            options: None,
+        }))
     }
 
     #[cfg(feature = "serde")]
@@ -48,6 +54,10 @@ impl NewJob {
             self.0
                 .and_then(|mut draft| change(&mut draft).map(|()| draft)),
         )
+    }
+
+    pub(super) fn set_option(self, change: impl FnOnce(&mut Options) -> Result<()>) -> Self {
+        self.edit(|draft| change(draft.options.get_or_insert_default()))
     }
 
     /// Sets the priority.
@@ -101,6 +111,23 @@ impl NewJob {
     }
 }
 
+impl Put {
+    /// Checks `job`, fingerprints it if it has a unique key, and applies the put hook.
+    pub(crate) fn new(job: impl Into<NewJob>) -> Result<Self> {
+        let Draft {
+            mut job,
+            key,
+            options,
+        } = job.into().0?;
+        job.unique = key.map(|(space, key)| UniqueKey::new(space, key, job.content()));
+        job.headers.apply_put_hook();
+        if let Some(options) = &options {
+            options.check(&job)?;
+        }
+        Ok(Self { job, options })
+    }
+}
+
 pub(crate) fn check_due(due: When) -> Result<When> {
     match due {
         When::After(delay) if delay > Timestamp::MAX.since(SystemClock.now()) => {
@@ -148,11 +175,14 @@ impl CheckedJob {
     /// # Errors
     ///
     /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid), naming the limit and the value.
+    /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported) for an expiry or a coalescing key,
+    /// which an insert alone would pass over.
     pub fn new(job: impl Into<NewJob>) -> Result<Self> {
-        let Draft { mut job, key } = job.into().0?;
-        job.unique = key.map(|(space, key)| UniqueKey::new(space, key, job.content()));
-        job.headers.apply_put_hook();
-        Ok(job)
+        let Put { job, options } = Put::new(job)?;
+        match options {
+            None => Ok(job),
+            Some(options) => Err(options.unsupported()),
+        }
     }
 
     /// Checks every job of a batch, as [`new`](Self::new) does.
@@ -179,14 +209,18 @@ impl CheckedJob {
     }
 
     /// Frozen: stored fingerprints depend on it.
-    fn content(&self) -> Sha256 {
-        let mut content = Sha256::new();
+    pub(crate) fn hash_content(&self, content: &mut Sha256) {
         content
             .bytes(self.kind.name().as_str())
             .u32(self.kind.version())
             .bytes(&self.payload);
         content.optional(self.ordering_key.as_ref().map(Key::as_str));
-        hash_due(&mut content, self.due);
+        hash_due(content, self.due);
+    }
+
+    fn content(&self) -> Sha256 {
+        let mut content = Sha256::new();
+        self.hash_content(&mut content);
         content
     }
 
@@ -207,20 +241,33 @@ impl CheckedJob {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Receipt {
-    /// The new job, or the first one that was put with this unique key.
+    /// The new job, the first one that was put with this unique key, or the one that it merged into.
     pub id: JobId,
-    /// False if the unique key was known, and nothing was stored.
+    /// False if no job was added: the unique key was known, or the put merged into a waiting job.
     pub created: bool,
+    /// What it did to a waiting job with its coalescing key, if there was one.
+    ///
+    /// A job cannot change its schema version, priority, group or ordering key. An update or a
+    /// replace that has others cancels the waiting job, and so is `created` too.
+    pub coalesced: Option<OnWaiting>,
 }
 
 impl Receipt {
     /// The job `id` was stored.
     pub fn created(id: JobId) -> Self {
-        Self { id, created: true }
+        Self {
+            id,
+            created: true,
+            coalesced: None,
+        }
     }
 
     /// The key was known, from the job `id`.
     pub fn repeated(id: JobId) -> Self {
-        Self { id, created: false }
+        Self {
+            id,
+            created: false,
+            coalesced: None,
+        }
     }
 }

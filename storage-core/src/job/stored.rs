@@ -4,8 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::{
-    DeadLetterId, Error, ErrorText, Headers, JobId, Key, Kind, Priority, Result, Timestamp, Token,
-    WorkerId,
+    DeadLetterId, Error, ErrorText, Headers, JobId, Key, Kind, Name, Priority, Result, Timestamp,
+    Token, WorkerId,
 };
 
 /// A stored job. Its `Debug` form shows the payload's size, never its bytes.
@@ -84,7 +84,7 @@ impl fmt::Debug for Job {
 pub enum JobState {
     /// Its lease ends after now.
     Processing,
-    /// An older job has its ordering key.
+    /// It waits for something other than time; see [`Blocker`].
     Blocked,
     /// It is due after now.
     Scheduled,
@@ -139,6 +139,42 @@ impl FromStr for JobState {
     }
 }
 
+/// Why a job is [blocked](JobState::Blocked).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blocker {
+    /// An older job has its ordering key.
+    OrderingKey,
+    /// Its step of a workflow waits for these steps. If there are none, it is about to be let go.
+    Steps(Vec<Name>),
+    /// It has failed for good, and [holds its ordering key](crate::worker::Route::hold_key) until
+    /// it is run or cancelled. Its last error says why.
+    Stopped,
+}
+
+impl Blocker {
+    /// Its name in lower case.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::OrderingKey => "ordering_key",
+            Self::Steps(_) => "steps",
+            Self::Stopped => "stopped",
+        }
+    }
+
+    /// The reason for a blocked `job`, with no names of steps yet.
+    fn of(job: &Job) -> Self {
+        if job.ordering_key.is_none() {
+            Self::Steps(Vec::new())
+        } else if job.attempts > 0 {
+            // A job behind the head of its key has never been claimed.
+            Self::Stopped
+        } else {
+            Self::OrderingKey
+        }
+    }
+}
+
 /// A job in the queue, as a listing shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -151,12 +187,15 @@ pub struct QueuedJob {
     pub lease_end: Option<Timestamp>,
     /// Who has or had that lease, if it is among the [`workers`](crate::Outbox::workers).
     pub worker: Option<WorkerId>,
+    /// Why it is blocked, if it is.
+    pub blocked_by: Option<Blocker>,
 }
 
 impl QueuedJob {
     /// Joins the parts.
     pub fn new(job: Job, state: JobState, lease_end: Option<Timestamp>) -> Self {
         Self {
+            blocked_by: (state == JobState::Blocked).then(|| Blocker::of(&job)),
             job,
             state,
             lease_end,

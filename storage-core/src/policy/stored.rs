@@ -14,7 +14,8 @@
 //! | `r` names | The bucket of a policy's rate. Claims under the policy lock this key |
 //! | `r` names, group | The bucket of a group's rate |
 //!
-//! The letters `l` and `u` are taken too, by the list of workers and by jobs' progress.
+//! Other letters are taken too: `l` by the list of workers, `u` by jobs' progress, `a` by the agenda,
+//! `c` by coalescing keys, and `f` and `i` by workflows.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

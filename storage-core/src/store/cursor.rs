@@ -38,14 +38,26 @@ pub(crate) enum Listing {
     Jobs,
     Dead,
     History,
+    Workflows,
+    Results,
 }
 
 impl Listing {
+    const ALL: [Self; 5] = [
+        Self::Jobs,
+        Self::Dead,
+        Self::History,
+        Self::Workflows,
+        Self::Results,
+    ];
+
     fn as_str(self) -> &'static str {
         match self {
             Self::Jobs => "job",
             Self::Dead => "dead",
             Self::History => "history",
+            Self::Workflows => "workflow",
+            Self::Results => "result",
         }
     }
 }
@@ -99,7 +111,7 @@ impl Cursor {
     pub(crate) fn position_in(self, listing: Listing, outbox: u64) -> Result<Position> {
         if self.listing.is_some_and(|own| own != listing) {
             return Err(Error::invalid(
-                "the cursor is from another listing; jobs, dead letters and history each have their own",
+                "the cursor is from another listing; each has its own, so start without it",
             ));
         }
         if self.outbox.is_some_and(|own| own != outbox) {
@@ -114,11 +126,7 @@ impl Cursor {
         let mut parts = text.split('.');
         let listing = match parts.next()? {
             "any" => None,
-            tag => Some(
-                [Listing::Jobs, Listing::Dead, Listing::History]
-                    .into_iter()
-                    .find(|l| l.as_str() == tag)?,
-            ),
+            tag => Some(Listing::ALL.into_iter().find(|l| l.as_str() == tag)?),
         };
         let outbox = match parts.next()? {
             "any" => None,
@@ -196,7 +204,7 @@ impl Paging {
     }
 }
 
-/// One page of a listing, newest first.
+/// One page of a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Page<T> {

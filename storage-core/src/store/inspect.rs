@@ -1,7 +1,9 @@
 //! Looking at a store.
 
 use crate::backend::{KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Sweep};
-use crate::{DeadFilter, DeadLetter, JobFilter, JobId, Kind, QueuedJob, Result, Stats, Timestamp};
+use crate::{
+    DeadFilter, DeadLetter, JobFilter, JobId, Key, Kind, QueuedJob, Result, Stats, Timestamp,
+};
 
 /// A checked request for the rows of a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,6 +149,21 @@ pub trait Inspect {
                 return Ok(Some(letter));
             }
         }
+    }
+
+    /// The job that was first put with the application's unique `key`, wherever it is now.
+    ///
+    /// Checked by `rescheduling::dead_letter_is_replayed_by_its_job_or_key`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. By default, [`Unsupported`](crate::ErrorKind::Unsupported).
+    fn job_of_key(&mut self, _key: &Key) -> Result<Option<JobId>> {
+        let lack = "it cannot find a job that has left the queue by its unique key";
+        Err(crate::Error::classified(
+            crate::ErrorKind::Unsupported,
+            lack,
+        ))
     }
 
     /// The earliest time at which a claim for `kinds` can take a job; it may be in the past.

@@ -4,6 +4,7 @@ pub(crate) mod any;
 pub(crate) mod claim;
 pub(crate) mod cursor;
 pub(crate) mod dead_letters;
+pub(crate) mod editor;
 pub(crate) mod filter;
 pub(crate) mod finish;
 pub(crate) mod groups;

@@ -1,6 +1,6 @@
 //! The queue's four steps, and the two of fan-out.
 
-use crate::backend::{CheckedEvent, CheckedJob, GroupStore, HistoryStore, RecordStore};
+use crate::backend::{CheckedEvent, CheckedJob, Editor, GroupStore, HistoryStore, RecordStore};
 use crate::{Claim, Error, Fenced, JobId, Lease, LeaseTtl, LeasedJob, Receipt, Result, Settlement};
 
 /// Puts, claims, extends and settles, inside a write transaction.
@@ -117,6 +117,25 @@ pub trait Store {
     /// Checked by `history::*` and `steer::history_is_kept_or_refused`.
     fn history(&mut self) -> Option<&mut dyn HistoryStore> {
         None
+    }
+
+    /// Runs `work` once, on this store's [`Editor`]. That needs records and a history.
+    ///
+    /// # Contract
+    ///
+    /// All of `work` is one atomic call, also on a borrowed connection with no transaction open.
+    /// When it fails with `Invalid` or `Conflict` it has written nothing, and the transaction must
+    /// stay usable.
+    ///
+    /// Checked by `editing::*` and `steer::options_are_obeyed_or_refused`.
+    ///
+    /// # Errors
+    ///
+    /// That of `work`. [`Unsupported`](crate::ErrorKind::Unsupported) on a backend with no editor,
+    /// and [`NotMigrated`](crate::ErrorKind::NotMigrated) on tables that lack the records; both
+    /// leave the transaction usable.
+    fn edit(&mut self, _work: &mut dyn FnMut(&mut dyn Editor) -> Result<()>) -> Result<()> {
+        Err(super::editor::no_editor())
     }
 
     /// The latest failure of a statement on this transaction's connection, the application's own

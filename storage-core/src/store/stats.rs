@@ -42,6 +42,8 @@ impl Counts {
 pub struct KindStats {
     /// How many are in each state.
     pub counts: Counts,
+    /// How many of the blocked jobs are [stopped](crate::Blocker::Stopped), and need an operator.
+    pub stopped: u64,
     /// Whether the kind's name is paused.
     pub paused: bool,
     /// The earliest due time of an available job. If it is long ago, work is stuck.
@@ -120,6 +122,14 @@ impl Stats {
         if state == JobState::Available {
             let oldest = entry.oldest_available.get_or_insert(earliest_due);
             *oldest = earliest_due.min(*oldest);
+        }
+    }
+
+    /// Counts `jobs` more [stopped](crate::Blocker::Stopped) jobs of `kind`, as blocked too.
+    pub fn add_stopped(&mut self, kind: &Kind, jobs: u64) {
+        if jobs > 0 {
+            self.add(kind, JobState::Blocked, jobs, Timestamp::MAX);
+            self.entry(kind).stopped += jobs;
         }
     }
 

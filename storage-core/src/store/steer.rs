@@ -21,10 +21,42 @@ pub enum Cancelled {
 #[non_exhaustive]
 #[must_use]
 pub enum RanNow {
-    /// The job is due. It still waits for older jobs of its ordering key.
+    /// The job is due. It still waits for older jobs of its ordering key, and for earlier steps of
+    /// its workflow.
     Due,
     /// The job is under a live lease, and was left alone.
     Running,
+    /// The queue has no such job.
+    NotFound,
+}
+
+/// What a reschedule did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub enum Rescheduled {
+    /// The job is due at this time. It still waits for older jobs of its ordering key.
+    Due(Timestamp),
+    /// The job is under a live lease, and was left alone.
+    Running,
+    /// The job waits for earlier steps of its workflow, and was left alone.
+    WaitsForSteps,
+    /// The queue has no such job.
+    NotFound,
+}
+
+/// What the end of a lease did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub enum Released {
+    /// The job is back in its place in line, and its old holder can no longer settle it.
+    Available,
+    /// The lease was ended, and so was the job: it has expired, or has a successor, or its workflow
+    /// was cancelled.
+    Ended,
+    /// The job has no lease.
+    NotRunning,
     /// The queue has no such job.
     NotFound,
 }

@@ -12,7 +12,7 @@ use super::housekeeping::{Duties, Task};
 use super::observer::Observer;
 use super::run::Worker;
 use super::schedule::Schedule;
-use super::settings::{BatchLimits, KindSettings, Listing, Policy, Settings, Until};
+use super::settings::{BatchLimits, KindSettings, Listing, OnDeath, Policy, Settings, Until};
 use crate::job::text;
 use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, WorkerIdentity, limits};
 
@@ -151,6 +151,7 @@ impl<D: Transactor> WorkerBuilder<D> {
                 timeout: half_minute,
                 max_attempts: 30,
                 backoff: Backoff::default(),
+                on_death: OnDeath::FreeKey,
             },
             concurrency: 1,
             batch: 1,
@@ -325,7 +326,11 @@ impl<D: Transactor> WorkerBuilder<D> {
         let mut tasks = self.duties.into_tasks()?;
         let has_work = !self.handlers.is_empty() || !tasks.is_empty();
         require(has_work, "the worker has nothing to do; give it a handler")?;
-        tasks.extend([Task::Expiry, Task::History(Box::default())]);
+        tasks.extend([
+            Task::Expiry,
+            Task::History(Box::default()),
+            Task::Agenda(Box::default()),
+        ]);
 
         let handlers = self.handlers.into_iter();
         let handlers = handlers.map(|handler| handler.check(self.policy));
@@ -377,6 +382,7 @@ impl Registration {
             timeout: own.timeout.unwrap_or(defaults.timeout),
             max_attempts: own.max_attempts.unwrap_or(defaults.max_attempts),
             backoff: own.backoff.unwrap_or(defaults.backoff),
+            on_death: own.on_death,
         };
         let concurrency = own.concurrency.unwrap_or(usize::MAX);
         let batch_jobs = self.batch.map_or(1, |limits| limits.jobs);

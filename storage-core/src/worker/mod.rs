@@ -28,6 +28,7 @@ mod context;
 mod control;
 mod driver;
 mod failure;
+mod follow_up;
 mod handler;
 mod housekeeping;
 mod machine;

@@ -1,11 +1,13 @@
-//! What a handler leaves beside its verdict: a result, and its progress.
+//! What a handler leaves beside its verdict: a result, its progress, and jobs for its workflow.
 
 use std::sync::{Arc, Mutex};
 
 use super::context::Context;
 use super::failure::{Failure, HandlerResult};
 use crate::sync::lock;
-use crate::{Progress, limits};
+use crate::workflow::definition::{check_member, check_step_name};
+use crate::workflow::members::Addition;
+use crate::{Error, NewJob, Progress, limits};
 
 #[derive(Debug, Default)]
 pub(super) struct Output {
@@ -13,14 +15,15 @@ pub(super) struct Output {
     result: Option<Result<Arc<[u8]>, Failure>>,
     progress: Option<Progress>,
     has_unsaved_progress: bool,
+    additions: Arc<Vec<Addition>>,
 }
 
 impl Context {
     /// Leaves `result` for whoever [waits for](crate::Outbox::wait_for) the job or looks it up. It
     /// replaces an earlier one.
     ///
-    /// It is saved with the job's end, if the job is done and its name has a
-    /// [history](crate::PolicyChange::history). Above 1 MiB, it makes a dead letter of a job that
+    /// It is saved with the job's end, if the job is done, and belongs to a workflow or has a name
+    /// with a [history](crate::PolicyChange::history). Above 1 MiB, it makes a dead letter of a job that
     /// would be done.
     pub fn set_result(&self, result: impl AsRef<[u8]>) {
         let result = result.as_ref();
@@ -57,6 +60,33 @@ impl Context {
         let mut output = lock(self.output());
         output.has_unsaved_progress |= output.progress != progress;
         output.progress = progress;
+    }
+
+    /// Adds `job` to this job's own step of its workflow, or to a later one.
+    ///
+    /// It is stored in the commit that makes this job done, and not at all if this attempt fails. If
+    /// `step` then proves to be neither, this job becomes a dead letter that says so.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) if this job belongs to no workflow, or if
+    /// [`Step::job`](crate::Step::job) would not take `job`.
+    pub fn add_to_step(&self, step: &str, job: impl Into<NewJob>) -> crate::Result<()> {
+        if self.job().member().is_none() {
+            let message = "the job belongs to no workflow, and so has no step to add to; use a put";
+            return Err(Error::invalid(message));
+        }
+        let (step, put) = (check_step_name(step)?, check_member(job.into())?);
+        let mut output = lock(self.output());
+        let jobs = output.additions.len() as u64 + 1;
+        limits::at_most("the addition", jobs, limits::WORKFLOW_JOBS, "jobs")?;
+        Arc::make_mut(&mut output.additions).push(Addition { step, put });
+        Ok(())
+    }
+
+    pub(crate) fn additions(&self) -> Option<Arc<Vec<Addition>>> {
+        let additions = &lock(self.output_if_any()?).additions;
+        (!additions.is_empty()).then(|| Arc::clone(additions))
     }
 
     /// The result that was last set, unless it cannot be kept. It is for tests of a handler.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use crate::{Kind, LeaseTtl, ListedSchedule, WorkerIdentity};
+use crate::{
+    ErrorText, Job, Kind, LeaseTtl, ListedSchedule, Timestamp, Verdict, When, WorkerIdentity,
+};
 
 /// When a run ends by itself. Either of the last two first waits for the housekeeping that is due,
 /// such as the dispatch of events.
@@ -53,6 +55,36 @@ pub(crate) struct Policy {
     pub(crate) timeout: Duration,
     pub(crate) max_attempts: u32,
     pub(crate) backoff: Backoff,
+    pub(crate) on_death: OnDeath,
+}
+
+/// What becomes of a job with an ordering key that fails for good.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum OnDeath {
+    #[default]
+    FreeKey,
+    HoldKey,
+}
+
+impl Policy {
+    const NEVER: When = When::At(Timestamp::MAX);
+
+    pub(crate) fn holds_key_of(&self, job: &Job) -> bool {
+        self.on_death == OnDeath::HoldKey && job.ordering_key.is_some()
+    }
+
+    /// The verdict on a `job` that has failed for good.
+    pub(crate) fn fatal(&self, job: &Job, reason: ErrorText) -> Verdict {
+        match self.holds_key_of(job) {
+            true => Verdict::Retry(Self::NEVER, reason),
+            false => Verdict::Dead(reason),
+        }
+    }
+
+    /// Whether `verdict` is one by which `job` holds its key.
+    pub(crate) fn stops(&self, job: &Job, verdict: &Verdict) -> bool {
+        matches!(verdict, Verdict::Retry(Self::NEVER, _)) && self.holds_key_of(job)
+    }
 }
 
 /// Where a handler runs.

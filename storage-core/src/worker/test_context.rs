@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{Cancellation, Context};
-use crate::backend::{CheckedJob, IdSource};
+use crate::backend::IdSource;
+use crate::editing::put::marks_of;
+use crate::job::options::Put;
 use crate::time::after;
 use crate::{Clock, JobId, NewJob, Result, SystemClock, Timestamp};
 
@@ -72,7 +74,11 @@ impl TestContext {
     /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) if a put of the job would be.
     pub fn build(self) -> Result<Context> {
         let id = JobId::from_u128(IdSource::new(self.claimed_at)?.make().join());
-        let mut job = CheckedJob::new(self.job)?.to_job(id, self.claimed_at);
+        let Put { job, options } = Put::new(self.job)?;
+        let mut job = job.to_job(id, self.claimed_at);
+        if let Some(options) = options {
+            job.headers = job.headers.with_marks(marks_of(&options, self.claimed_at));
+        }
         job.attempts = self.attempt.max(1);
         let context = Context::new(job, self.claimed_at);
         context.set_deadline(after(Instant::now(), self.timeout));

@@ -9,7 +9,8 @@ BEGIN
         'outbox_reserve_key', 'outbox_get_records', 'outbox_change_records', 'outbox_purge_records',
         'outbox_probe', 'outbox_track_leases', 'outbox_lease_jobs', 'outbox_survey',
         'outbox_take_dead', 'outbox_get_history', 'outbox_save_history', 'outbox_scan_history',
-        'outbox_history_names', 'outbox_read_tallies', 'outbox_prune_history'
+        'outbox_history_names', 'outbox_read_tallies', 'outbox_prune_history',
+        'outbox_lock_records', 'outbox_find_jobs', 'outbox_edit_jobs'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
@@ -59,7 +60,8 @@ BEGIN
             'outbox_lease_jobs', 'outbox_add_heads', 'outbox_end_lapsed', 'outbox_survey',
             'outbox_claim_afresh', 'outbox_take_dead', 'outbox_get_history', 'outbox_save_history',
             'outbox_scan_history', 'outbox_history_names', 'outbox_read_tallies',
-            'outbox_prune_history'
+            'outbox_prune_history', 'outbox_put_waiting', 'outbox_lock_records',
+            'outbox_lock_unclaimed', 'outbox_find_jobs', 'outbox_edit_jobs'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
         UNION ALL

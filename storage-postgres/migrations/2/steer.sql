@@ -21,11 +21,12 @@ BEGIN
 END
 $$;
 
--- Replays or purges the oldest dead letters that match, and returns their ids and their jobs'.
+-- Replays or purges the oldest dead letters that match, and returns their ids and enough of their
+-- jobs for core to follow up.
 CREATE FUNCTION outbox_take_dead(
     _clock bigint, _replay boolean, _from uuid, _through uuid, _limit bigint,
     _name text, _version bigint, _group text, _ordering_key text
-) RETURNS TABLE (letter uuid, job_id uuid) LANGUAGE plpgsql AS $$
+) RETURNS TABLE (letter uuid, job_id uuid, job_name text, job_headers bytea) LANGUAGE plpgsql AS $$
 DECLARE
     _ids uuid[] := ARRAY(
         SELECT id FROM outbox_dead_letters
@@ -53,7 +54,8 @@ BEGIN
         DELETE FROM outbox_event_pages WHERE job = ANY (ARRAY(
             SELECT job FROM outbox_dead_letters WHERE id = ANY (_ids) AND name = 'outbox.fanout'));
     END IF;
-    RETURN QUERY DELETE FROM outbox_dead_letters WHERE id = ANY (_ids) RETURNING id, job;
+    RETURN QUERY
+    DELETE FROM outbox_dead_letters WHERE id = ANY (_ids) RETURNING id, job, name, headers;
 END
 $$;
 

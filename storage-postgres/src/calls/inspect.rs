@@ -25,7 +25,8 @@ const STATS: &str = "
     )
     SELECT name, version, state, sum(jobs)::bigint AS count, min(due) AS time
     FROM (
-        SELECT name, version, outbox_job_state(now, lease_end, waits, due), 1, due
+        SELECT name, version, CASE due WHEN 253402300800000 THEN 'stopped'
+            ELSE outbox_job_state(now, lease_end, waits, due) END, 1, due
         FROM outbox_jobs, clock
         UNION ALL SELECT name, version, 'blocked', -1, due FROM next_head
         UNION ALL SELECT name, version, outbox_job_state(now, NULL, false, due), 1, due
@@ -148,6 +149,12 @@ fn bind_range<F>(query: Query, id: Option<u128>, scan: &Scan<F>) -> Query {
         .bind::<BigInt, _>(bigint(scan.limit))
 }
 
+/// Binds an application's unique key, and its space.
+pub(super) fn bind_key(query: Query, key: &Key) -> Query {
+    let query = query.bind::<Text, _>(key.to_string());
+    query.bind::<SmallInt, _>(KeySpace::Job.code() as i16)
+}
+
 /// Binds the parts that every filter has.
 pub(super) fn bind_parts(
     query: Query,
@@ -176,6 +183,9 @@ impl Session<'_> {
         let mut stats = Stats::new(Timestamp::clamped(now), paused.collect());
         for row in labelled("dead") {
             stats.add_dead(&row.kind(), row.count.cast_unsigned());
+        }
+        for row in labelled("stopped") {
+            stats.add_stopped(&row.kind(), row.count.cast_unsigned());
         }
         for row in &rows {
             if let Ok(state) = row.state.parse() {
@@ -213,6 +223,13 @@ impl Session<'_> {
         let keys = [&filter.group, &filter.ordering_key];
         let query = bind_parts(query, &filter.name, filter.version, keys);
         Ok(self.rows(query)?.into_iter().map(Dead::read).collect())
+    }
+
+    pub(crate) fn job_of_key(&mut self, key: &Key) -> Result<Option<JobId>> {
+        let sql = "SELECT job AS value FROM outbox_unique_keys WHERE key = $1 AND space = $2";
+        let found =
+            self.values::<sql_types::Uuid, Uuid>(bind_key(self.settings.query(sql), key))?;
+        Ok(found.first().map(|id| JobId::from_u128(id.as_u128())))
     }
 
     pub(crate) fn dead_letter_of(&mut self, id: JobId) -> Result<Option<DeadLetter>> {

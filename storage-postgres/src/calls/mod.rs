@@ -2,6 +2,7 @@
 
 mod atomic;
 mod claim;
+mod editor;
 mod groups;
 mod history;
 mod inspect;
@@ -33,6 +34,9 @@ use crate::places::Places;
 
 pub(crate) use history::Recording;
 pub(crate) use steer::Disposal;
+
+/// The due time of a stopped job: just past the last time that there is.
+const STOPPED: i64 = 253_402_300_800_000;
 
 /// It owns its values, as the thread that runs it may outlive its caller.
 pub(crate) type Query = BoxedSqlQuery<'static, Pg, SqlQuery>;
@@ -141,16 +145,21 @@ impl<'a> Session<'a> {
 
     /// A statement that named what format 1 lacks would fail the whole transaction.
     fn require_format_2(&mut self) -> Result<()> {
+        if self.has_format_2()? {
+            Ok(())
+        } else {
+            check_format(2..=2, 1, 1)
+        }
+    }
+
+    fn has_format_2(&mut self) -> Result<bool> {
         if self.format == Format::MayBeFirst {
             let sql = "SELECT to_regclass('outbox_records') IS NOT NULL AS value";
             if only(self.values::<Bool, bool>(self.settings.query(sql))?)? {
                 self.format = Format::Second;
             }
         }
-        match self.format {
-            Format::Second => Ok(()),
-            Format::First | Format::MayBeFirst => check_format(2..=2, 1, 1),
-        }
+        Ok(self.format == Format::Second)
     }
 
     fn context(&mut self) -> Context {

@@ -7,7 +7,7 @@ use diesel::sql_types::{BigInt, Bool, Nullable};
 use storage_core::backend::Search;
 use storage_core::{Kind, Result, Timestamp};
 
-use super::{Session, bind_kinds, only};
+use super::{STOPPED, Session, bind_kinds, only};
 use crate::places::{Memory, PlacesSql, RECALL, Report};
 
 #[derive(QueryableByName)]
@@ -25,6 +25,10 @@ enum Aim {
     RoughTime,
     /// The places from which claims are cheapest.
     Places,
+}
+
+fn unless_stopped(due: i64) -> Option<Timestamp> {
+    (due != STOPPED).then(|| Timestamp::clamped(due))
 }
 
 impl Session<'_> {
@@ -55,7 +59,7 @@ impl Session<'_> {
             let sql = "SELECT outbox_next_due($1, $2, $3) AS value";
             let query = bind_kinds(self.settings.timed_query(sql), kinds);
             let due: Option<i64> = only(self.values::<Nullable<BigInt>, _>(query)?)?;
-            return Ok((due.map(Timestamp::clamped), Arc::default()));
+            return Ok((due.and_then(unless_stopped), Arc::default()));
         };
         let sql = format!("SELECT * FROM outbox_next_due_from({RECALL}, $12, $13, $14, $15, $16)");
         let query = places.memory().bind(self.settings.query(&sql), kinds);
@@ -65,7 +69,7 @@ impl Session<'_> {
         let found: Found = only(self.rows(bind_kinds(query, kinds))?)?;
         let memory = (self.places.as_mut()).map(|places| places.learn(kinds, &found.places));
         Ok((
-            found.earliest.map(Timestamp::clamped),
+            found.earliest.and_then(unless_stopped),
             memory.unwrap_or_default(),
         ))
     }

@@ -23,8 +23,12 @@ pub(crate) const UNDO: &str = "ROLLBACK TO large_put; RELEASE large_put";
 
 /// Splits a batch into parts of at most `most_bytes`, for one statement each.
 pub(crate) fn chunks(jobs: &[CheckedJob], most_bytes: usize) -> Vec<&[CheckedJob]> {
-    let mut bytes = jobs.first().map_or(0, size);
-    let fits = |_: &CheckedJob, next: &CheckedJob| {
+    split(jobs, most_bytes, size)
+}
+
+pub(super) fn split<T>(items: &[T], most_bytes: usize, size: impl Fn(&T) -> usize) -> Vec<&[T]> {
+    let mut bytes = items.first().map_or(0, &size);
+    let fits = |_: &T, next: &T| {
         bytes += size(next);
         let fits = bytes <= most_bytes;
         if !fits {
@@ -32,7 +36,7 @@ pub(crate) fn chunks(jobs: &[CheckedJob], most_bytes: usize) -> Vec<&[CheckedJob
         }
         fits
     };
-    jobs.chunk_by(fits).collect()
+    items.chunk_by(fits).collect()
 }
 
 /// Reads the result of [`SAVEPOINT`]. Diesel knows nothing of a raw `BEGIN`, so only the server can

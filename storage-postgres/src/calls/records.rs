@@ -2,10 +2,11 @@
 
 use diesel::QueryableByName;
 use diesel::sql_types::{Array, BigInt, Binary, Bool, Nullable};
-use storage_core::backend::{Fetched, ReadRecords, Record, RecordChange, RecordKey};
+use storage_core::backend::{Fetched, ReadRecords, Record, RecordChange, RecordKey, RecordStore};
 use storage_core::{Error, ErrorKind, Result, Timestamp};
 
-use super::{Session, bigint, only};
+use super::put::{CHUNK_BYTES, split};
+use super::{Query, Session, bigint, only};
 
 #[derive(QueryableByName)]
 struct Got {
@@ -49,11 +50,39 @@ impl ReadRecords for Session<'_> {
     }
 }
 
-impl Session<'_> {
-    pub(crate) fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
+impl RecordStore for Session<'_> {
+    fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
         self.fetch(keys, Locking::Yes)
     }
 
+    fn apply(&mut self, changes: &[RecordChange]) -> Result<()> {
+        self.require_format_2()?;
+        let sql = "SELECT true AS value FROM outbox_change_records($1, $2, $3)";
+        let size = |change: &RecordChange| match change {
+            RecordChange::Put(record) => record.key.len() + record.value.len(),
+            RecordChange::Delete(key) => key.len(),
+        };
+        for chunk in split(changes, CHUNK_BYTES, size) {
+            self.values::<Bool, bool>(bind_changes(self.settings.query(sql), chunk))?;
+        }
+        Ok(())
+    }
+
+    fn purge_expired(&mut self, limit: usize) -> Result<usize> {
+        self.require_format_2()?;
+        let sql = "SELECT outbox_purge_records($1, $2) AS value";
+        let query = (self.settings.timed_query(sql)).bind::<BigInt, _>(bigint(limit));
+        let purged: i64 = only(self.values::<BigInt, _>(query)?)?;
+        Ok(usize::try_from(purged).unwrap_or(0))
+    }
+
+    fn wake_workers(&mut self) -> Result<()> {
+        self.wakes = true;
+        Ok(())
+    }
+}
+
+impl Session<'_> {
     fn fetch(&mut self, keys: &[RecordKey], locking: Locking) -> Result<Fetched> {
         self.require_format_2()?;
         let sql = "SELECT * FROM outbox_get_records($1, $2, $3)";
@@ -71,36 +100,21 @@ impl Session<'_> {
             .unwrap_or(Timestamp::clamped(now));
         Ok(Fetched::new(now, values))
     }
+}
 
-    pub(crate) fn apply(&mut self, changes: &[RecordChange]) -> Result<()> {
-        self.require_format_2()?;
-        let columns = changes.iter().map(|change| match change.clone() {
-            RecordChange::Put(it) => (
-                it.key,
-                Some(it.value),
-                it.expires_at.map(Timestamp::as_millis),
-            ),
-            RecordChange::Delete(key) => (key, None, None),
-        });
-        let (keys, values, expiries): (Vec<_>, Vec<_>, Vec<_>) = columns.collect();
-        let sql = "SELECT true AS value FROM outbox_change_records($1, $2, $3)";
-        let query = (self.settings.query(sql))
-            .bind::<Array<Binary>, _>(keys)
-            .bind::<Array<Nullable<Binary>>, _>(values)
-            .bind::<Array<Nullable<BigInt>>, _>(expiries);
-        self.values::<Bool, bool>(query).map(drop)
-    }
-
-    pub(crate) fn purge_expired(&mut self, limit: usize) -> Result<usize> {
-        self.require_format_2()?;
-        let sql = "SELECT outbox_purge_records($1, $2) AS value";
-        let query = (self.settings.timed_query(sql)).bind::<BigInt, _>(bigint(limit));
-        let purged: i64 = only(self.values::<BigInt, _>(query)?)?;
-        Ok(usize::try_from(purged).unwrap_or(0))
-    }
-
-    pub(crate) fn wake_workers(&mut self) -> Result<()> {
-        self.wakes = true;
-        Ok(())
-    }
+/// Binds the arguments of `outbox_change_records`.
+fn bind_changes(query: Query, changes: &[RecordChange]) -> Query {
+    let columns = changes.iter().map(|change| match change.clone() {
+        RecordChange::Put(it) => (
+            it.key,
+            Some(it.value),
+            it.expires_at.map(Timestamp::as_millis),
+        ),
+        RecordChange::Delete(key) => (key, None, None),
+    });
+    let (keys, values, expiries): (Vec<_>, Vec<_>, Vec<_>) = columns.collect();
+    query
+        .bind::<Array<Binary>, _>(keys)
+        .bind::<Array<Nullable<Binary>>, _>(values)
+        .bind::<Array<Nullable<BigInt>>, _>(expiries)
 }

@@ -1,9 +1,9 @@
 //! An operator's changes: to jobs, names, keys and dead letters.
 
 use diesel::QueryableByName;
-use diesel::sql_types::{self, BigInt, Bool, Nullable, SmallInt, Text};
-use storage_core::backend::{KeySweep, Position, RowReader, Sweep, SweepRow, history};
-use storage_core::{Cancelled, JobId, Name, RanNow, Result, Timestamp, Token};
+use diesel::sql_types::{self, BigInt, Binary, Bool, Nullable, SmallInt, Text};
+use storage_core::backend::{KeySweep, Position, RowReader, Sweep, SweepRow, history, marked};
+use storage_core::{Cancelled, Job, JobId, Name, RanNow, Result, Timestamp, Token};
 use uuid::Uuid;
 
 use super::inspect::bind_parts;
@@ -27,9 +27,11 @@ const PREVIEW: &str = "
         ORDER BY id LIMIT $3
     ) letter ORDER BY id";
 
-/// The job `$2`, unless it is running and `$3` does not force it.
+/// The job `$2`, unless it is running and `$3` does not force it. `$4` asks for its payload.
 const LOCK_TO_CANCEL: &str = "
-    SELECT * FROM outbox_jobs
+    SELECT id, name, version, priority, due, attempts, lapses, ordering_key, group_name, last_error,
+        headers, CASE WHEN $4 THEN payload ELSE '' END AS payload, token, lease_end
+    FROM outbox_jobs
     WHERE id = $2 AND ($3 OR token IS NULL OR lease_end <= outbox_read_clock($1))
     FOR UPDATE";
 
@@ -49,6 +51,26 @@ struct Taken {
     letter: Uuid,
     #[diesel(sql_type = sql_types::Uuid)]
     job_id: Uuid,
+    #[diesel(sql_type = Text)]
+    job_name: String,
+    #[diesel(sql_type = Binary)]
+    job_headers: Vec<u8>,
+}
+
+impl Taken {
+    fn id(&self) -> JobId {
+        JobId::from_u128(self.job_id.as_u128())
+    }
+
+    /// Enough of its job for core, if that has marks.
+    fn if_marked(&self) -> Option<Job> {
+        let mut reader = RowReader::new();
+        let headers = Some(reader.headers(&self.job_headers)).filter(|it| it.has_marks())?;
+        let kind = reader.kind(self.job_name.as_bytes(), 1);
+        let mut job = Job::new(self.id(), kind, Vec::new(), position_of(self.job_id).time);
+        job.headers = headers;
+        Some(job)
+    }
 }
 
 #[derive(QueryableByName)]
@@ -83,11 +105,15 @@ pub(crate) enum Disposal {
 
 impl Session<'_> {
     pub(crate) fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
-        if !history::is_in_use(self)? {
+        if !self.has_format_2()? {
             return self.remove(id, force);
         }
+        let has_history = history::is_in_use(self)?;
         self.atomically(|session| {
-            let query = session.about_job(LOCK_TO_CANCEL, id).bind::<Bool, _>(force);
+            let query = session
+                .about_job(LOCK_TO_CANCEL, id)
+                .bind::<Bool, _>(force)
+                .bind::<Bool, _>(has_history);
             let Some(row) = session.rows::<Locked>(query)?.pop() else {
                 let is_running = !force && session.job_exists(id)?;
                 return Ok(if is_running {
@@ -99,7 +125,13 @@ impl Session<'_> {
             let cancelled = session.remove(id, true)?;
             let token = row.token.and_then(Token::from_i64);
             let lease = token.zip(row.lease_end.map(Timestamp::clamped));
-            history::cancelled(session, &row.job.read(&mut RowReader::new()), lease)?;
+            let job = row.job.read(&mut RowReader::new());
+            if has_history {
+                history::cancelled(session, &job, lease)?;
+            }
+            if job.headers.has_marks() {
+                marked::removed(session, &[job])?;
+            }
             Ok(cancelled)
         })
     }
@@ -177,8 +209,8 @@ impl Session<'_> {
     }
 
     pub(crate) fn sweep(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {
-        if disposal == Disposal::Replay && history::is_in_use(self)? {
-            return self.atomically(|session| session.replay_and_reopen(sweep));
+        if self.has_format_2()? {
+            return self.atomically(|session| session.sweep_and_report(disposal, sweep));
         }
         let sql = "SELECT * FROM outbox_sweep_dead($1, $2, $3, $4, $5, $6, $7, $8, $9) value";
         let query = self
@@ -190,14 +222,21 @@ impl Session<'_> {
         Ok(swept)
     }
 
-    fn replay_and_reopen(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
+    fn sweep_and_report(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {
         let sql =
             "SELECT * FROM outbox_take_dead($1, $2, $3, $4, $5, $6, $7, $8, $9) ORDER BY letter";
-        let query = self.settings.timed_query(sql).bind::<Bool, _>(true);
+        let query = (self.settings.timed_query(sql)).bind::<Bool, _>(disposal == Disposal::Replay);
         let taken: Vec<Taken> = self.rows(bind_sweep(query, sweep))?;
-        self.wakes |= !taken.is_empty();
-        let jobs = taken.iter().map(|it| JobId::from_u128(it.job_id.as_u128()));
-        history::replayed(self, &Vec::from_iter(jobs))?;
+        let with_marks = Vec::from_iter(taken.iter().filter_map(Taken::if_marked));
+        if disposal == Disposal::Purge {
+            marked::removed(self, &with_marks)?;
+        } else if !taken.is_empty() {
+            self.wakes = true;
+            if history::is_in_use(self)? {
+                history::replayed(self, &Vec::from_iter(taken.iter().map(Taken::id)))?;
+            }
+            marked::replayed(self, &with_marks)?;
+        }
         Ok(taken.iter().map(|it| position_of(it.letter)).collect())
     }
 

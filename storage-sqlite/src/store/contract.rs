@@ -1,15 +1,15 @@
 //! The store traits, for each kind of transaction. Every method is its namesake on the tables.
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, Fetched, Found, GroupCount, GroupStore, HistoryEntry, HistoryRow,
-    HistoryRows, HistoryScan, HistoryStore, KeySweep, LastFailure, Position, Probe, ReadGroups,
-    ReadHistory, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan, Survey, Sweep,
-    SweepRow, TallyRange,
+    CheckedEvent, CheckedJob, Editor, Fetched, Found, GroupCount, GroupStore, HistoryEntry,
+    HistoryRow, HistoryRows, HistoryScan, HistoryStore, KeySweep, LastFailure, Position, Probe,
+    ReadGroups, ReadHistory, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan,
+    Survey, Sweep, SweepRow, TallyRange,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
-    JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name, Names, QueuedJob, RanNow, Receipt,
-    Result, Settlement, Stats, Steer, Store, Tally, Timestamp, Token,
+    JobFilter, JobId, Key, Kind, Lease, LeaseTtl, LeasedJob, Name, Names, QueuedJob, RanNow,
+    Receipt, Result, Settlement, Stats, Steer, Store, Tally, Timestamp, Token,
 };
 
 use super::{Borrowed, SqliteReadTx, SqliteTx};
@@ -47,6 +47,10 @@ macro_rules! impl_store {
 
             fn history(&mut self) -> Option<&mut dyn HistoryStore> {
                 Some(self)
+            }
+
+            fn edit(&mut self, work: &mut dyn FnMut(&mut dyn Editor) -> Result<()>) -> Result<()> {
+                self.call(|tables| tables.edit(work))
             }
 
             $($method)*
@@ -114,6 +118,7 @@ macro_rules! impl_inspect {
                 fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
                 fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
                 fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
+                fn job_of_key(key: &Key) -> Option<JobId>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
                 fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
                 fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;

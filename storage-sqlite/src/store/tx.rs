@@ -153,7 +153,12 @@ impl SqliteTx {
         self.failure = result
             .as_ref()
             .err()
-            .filter(|error| !matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotMigrated))
+            .filter(|error| {
+                !matches!(
+                    error.kind(),
+                    ErrorKind::Conflict | ErrorKind::Invalid | ErrorKind::NotMigrated
+                )
+            })
             .cloned();
         result
     }

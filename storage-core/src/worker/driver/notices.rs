@@ -51,11 +51,17 @@ impl Engine {
             Notice::WillDie(_, error) => {
                 error!(?error, "the job failed for good, and becomes a dead letter");
             }
+            Notice::WillStop(_, error) => {
+                error!(
+                    ?error,
+                    "the job failed for good, and holds its key until it is run or cancelled"
+                );
+            }
             Notice::Undecodable(_) => {
                 error!("the payload does not decode, so the job becomes a dead letter");
             }
             Notice::Poisoned { job, lapses } => {
-                error!(%job, lapses, "a job keeps outliving its leases, and becomes a dead letter");
+                error!(%job, lapses, "a job keeps outliving its leases, and is not run again");
             }
             Notice::Isolating(job) => {
                 info!(%job, "a job may be killing its workers; claims stop until it can run alone");

@@ -2,9 +2,11 @@
 
 use super::engine::{Engine, Guard};
 use crate::backend::{Scan, Search};
+use crate::editing::agenda;
+use crate::store::records::read_records_of;
 use crate::sync::lock;
 use crate::worker::machine::{Need, PollRequest, PollResult, Query, RulesSeen, Status, TaskResult};
-use crate::worker::settings::Until;
+use crate::worker::settings::{KindSettings, OnDeath, Until};
 use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
 #[derive(Debug)]
@@ -60,6 +62,11 @@ impl Engine {
         if would_end_run {
             next_trigger = search_due(tx, &trigger_kinds, Search::Full)?;
             jobs = self.search_jobs(tx, &request, Search::Full, mark)?;
+        }
+        let holds_keys = |it: &KindSettings| it.policy.on_death == OnDeath::HoldKey;
+        if !jobs.rules.has_records && self.settings.kinds.iter().any(holds_keys) {
+            // This fails, and says whether the backend or its tables are the cause.
+            read_records_of(tx)?.get(&[])?;
         }
         look_further(tx, request, jobs, next_trigger)
     }
@@ -145,7 +152,11 @@ fn look_further(
         gone_suspect: None,
         blocking_keys: Vec::new(),
         next_blocked: None,
+        upkeep: None,
     };
+    if request.reads_agenda && seen.rules.has_records {
+        seen.upkeep = Some(agenda::upkeep(read_records_of(tx)?)?);
+    }
 
     let is_due = |time: Option<_>| time.is_some_and(|time| time <= seen.now);
     if is_due(seen.next_trigger) {

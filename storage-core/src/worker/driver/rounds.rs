@@ -8,7 +8,7 @@ use crate::store::groups::groups_of;
 use crate::store::records::{lacks_records, records_of};
 use crate::sync::lock;
 use crate::worker::machine::{Answer, PauseRequest, Statement};
-use crate::worker::note;
+use crate::worker::{follow_up, note};
 use crate::{ErrorKind, Result, Transaction, Transactor};
 
 impl Engine {
@@ -48,6 +48,10 @@ impl Engine {
 
     fn run_statement(&self, tx: &mut dyn Transaction, statement: Statement) -> Result<Answer> {
         Ok(match statement {
+            Statement::CheckAdditions(attempts) => {
+                Answer::Refused(follow_up::refused_additions(tx, &attempts)?)
+            }
+            Statement::FollowUp(jobs) => follow_up::apply(tx, &jobs).map(|()| Answer::Done)?,
             Statement::Settle(items) => Answer::Fenced(finish(tx, &items)?),
             Statement::RecordHistory(notes) => {
                 note::record(tx, &self.settings.identity, &notes)?;

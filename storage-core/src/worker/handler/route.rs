@@ -7,6 +7,7 @@ use crate::fanout::codec::delivery_kind;
 use crate::worker::backoff::Backoff;
 use crate::worker::context::Context;
 use crate::worker::failure::Failure;
+use crate::worker::settings::OnDeath;
 use crate::{BoxError, Delivery, IntoKind, Kind, Result};
 
 /// A job's raw bytes.
@@ -48,6 +49,7 @@ pub(crate) struct Overrides {
     pub(crate) max_attempts: Option<u32>,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) concurrency: Option<usize>,
+    pub(crate) on_death: OnDeath,
 }
 
 /// One exact kind of job, handed to its handler as an `I`. A job that does not decode into one
@@ -115,6 +117,18 @@ impl<I> Route<I> {
     /// Lets this kind take at most `calls` of the worker's slots.
     pub fn concurrency(mut self, calls: usize) -> Self {
         self.overrides.concurrency = Some(calls);
+        self
+    }
+
+    /// A job with an ordering key that would become a dead letter is [stopped](crate::Blocker::Stopped)
+    /// instead, so that no later job of its key runs before it. A job that expires still dies.
+    ///
+    /// It stays, with its error, until an operator [runs](crate::Outbox::run_now) or
+    /// [cancels](crate::Outbox::cancel) it. Observers hear of it as a retry at
+    /// [`Timestamp::MAX`](crate::Timestamp::MAX). On format 1, or on a backend with no
+    /// [editor](crate::Store::edit), the run ends with an error.
+    pub fn hold_key(mut self) -> Self {
+        self.overrides.on_death = OnDeath::HoldKey;
         self
     }
 }

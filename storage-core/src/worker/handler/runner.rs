@@ -49,7 +49,7 @@ impl Runner {
     ) -> Self {
         Self::Transactional(Box::new(move |context, permits| {
             match input(decode, context) {
-                Ok(input) => transactional::run(&store, permits, |tx| {
+                Ok(input) => transactional::run(&store, permits, context, |tx| {
                     handler(input, context.clone(), tx)?;
                     context.check_result()
                 }),

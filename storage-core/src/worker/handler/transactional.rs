@@ -1,12 +1,15 @@
 //! Running a handler in the transaction that finishes its job.
 
+use std::slice;
 use std::time::Duration;
 
 use crate::backend::LastFailure;
 use crate::store::finish::finish;
 use crate::store::records::records_of;
 use crate::worker::call::{Ending, LeaseProof, Start};
+use crate::worker::context::Context;
 use crate::worker::failure::{Failure, HandlerResult, Remedy, chain};
+use crate::worker::follow_up::{self, Settled};
 use crate::worker::note::{self, Note};
 use crate::{
     Error, ErrorKind, Fenced, Lease, LeaseTtl, Owner, Store, Transactor, Verdict, WorkerIdentity,
@@ -50,6 +53,7 @@ impl From<Error> for Rollback {
 pub(super) fn run<D: Transactor>(
     store: &D,
     permits: &dyn Permits,
+    attempt: &Context,
     handler: impl FnOnce(&mut D::Tx) -> HandlerResult,
 ) -> Ending {
     // The timeout counts from the handler's start, which is a little after the transaction's.
@@ -63,6 +67,12 @@ pub(super) fn run<D: Transactor>(
                 _ => Rollback::Handler(failure),
             });
         }
+        if attempt.additions().is_some()
+            && let Some((_, reason)) =
+                follow_up::refused_additions(tx, slice::from_ref(attempt))?.pop()
+        {
+            return Err(Rollback::Handler(Failure::permanent(reason.as_str())));
+        }
         // The fence comes last: a row locked for the whole handler would stall its extends.
         let leases = permits.commit().into_iter();
         let done: Vec<_> = leases.map(|lease| lease.settle(Verdict::Done)).collect();
@@ -73,6 +83,9 @@ pub(super) fn run<D: Transactor>(
         require_applied(&finish(tx, &done)?)?;
         if let Some(note) = note {
             note::record(tx, permits.worker(), &[(note, Verdict::Done)])?;
+        }
+        if attempt.headers().has_marks() {
+            follow_up::apply(tx, &[(attempt.clone(), Settled::Done)])?;
         }
         if permits.frees_shared_slot() {
             records_of(tx)?.wake_workers()?;

@@ -1,6 +1,7 @@
-//! What a worker does beside its handlers: fan-out, schedules and retention. The machine decides
-//! when; this is what a step does to the store.
+//! What a worker does beside its handlers: fan-out, schedules, expiry and retention. The machine
+//! decides when; this is what a step does to the store.
 
+mod agenda;
 mod duties;
 mod sweep;
 mod task;

@@ -1,5 +1,6 @@
 //! One housekeeping task.
 
+use super::agenda::Agenda;
 use super::sweep::{Sweep, purge_expired};
 use crate::backend::dispatch_step;
 use crate::history::pruner::Pruner;
@@ -16,6 +17,7 @@ pub(crate) enum Task {
     /// Removes the records that have expired, such as those of idle groups.
     Expiry,
     History(Box<Pruner>),
+    Agenda(Box<Agenda>),
 }
 
 impl Task {
@@ -26,13 +28,16 @@ impl Task {
             Self::Sweep(_) => TaskSpec::Sweep,
             Self::Expiry => TaskSpec::Dormant(Need::Expiry),
             Self::History(_) => TaskSpec::Dormant(Need::History),
+            Self::Agenda(_) => TaskSpec::Dormant(Need::Agenda),
         }
     }
 
     pub(crate) fn scheduler(&self) -> Option<&Scheduler> {
         match self {
             Self::Schedule(scheduler) => Some(scheduler),
-            Self::Dispatch | Self::Sweep(_) | Self::Expiry | Self::History(_) => None,
+            Self::Dispatch | Self::Sweep(_) | Self::Expiry | Self::History(_) | Self::Agenda(_) => {
+                None
+            }
         }
     }
 
@@ -49,6 +54,7 @@ impl Task {
             }),
             Self::Schedule(scheduler) => scheduler.step(store),
             Self::Sweep(sweep) => sweep.step(store),
+            Self::Agenda(agenda) => agenda.step(store),
             Self::Expiry => purge_expired(store),
             Self::History(pruner) => pruner.step(store).map(|(ran_at, next_at)| TaskResult {
                 found: Found::Work,

@@ -34,6 +34,8 @@ pub(crate) enum Need {
     Expiry,
     /// It has had a history, and so may have some to prune.
     History,
+    /// It has an expiry, a coalescing key or a workflow.
+    Agenda,
 }
 
 /// What one step of a task did.
@@ -125,6 +127,15 @@ impl Housekeeping {
                 && let State::Resting(last) = &mut timer.state
             {
                 last.next_at.get_or_insert(Timestamp::MIN);
+            }
+        }
+    }
+
+    /// Makes the task for `need` due, whatever its timer says.
+    pub(super) fn hurry_task_for(&mut self, need: Need) {
+        for timer in &mut self.timers {
+            if timer.spec == TaskSpec::Dormant(need) {
+                timer.state = State::DueByTimer;
             }
         }
     }

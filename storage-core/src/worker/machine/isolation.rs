@@ -6,7 +6,7 @@
 
 use super::arrival::Arrival;
 use crate::worker::settings::KindIndex;
-use crate::{ErrorText, Job, JobId, Verdict, limits};
+use crate::{ErrorText, Job, JobId, limits};
 
 const SUSPECT_LAPSES: u32 = 2;
 
@@ -31,12 +31,12 @@ impl Standing {
     }
 }
 
-pub(super) fn poison_verdict(job: &Job) -> Verdict {
-    Verdict::Dead(ErrorText::new(format!(
+pub(super) fn poison_reason(job: &Job) -> ErrorText {
+    ErrorText::new(format!(
         "its lease lapsed {} times in a row: \
          the job probably kills or hangs its worker (a poison job)",
         job.lapses
-    )))
+    ))
 }
 
 /// Whether a worker has jobs that wait or run.

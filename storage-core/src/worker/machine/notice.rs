@@ -34,6 +34,8 @@ pub(crate) enum Notice {
     },
     WillRetry(JobId, ErrorText),
     WillDie(JobId, ErrorText),
+    /// The job has failed for good, and holds its ordering key.
+    WillStop(JobId, ErrorText),
     Undecodable(JobId),
     Poisoned {
         job: JobId,
@@ -67,7 +69,10 @@ impl Notice {
     /// The job whose attempt's span this belongs in, if that is still open.
     pub(crate) fn attempt(&self) -> Option<JobId> {
         match *self {
-            Self::WillRetry(job, _) | Self::WillDie(job, _) | Self::Undecodable(job) => Some(job),
+            Self::WillRetry(job, _)
+            | Self::WillDie(job, _)
+            | Self::WillStop(job, _)
+            | Self::Undecodable(job) => Some(job),
             Self::StoreError { job, .. } => job,
             _ => None,
         }

@@ -6,6 +6,7 @@ use super::housekeeping::TaskIndex;
 use super::policies::RulesSeen;
 use super::status::Status;
 use super::store_backoff::{StoreBackoff, pause_after_misses};
+use crate::editing::agenda::Upkeep;
 use crate::worker::settings::Until;
 use crate::{JobId, Key, Kind, LeaseTtl, Timestamp};
 
@@ -52,6 +53,7 @@ pub(crate) struct PollRequest {
     pub(crate) suspect: Option<JobId>,
     /// The kinds and ordering keys of jobs that wait for their batch to fill.
     pub(crate) keys: Vec<(Kind, Key)>,
+    pub(crate) reads_agenda: bool,
 }
 
 #[derive(Debug)]
@@ -72,6 +74,8 @@ pub(crate) struct PollResult {
     pub(crate) blocking_keys: Vec<Key>,
     /// When another of the keys will.
     pub(crate) next_blocked: Option<Timestamp>,
+    /// Present if it has read the agenda.
+    pub(crate) upkeep: Option<Upkeep>,
 }
 
 /// What a worker would do about a commit.

@@ -8,18 +8,25 @@ use super::held::Unsaved;
 use super::isolation::Isolation;
 use super::policies::PauseRequest;
 use crate::policy::claimer::{Capacity, Claimed};
+use crate::worker::context::Context;
+use crate::worker::follow_up::Settled;
 use crate::worker::note::Note;
 use crate::worker::settings::KindIndex;
-use crate::{Claim, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp, Verdict};
+use crate::{
+    Claim, ErrorText, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp, Verdict,
+};
 
 /// One call in a round's transaction.
 #[derive(Debug)]
 pub(crate) enum Statement {
+    /// Checks the jobs that these attempts have added to their workflows.
+    CheckAdditions(Vec<Context>),
     Settle(Vec<Settlement>),
     /// Tells the history of the verdicts that have passed the fence.
     RecordHistory(Vec<(Note, Verdict)>),
     /// Lets the claims that follow go through with no record of lapses or of damaged rows.
     SkipHistory,
+    FollowUp(Vec<(Context, Settled)>),
     Pause(Vec<PauseRequest>),
     Extend(Vec<Lease>),
     /// Has the leases on these jobs counted against their limits.
@@ -41,6 +48,8 @@ pub(crate) enum Statement {
 pub(crate) enum Answer {
     /// The transaction has its lock. A round is planned only now, since that wait can be long.
     Began,
+    /// The jobs whose additions cannot be made, and why.
+    Refused(Vec<(JobId, ErrorText)>),
     Fenced(Vec<Fenced>),
     Paused(Result<()>),
     Claimed(Vec<LeasedJob>),
@@ -79,8 +88,10 @@ impl Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Progress {
     WaitingForLock,
+    Checking,
     Settling,
     Recording,
+    FollowingUp,
     Pausing,
     Extending,
     Tracking,
@@ -88,6 +99,8 @@ pub(super) enum Progress {
     /// Releasing, in the same transaction, the claimed jobs that the worker must not hold.
     GivingBack,
     Refunding,
+    /// Counting the members that have ended. That locks their workflows, and so it comes late.
+    Counting,
     /// Telling other workers that slots of a limit are free.
     Waking,
     Committing,

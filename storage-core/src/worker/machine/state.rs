@@ -76,6 +76,9 @@ pub(crate) struct Machine {
     pub(super) query: Option<QueryUnderWay>,
     pub(super) polls: PollTimer,
     pub(super) housekeeping: Housekeeping,
+    /// When a poll is next to read the agenda. Without a time, every poll does.
+    pub(super) agenda_due: Option<Instant>,
+    pub(super) has_seen_agenda: bool,
     pub(super) status: StatusTimers,
     /// Present from the end of the run until the worker has left the list: how long that may take.
     pub(super) departure: Option<Instant>,
@@ -114,6 +117,8 @@ impl Machine {
             query: None,
             polls: PollTimer::new(lease),
             housekeeping: Housekeeping::new(tasks, lease),
+            agenda_due: None,
+            has_seen_agenda: false,
             status: StatusTimers::default(),
             departure: None,
             notices: Vec::new(),

@@ -43,6 +43,9 @@ impl Judge<'_> {
             Remedy::Defer(when) => return Verdict::Defer(when),
             Remedy::Permanent(error) => return self.die(error),
             Remedy::Undecodable(error) => {
+                if self.policy.holds_key_of(self.attempt.job()) {
+                    return self.die(error);
+                }
                 self.notices.push(Notice::Undecodable(self.attempt.id()));
                 return Verdict::Dead(error);
             }
@@ -88,10 +91,13 @@ impl Judge<'_> {
         Verdict::Retry(when, error)
     }
 
-    fn die(self, error: ErrorText) -> Verdict {
-        let notice = Notice::WillDie(self.attempt.id(), error.clone());
-        self.notices.push(notice);
-        Verdict::Dead(error)
+    pub(super) fn die(self, error: ErrorText) -> Verdict {
+        let job = self.attempt.job();
+        self.notices.push(match self.policy.holds_key_of(job) {
+            true => Notice::WillStop(job.id, error.clone()),
+            false => Notice::WillDie(job.id, error.clone()),
+        });
+        self.policy.fatal(job, error)
     }
 }
 

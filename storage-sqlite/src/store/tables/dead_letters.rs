@@ -1,17 +1,23 @@
 //! Into the dead letters, and out again.
 
-use storage_core::backend::{IdParts, IdSource, Position, RowReader, Scan, Sweep, history};
-use storage_core::{DeadFilter, DeadLetter, DeadLetterId, ErrorText, JobId, Result, Timestamp};
+use storage_core::backend::{IdParts, IdSource, Position, RowReader, Scan, Sweep, history, marked};
+use storage_core::{
+    DeadFilter, DeadLetter, DeadLetterId, ErrorText, Job, JobId, Result, Timestamp,
+};
 
 use super::Tables;
 use super::query::{Row, params};
-use super::rows::{ALL_IDS, first_id_above, first_id_from, job_id, read_id, read_job};
+use super::rows::{
+    ALL_IDS, first_id_above, first_id_from, job_id, read_id, read_job, read_job_with_id,
+};
 
 /// A dead letter that a sweep takes.
 struct Swept {
     rowid: i64,
     id: IdParts,
     job: IdParts,
+    /// The job without its payload, if it has marks.
+    marked: Option<Job>,
 }
 
 fn read_letter(row: &mut Row<'_>) -> DeadLetter {
@@ -42,9 +48,10 @@ impl Tables<'_> {
 
     pub(in crate::store) fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (now, mut seq) = (self.now()?, self.next_seq()?);
-        let mut jobs = Vec::new();
+        let (mut jobs, mut with_marks) = (Vec::new(), Vec::new());
         let positions = self.sweep(sweep, |tables, letter| {
             jobs.push(job_id(letter.job));
+            with_marks.extend(letter.marked.clone());
             let is_blocked = tables.exists(&tables.sql.is_key_taken, params![letter.rowid])?;
             tables.execute(
                 &tables.sql.revive,
@@ -53,15 +60,19 @@ impl Tables<'_> {
             (seq, tables.made_work) = (seq.saturating_add(1), true);
             Ok(())
         })?;
-        history::replayed(self, &jobs).map(|()| positions)
+        history::replayed(self, &jobs)?;
+        marked::replayed(self, &with_marks).map(|()| positions)
     }
 
     pub(in crate::store) fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
-        self.sweep(sweep, |tables, Swept { job, .. }| {
+        let mut with_marks = Vec::new();
+        let positions = self.sweep(sweep, |tables, Swept { job, marked, .. }| {
+            with_marks.extend(marked.clone());
             tables
                 .execute(&tables.sql.delete_pages, params![job.head, job.nonce])
                 .map(drop)
-        })
+        })?;
+        marked::removed(self, &with_marks).map(|()| positions)
     }
 
     /// Hands each dead letter of the batch to `dispose`, oldest first, and then deletes it.
@@ -70,10 +81,15 @@ impl Tables<'_> {
         sweep: &Sweep,
         mut dispose: impl FnMut(&mut Self, &Swept) -> Result<()>,
     ) -> Result<Vec<Position>> {
-        let read = |row: &mut Row<'_>| Swept {
-            rowid: row.int(),
-            id: read_id(row),
-            job: read_id(row),
+        let read = |row: &mut Row<'_>| {
+            let (rowid, id, job) = (row.int(), read_id(row), read_id(row));
+            let marked = Some(read_job_with_id(job, row)).filter(|it| it.headers.has_marks());
+            Swept {
+                rowid,
+                id,
+                job,
+                marked,
+            }
         };
         let (sql, filter) = (&self.sql.sweep, &sweep.filter);
         let letters = self.select_dead(sql, filter, ids_of(sweep), sweep.limit, read, |_| true)?;

@@ -28,10 +28,15 @@ impl Tables<'_> {
 
         let read = |row: &mut Row<'_>| {
             let (kind, front) = (read_kind(row), Place::read(row));
-            (kind, front, [row.int(), row.int()], row.optional_int())
+            (
+                kind,
+                front,
+                [row.int(), row.int(), row.int()],
+                row.optional_int(),
+            )
         };
         let mut next = self.scalar(&self.sql.first_lane, &[])?;
-        while let Some((kind, front, [ready, not_yet], following)) =
+        while let Some((kind, front, [ready, not_yet, stopped], following)) =
             self.first(&self.sql.count_lane, params![next, now], read)?
         {
             let (lane, mut earliest) = (front.lane, front.ready_at);
@@ -48,7 +53,13 @@ impl Tables<'_> {
             }
             let earliest = Timestamp::clamped(earliest);
             stats.add(&kind, when_ready, ready.cast_unsigned(), earliest);
-            stats.add(&kind, until_then, not_yet.cast_unsigned(), earliest);
+            stats.add(
+                &kind,
+                until_then,
+                (not_yet - stopped).cast_unsigned(),
+                earliest,
+            );
+            stats.add_stopped(&kind, stopped.cast_unsigned());
             next = following;
         }
         for (kind, letters) in
@@ -68,7 +79,7 @@ impl Tables<'_> {
                 params![kind.name(), kind.version(), lane],
                 Place::read,
             )? {
-                fronts.push(front.ready_at);
+                fronts.extend((!front.is_stopped()).then_some(front.ready_at));
                 lane = front.lane + 1;
             }
         }

@@ -22,7 +22,8 @@ fn read_queued(row: &mut Row<'_>, now: Timestamp) -> QueuedJob {
     QueuedJob::new(read_job(row), place.state(now), place.lease_end()).with_token(token)
 }
 
-/// The first and last lane, and the first and last `ready_at`, of the jobs in `state`.
+/// The first and last lane, and the first and last `ready_at`, of the jobs in `state`. The statement
+/// counts a stopped job to the blocked lane.
 fn ranges(state: Option<JobState>, now: Timestamp) -> Result<[i64; 4]> {
     let now = now.as_millis();
     Ok(match state {
@@ -44,14 +45,7 @@ impl Tables<'_> {
     pub(in crate::store) fn scan_jobs(&mut self, scan: &Scan<JobFilter>) -> Result<Vec<QueuedJob>> {
         let (now, filter) = (self.now()?, &scan.filter);
         let only = match &filter.unique_key {
-            Some(key) => Some(
-                self.first(
-                    &self.sql.find_key,
-                    params![KeySpace::Job.code(), key],
-                    read_id,
-                )?
-                .map(job_id),
-            ),
+            Some(key) => Some(self.job_of_key(key)?),
             None => filter.id.map(Some),
         };
         let Some(only) = only else {
@@ -65,6 +59,11 @@ impl Tables<'_> {
                     .is_none_or(|before| Position::from(&found.job) < before)
         };
         Ok(found.into_iter().filter(is_wanted).collect())
+    }
+
+    pub(in crate::store) fn job_of_key(&mut self, key: &Key) -> Result<Option<JobId>> {
+        let binds = params![KeySpace::Job.code(), key];
+        Ok(self.first(&self.sql.find_key, binds, read_id)?.map(job_id))
     }
 
     fn find(&mut self, id: JobId, now: Timestamp) -> Result<Option<QueuedJob>> {

@@ -4,6 +4,7 @@
 
 mod claim;
 mod dead_letters;
+mod editor;
 mod groups;
 mod history;
 mod inspect;
@@ -38,8 +39,11 @@ pub(super) const FORMATS: RangeInclusive<i64> = 1..=2;
 
 /// The lane of jobs that have a token. Each priority's lane is this plus its rank.
 const LEASED: i64 = 10;
-/// The lane of jobs that wait for an older job of their ordering key.
+/// The lane of jobs that wait for an older job of their ordering key. Those that have no key wait
+/// for a step of their workflow, and release 1 never lets them go.
 const BLOCKED: i64 = 14;
+/// The due time of a stopped job: just past the last time that there is.
+const STOPPED: i64 = 253_402_300_800_000;
 
 /// From this many neighbouring jobs, statements for them all beat one for each.
 const SHORTEST_RUN: usize = 4;

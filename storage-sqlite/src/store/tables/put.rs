@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use storage_core::backend::{CheckedEvent, CheckedJob, IdParts, IdSource};
+use storage_core::backend::{CheckedEvent, CheckedJob, Hold, IdParts, IdSource};
 use storage_core::{JobId, Receipt, Result, Timestamp};
 
 use super::query::{Bind, params};
@@ -37,10 +37,14 @@ impl NewRow<'_> {
 
 impl Tables<'_> {
     pub(in crate::store) fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
+        self.insert_with(jobs, Hold::None)
+    }
+
+    pub(super) fn insert_with(&mut self, jobs: &[CheckedJob], hold: Hold) -> Result<Vec<Receipt>> {
         let now = self.now()?;
         let (rows, receipts) = self.assign_rows(jobs, now)?;
         for alike in rows.chunk_by(NewRow::is_like) {
-            self.insert_alike(alike, now)?;
+            self.insert_alike(alike, hold, now)?;
         }
         for NewRow { job, id, .. } in &rows {
             if let Some(unique) = &job.unique {
@@ -104,11 +108,12 @@ impl Tables<'_> {
         Ok((rows, receipts))
     }
 
-    fn insert_alike(&mut self, mut rows: &[NewRow<'_>], now: Timestamp) -> Result<()> {
+    fn insert_alike(&mut self, mut rows: &[NewRow<'_>], hold: Hold, now: Timestamp) -> Result<()> {
         let Some(&NewRow { job, .. }) = rows.first() else {
             return Ok(());
         };
         let lane = match &job.ordering_key {
+            _ if hold == Hold::Waiting => BLOCKED,
             Some(key) if self.exists(&self.sql.has_ordering_key, params![key])? => BLOCKED,
             _ => lane_of(job.priority),
         };

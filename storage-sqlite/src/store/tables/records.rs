@@ -1,6 +1,6 @@
 //! The records that core keeps. There is one writer at a time, so a lock is a read.
 
-use storage_core::backend::{Fetched, ReadRecords, Record, RecordChange, RecordKey};
+use storage_core::backend::{Fetched, ReadRecords, Record, RecordChange, RecordKey, RecordStore};
 use storage_core::{Result, Timestamp};
 
 use super::Tables;
@@ -25,12 +25,12 @@ impl ReadRecords for Tables<'_> {
     }
 }
 
-impl Tables<'_> {
-    pub(in crate::store) fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
+impl RecordStore for Tables<'_> {
+    fn lock(&mut self, keys: &[RecordKey]) -> Result<Fetched> {
         self.get(keys)
     }
 
-    pub(in crate::store) fn apply(&mut self, changes: &[RecordChange]) -> Result<()> {
+    fn apply(&mut self, changes: &[RecordChange]) -> Result<()> {
         self.require_format_2()?;
         for change in changes {
             match change {
@@ -46,7 +46,7 @@ impl Tables<'_> {
         Ok(())
     }
 
-    pub(in crate::store) fn purge_expired(&mut self, limit: usize) -> Result<usize> {
+    fn purge_expired(&mut self, limit: usize) -> Result<usize> {
         self.require_format_2()?;
         let binds = params![self.now()?, limit];
         let delete = |row: &mut Row<'_>| RecordChange::Delete(row.blob());
@@ -54,7 +54,7 @@ impl Tables<'_> {
         self.apply(&expired).map(|()| expired.len())
     }
 
-    pub(in crate::store) fn wake_workers(&mut self) -> Result<()> {
+    fn wake_workers(&mut self) -> Result<()> {
         self.made_work = true;
         Ok(())
     }

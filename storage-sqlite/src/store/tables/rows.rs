@@ -4,7 +4,7 @@ use storage_core::backend::{IdParts, Position, RowReader};
 use storage_core::{Job, JobId, JobState, Kind, Result, Timestamp, Token};
 
 use super::query::{Row, params};
-use super::{BLOCKED, LEASED, Tables};
+use super::{BLOCKED, LEASED, STOPPED, Tables};
 
 pub(super) fn read_id(row: &mut Row<'_>) -> IdParts {
     IdParts {
@@ -23,7 +23,11 @@ pub(super) fn job_id(id: IdParts) -> JobId {
 
 /// Reads an id and the `{job}` columns, as well as they can be read.
 pub(super) fn read_job(row: &mut Row<'_>) -> Job {
-    let (id, name, mut reader) = (read_id(row), row.blob(), RowReader::new());
+    read_job_with_id(read_id(row), row)
+}
+
+pub(super) fn read_job_with_id(id: IdParts, row: &mut Row<'_>) -> Job {
+    let (name, mut reader) = (row.blob(), RowReader::new());
     let mut job = Job::new(
         job_id(id),
         reader.kind(&name, row.int()),
@@ -110,12 +114,16 @@ impl Place {
         (self.lane == LEASED).then(|| Timestamp::clamped(self.ready_at))
     }
 
+    pub(super) fn is_stopped(self) -> bool {
+        self.lane != LEASED && self.ready_at == STOPPED
+    }
+
     /// A lease ends after its job was due, so a lapsed job is due by `ready_at` too.
     pub(super) fn state(self, now: Timestamp) -> JobState {
         JobState::at(
             now,
             self.lease_end(),
-            self.lane == BLOCKED,
+            self.lane == BLOCKED || self.is_stopped(),
             Timestamp::clamped(self.ready_at),
         )
     }

@@ -19,6 +19,11 @@ const FRAGMENTS: &[(&str, &str)] = &[
         "{job}",
         "name, version, priority, due, attempts, lapses, ordering_key, job_group, last_error, headers, payload",
     ),
+    // The same with no payload.
+    (
+        "{job_alone}",
+        "name, version, priority, due, attempts, lapses, ordering_key, job_group, last_error, headers, NULL",
+    ),
     // The columns that `claim::Candidate` reads. A large payload is fetched only if it is taken.
     (
         "{candidate}",
@@ -89,8 +94,9 @@ const FRAGMENTS: &[(&str, &str)] = &[
     ),
     (
         "{in_state}",
-        "lane BETWEEN ?5 AND ?6 AND ready_at BETWEEN ?7 AND ?8",
+        "iif(ready_at = {stopped}, 14, lane) BETWEEN ?5 AND ?6 AND ready_at BETWEEN ?7 AND ?8",
     ),
+    ("{stopped}", "253402300800000"),
 ];
 
 fn expand(prefix: &Prefix, sql: &str) -> String {
@@ -280,6 +286,23 @@ statements! {
                    WHERE ?1 IS NULL OR name = ?1",
     count_dead_groups: "SELECT name, job_group, due FROM outbox_dead WHERE ?1 IS NULL OR name = ?1",
 
+    find_job: "SELECT lane, ready_at, token, ?1, ?2, {job_alone} FROM outbox_jobs
+                   WHERE seq = ?1 AND id_nonce = ?2 AND id_head IS NULL
+               UNION ALL SELECT lane, ready_at, token, ?1, ?2, {job_alone}
+                   FROM outbox_jobs INDEXED BY outbox_jobs_by_id WHERE id_head = ?1 AND id_nonce = ?2",
+    is_dead: "SELECT 1 FROM outbox_dead INDEXED BY outbox_dead_by_job WHERE job_head = ?1 AND job_nonce = ?2",
+    save: "UPDATE OR FAIL outbox_jobs
+           SET lane = iif(lane = 14, 14, {own_lane}), token = {no_token}, ready_at = ?2, due = ?2, attempts = ?3,
+               lapses = ?4, last_error = ?5, headers = ?6, payload = coalesce(?7, payload)
+           WHERE seq = ?1",
+    unblock: "UPDATE OR FAIL outbox_jobs SET lane = {own_lane}, ready_at = ?3, due = ?3, headers = ?4
+              WHERE seq = ?1 AND id_nonce = ?2",
+    join_key: "UPDATE OR FAIL outbox_jobs
+               SET seq = ?2, id_head = coalesce(id_head, seq), ordering_key = ?3, lane = iif(?4, 14, lane)
+               WHERE seq = ?1",
+    stop: "UPDATE OR FAIL outbox_jobs SET ready_at = {stopped}, due = {stopped} WHERE seq = ?1",
+    forget_key: "DELETE FROM outbox_keys WHERE space = ?1 AND key = ?2",
+
     record: "SELECT value FROM outbox_records WHERE key = ?1",
     records: "SELECT key, value, expires_at FROM outbox_records WHERE key >= ?1 AND key < ?2
               ORDER BY key LIMIT ?3",
@@ -309,7 +332,7 @@ statements! {
     last_death: "SELECT max(head) FROM outbox_dead INDEXED BY outbox_dead_by_id WHERE head <= ?1",
     bury: "INSERT OR FAIL INTO outbox_dead (head, nonce, reason, job_head, job_nonce, {job})
            SELECT ?2, ?3, ?4, coalesce(id_head, seq), id_nonce, {job} FROM outbox_jobs WHERE seq = ?1",
-    sweep: "SELECT rowid, head, nonce, job_head, job_nonce FROM outbox_dead INDEXED BY outbox_dead_by_id
+    sweep: "SELECT rowid, head, nonce, job_head, job_nonce, {job_alone} FROM outbox_dead INDEXED BY outbox_dead_by_id
             WHERE {matches} AND (head, nonce) >= (?5, ?6) AND (head, nonce) < (?7, ?8)
             ORDER BY head, nonce LIMIT ?9",
     // The length of a blob is known without reading it.
@@ -349,6 +372,7 @@ statements! {
     count_lane: "SELECT name, version, lane, ready_at,
                      (SELECT count(*) FROM {same_lane} AND ready_at <= ?2),
                      (SELECT count(*) FROM {same_lane} AND ready_at > ?2),
+                     (SELECT count(*) FROM {same_lane} AND ready_at = {stopped}),
                      (SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
                       WHERE (name, version, lane) >= (first.name, +first.version, first.lane + 1)
                       ORDER BY name, version, lane, ready_at LIMIT 1)

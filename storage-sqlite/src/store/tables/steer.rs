@@ -1,6 +1,6 @@
 //! Cancel, run now, pause and prune.
 
-use storage_core::backend::{IdParts, KeySweep, history};
+use storage_core::backend::{IdParts, KeySweep, history, marked};
 use storage_core::{Cancelled, JobId, JobState, Name, RanNow, Result, Timestamp};
 
 use super::Tables;
@@ -19,10 +19,15 @@ impl Tables<'_> {
                 // Its lease may have been a slot of a limit.
                 self.made_work |= job.token.is_some();
                 let content = self.job_for_history(job.seq, now)?;
+                let with_marks = self
+                    .find_job(job.id)?
+                    .map(|it| it.job)
+                    .filter(|it| it.headers.has_marks());
                 self.delete(&job)?;
                 if let Some(content) = content {
                     history::cancelled(self, &content, job.token.zip(job.place.lease_end()))?;
                 }
+                marked::removed(self, with_marks.as_slice())?;
                 Ok(Cancelled::Removed)
             }
         }

@@ -51,6 +51,7 @@ impl HeldJobs {
         arrival: Arrival,
         batching: Batching,
         valid_until: Instant,
+        start_by: Option<Instant>,
         now: Instant,
     ) {
         let (kind, attempt, token) = (arrival.kind, arrival.attempt, arrival.token);
@@ -66,6 +67,7 @@ impl HeldJobs {
             arrived_at: now,
             lease: HeldLease::new(attempt.job(), token),
             valid_until,
+            start_by,
             stage: Stage::Waiting,
             is_recording: false,
         });
@@ -129,6 +131,7 @@ impl HeldJobs {
         {
             let mut release = Unsaved::new(entry.lease, entry.kind, Verdict::Release);
             release.freed = Some(Box::new(Freed::given_back(entry.attempt.job())));
+            release.followed = Some(entry.attempt).filter(|it| it.headers().has_marks());
             self.outcomes.push(release, now);
         }
     }

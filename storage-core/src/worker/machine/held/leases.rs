@@ -84,6 +84,8 @@ pub(crate) struct Entry {
     pub(crate) lease: HeldLease,
     /// By the monotonic clock, the lease is good until just before then.
     pub(crate) valid_until: Instant,
+    /// By the same clock, when it expires.
+    pub(crate) start_by: Option<Instant>,
     pub(crate) stage: Stage,
     /// Its handler's own transaction is writing its record.
     pub(crate) is_recording: bool,
@@ -135,6 +137,12 @@ impl Leases {
     pub(crate) fn is_valid(&self, job: JobId, now: Instant) -> bool {
         let is_valid = |entry: &Entry| entry.stage != Stage::Cancelled && now < entry.valid_until;
         self.get(job).is_some_and(is_valid)
+    }
+
+    pub(crate) fn has_expired(&self, job: JobId, now: Instant) -> bool {
+        self.get(job)
+            .and_then(|entry| entry.start_by)
+            .is_some_and(|by| by <= now)
     }
 
     /// Every lease, in the order of the claims, which no hash function changes.

@@ -12,11 +12,12 @@ use fastrand::Rng;
 use super::leases::HeldLease;
 use crate::policy::claimer::Freed;
 use crate::time::earliest;
+use crate::worker::context::Context;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::store_backoff::StoreBackoff;
 use crate::worker::note::Note;
-use crate::worker::settings::KindIndex;
+use crate::worker::settings::{KindIndex, Policy};
 use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
 
 /// How long an outcome waits for room in a full store before it does without its error text.
@@ -40,6 +41,8 @@ pub(crate) struct Unsaved {
     pub(crate) freed: Option<Box<Freed>>,
     /// What the history must hear, in the same transaction.
     pub(crate) note: Option<Box<Note>>,
+    /// Present if the job has marks or is to hold its key, which the same transaction follows up on.
+    pub(crate) followed: Option<Context>,
     /// Present once it has failed alone.
     stuck: Option<Stuck>,
     /// Counts the worker's outcomes.
@@ -63,9 +66,19 @@ impl Unsaved {
             pause: None,
             freed: None,
             note: None,
+            followed: None,
             stuck: None,
             number: 0,
         }
+    }
+
+    /// The outcome of `attempt`.
+    pub(crate) fn of(mut self, attempt: &Context, policy: &Policy) -> Self {
+        let job = attempt.job();
+        if job.headers.has_marks() || policy.stops(job, &self.verdict) {
+            self.followed = Some(attempt.clone());
+        }
+        self
     }
 
     /// Drops its pause, or else its error text, if that has waited long enough for room, and says whether it did.

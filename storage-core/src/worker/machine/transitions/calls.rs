@@ -76,6 +76,10 @@ impl Machine {
         else {
             return Start::Refused;
         };
+        let mut marked = call.attempts.iter().filter(|it| it.headers().has_marks());
+        if marked.any(|attempt| self.held.leases.has_expired(attempt.id(), now)) {
+            return Start::Refused;
+        }
         let kind = &self.settings.kinds[call.kind];
         let deadline = after(now, kind.policy.timeout);
         let mut jobs = call.attempts.iter().map(|attempt| attempt.id());

@@ -129,7 +129,8 @@ impl Machine {
         let run = entry
             .run(state, now)
             .filter(|_| entry.stage != Stage::Cancelled);
-        let mut unsaved = Unsaved::new(entry.lease, call.kind, verdict);
+        let mut unsaved = Unsaved::new(entry.lease, call.kind, verdict)
+            .of(attempt, &self.settings.kinds[call.kind].policy);
         if run.is_some() || unsaved.verdict != Verdict::Release {
             unsaved.note = self.note(call.kind, attempt, run).map(Box::new);
         }
@@ -236,7 +237,7 @@ impl Machine {
         }
     }
 
-    fn judge<'a>(&'a mut self, kind: KindIndex, attempt: &'a Context) -> Judge<'a> {
+    pub(super) fn judge<'a>(&'a mut self, kind: KindIndex, attempt: &'a Context) -> Judge<'a> {
         Judge {
             attempt,
             policy: &self.settings.kinds[kind].policy,

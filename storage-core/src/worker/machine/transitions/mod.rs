@@ -4,6 +4,7 @@ mod calls;
 mod endings;
 mod lifecycle;
 mod limits;
+mod marks;
 mod queries;
 mod room;
 mod round_plan;

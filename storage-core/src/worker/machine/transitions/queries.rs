@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use crate::editing::agenda::Upkeep;
 use crate::time::{after, earliest};
-use crate::worker::machine::housekeeping::TaskResult;
+use crate::worker::machine::housekeeping::{Need, TaskResult};
 use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::polling::{Interest, PollRequest, PollResult, Query};
 use crate::worker::machine::state::{Machine, QueryUnderWay};
@@ -97,6 +98,8 @@ impl Machine {
             count_unclaimable: is_idle && self.settings.until == Until::Empty,
             triggers: self.housekeeping.triggers(),
             suspect: self.isolation.awaited().map(|(suspect, _)| suspect),
+            reads_agenda: self.agenda_due.is_none_or(|due| due <= now)
+                || ends_run.is_some_and(|until| until != Until::Drained),
             ..PollRequest::default()
         };
         if request.count_unclaimable {
@@ -156,6 +159,9 @@ impl Machine {
         for &need in &seen.rules.needs {
             self.housekeeping.start_task_for(need);
         }
+        if let Some(upkeep) = seen.upkeep {
+            self.agenda_seen(upkeep, began);
+        }
         if seen.rules.has_records {
             let is_listed = self.settings.listing.is_some();
             self.status.records_seen(is_listed, now);
@@ -197,6 +203,17 @@ impl Machine {
         if was_idle && has_ended && !self.housekeeping.has_due_tasks() {
             self.end_cleanly(now);
         }
+    }
+
+    /// Once the agenda has had an item, every poll reads it. Until then, one in an interval does.
+    fn agenda_seen(&mut self, upkeep: Upkeep, began: Instant) {
+        match upkeep {
+            Upkeep::None if self.has_seen_agenda => return,
+            Upkeep::None => return self.agenda_due = Some(after(began, self.settings.poll)),
+            Upkeep::Routine => self.housekeeping.start_task_for(Need::Agenda),
+            Upkeep::Urgent => self.housekeeping.hurry_task_for(Need::Agenda),
+        }
+        (self.has_seen_agenda, self.agenda_due) = (true, None);
     }
 
     pub(crate) fn on_task_stepped(&mut self, result: Result<TaskResult>, now: Instant) {

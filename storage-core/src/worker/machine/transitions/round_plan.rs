@@ -93,6 +93,7 @@ impl Machine {
                     claiming.plan.record(&self.settings, jobs);
                 }
             }
+            (Answer::Refused(jobs), ..) => self.fail_refused(&mut round, jobs),
             (Answer::ClaimedRuled(claimed), ..) => self.claimed_ruled(&mut round, claimed, now),
             (Answer::Paused(result), ..) => {
                 self.notices.extend(result.err().map(Notice::NotPaused))
@@ -103,9 +104,17 @@ impl Machine {
         let mut statement = None;
         while statement.is_none() && round.progress < Progress::Committing {
             (round.progress, statement) = match round.progress {
-                Progress::WaitingForLock => (Progress::Settling, self.plan_settle(&mut round)),
+                Progress::WaitingForLock => {
+                    round.saving = self.take_outcomes(round.purpose);
+                    (Progress::Checking, self.plan_check(&round))
+                }
+                Progress::Checking => {
+                    let settle = || Statement::Settle(round.settlements());
+                    (Progress::Settling, (!round.saving.is_empty()).then(settle))
+                }
                 Progress::Settling => (Progress::Recording, self.plan_history(&round)),
-                Progress::Recording => (Progress::Pausing, self.plan_pauses(&mut round, now)),
+                Progress::Recording => (Progress::FollowingUp, self.plan_follow_up(&round)),
+                Progress::FollowingUp => (Progress::Pausing, self.plan_pauses(&mut round, now)),
                 Progress::Pausing => (Progress::Extending, self.plan_extend(&mut round, now)),
                 Progress::Extending => (Progress::Tracking, self.plan_tracking(&round)),
                 Progress::Tracking => {
@@ -124,7 +133,8 @@ impl Machine {
                     },
                 },
                 Progress::GivingBack => (Progress::Refunding, self.plan_refund(&round)),
-                Progress::Refunding if !round.freed_slots.is_empty() => {
+                Progress::Refunding => (Progress::Counting, self.plan_counting(&round)),
+                Progress::Counting if !round.freed_slots.is_empty() => {
                     (Progress::Waking, Some(Statement::WakeWorkers))
                 }
                 _ => (Progress::Committing, None),
@@ -134,13 +144,12 @@ impl Machine {
         statement
     }
 
-    fn plan_settle(&mut self, round: &mut Round) -> Option<Statement> {
-        round.saving = match round.purpose {
+    fn take_outcomes(&mut self, purpose: Purpose) -> Vec<Unsaved> {
+        match purpose {
             Purpose::Regular => self.held.outcomes.take_fresh(),
             Purpose::RetryOutcomes => self.held.outcomes.take_retry(),
-            Purpose::RetryRenewal | Purpose::RetryClaim => return None,
-        };
-        (!round.saving.is_empty()).then(|| Statement::Settle(round.settlements()))
+            Purpose::RetryRenewal | Purpose::RetryClaim => Vec::new(),
+        }
     }
 
     /// On a full store, whatever has failed alone with history is tried again without: a claim here,

@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use crate::policy::claimer::Freed;
+use crate::time::after;
 use crate::worker::context::Cancellation;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
-use crate::worker::machine::isolation::{Standing, poison_verdict};
+use crate::worker::machine::isolation::{Standing, poison_reason};
 use crate::worker::machine::notice::Notice;
-use crate::worker::machine::phase::Phase;
+use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::round::{Claiming, Extension, Progress, Purpose, Round};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
@@ -57,8 +58,14 @@ impl Machine {
             self.polls.poll_by(now);
         }
         self.held.leases.reserve(claiming.kept.len());
+        // An inline run may have a clock that stands still, and must not find a job late for ever.
+        let began = if self.mode == Mode::Inline {
+            now
+        } else {
+            claiming.began
+        };
         for arrival in claiming.kept.drain(..) {
-            self.admit(arrival, claiming.valid_until, now);
+            self.admit(arrival, began, claiming.valid_until, now);
         }
         if !self.held.outcomes.has_pending() {
             for queue in &mut self.held.queues {
@@ -70,15 +77,22 @@ impl Machine {
         }
     }
 
-    fn admit(&mut self, arrival: Arrival, valid_until: Instant, now: Instant) {
+    /// `began` is no later than the moment at which the claim read the store's clock.
+    fn admit(&mut self, arrival: Arrival, began: Instant, valid_until: Instant, now: Instant) {
         let (kind, job) = (arrival.kind, arrival.job());
         let standing = Standing::of(job, self.settings.max_lapses);
         let is_stalled = self.kinds[kind].availability.is_stalled();
+        let life = job
+            .expires_at()
+            .map(|time| time.since(arrival.attempt.claimed_at()));
+        let start_by = life.map(|life| after(began, life));
+        let policy = self.settings.kinds[kind].policy;
         let verdict = if standing == Standing::Poison {
             let (id, lapses) = (job.id, job.lapses);
             self.notices.push(Notice::Poisoned { job: id, lapses });
-            poison_verdict(job)
-        } else if self.phase != Phase::Running || is_stalled {
+            policy.fatal(job, poison_reason(job))
+        } else if self.phase != Phase::Running || is_stalled || start_by.is_some_and(|by| by <= now)
+        {
             Verdict::Release
         } else {
             let batching = if self.needs_own_call(&arrival) {
@@ -88,9 +102,12 @@ impl Machine {
             } else {
                 Batching::Patient
             };
-            return self.held.admit(arrival, batching, valid_until, now);
+            return self
+                .held
+                .admit(arrival, batching, valid_until, start_by, now);
         };
-        let mut unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict);
+        let mut unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict)
+            .of(&arrival.attempt, &policy);
         if standing == Standing::Poison {
             unsaved.note = self.note(kind, &arrival.attempt, None).map(Box::new);
         }
@@ -238,12 +255,20 @@ impl Machine {
             Progress::Claiming,
             Progress::GivingBack,
             Progress::Refunding,
+            Progress::Counting,
         ];
         if claims && claim_parts.into_iter().any(is_blamed) {
             self.claim_backoff.fail(now, &mut self.random);
             self.was_too_full_to_claim = round.saving.is_empty() && error.kind() == Full;
         }
-        let outcome_parts = [Progress::Settling, Progress::Recording, Progress::Pausing];
+        let outcome_parts = [
+            Progress::Checking,
+            Progress::Settling,
+            Progress::Recording,
+            Progress::FollowingUp,
+            Progress::Pausing,
+            Progress::Counting,
+        ];
         let cause = match outcome_parts.into_iter().any(is_blamed) {
             true if extends || claims => Cause::Shared,
             true => Cause::Itself(error.kind()),

@@ -24,6 +24,7 @@ fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
         kind: Kind::new(name, 1).unwrap(),
         execution: Execution::Thread,
         policy: Policy {
+            on_death: Default::default(),
             timeout: SECOND,
             max_attempts: 1,
             backoff: Backoff::new(SECOND, SECOND),
@@ -63,7 +64,7 @@ fn reserve(machine: &mut Machine, id: u128, now: Instant) {
     let arrival = Arrival::new(0, leased(id), machine.settings.lease, 0);
     machine
         .held
-        .admit(arrival, Batching::Patient, now + HOUR, now);
+        .admit(arrival, Batching::Patient, now + HOUR, None, now);
 }
 
 #[test]

@@ -1,0 +1,244 @@
+//! The jobs of each coalescing key, and what follows when one of them is settled.
+//!
+//! A key's record is under `c`, the name, a NUL and the key. It lists the key's jobs in put order.
+//! Only the last may wait; the others were running when their successors were put.
+//!
+//! A settle never waits for the record. If a put has it locked, the list stays as it is. So a listed
+//! job may be gone, and whoever relies on one looks it up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::agenda::Item;
+use super::follow_up::{Event, Fate, follow_up};
+use super::removal::{self, Cause};
+use crate::backend::{
+    Edit, Editor, Hold, JobLock, LockedValue, Presence, ReadRecords, Record, RecordChange,
+    RecordKey, RecordLock, StoredJob,
+};
+use crate::encoding::{Decoder, Encoder};
+use crate::{JobId, Name, Result, Timestamp};
+
+pub(crate) const PREFIX: &[u8] = b"c";
+const END: &[u8] = b"d";
+
+/// How long after it has met an open put a job is looked at again.
+const SECOND_LOOK: Duration = Duration::from_secs(1);
+
+pub(super) fn record_key(name: &Name, key: &str) -> RecordKey {
+    [PREFIX, name.as_str().as_bytes(), b"\0", key.as_bytes()].concat()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct KeyRecord {
+    /// When the last job was first put.
+    pub(super) since: Timestamp,
+    pub(super) jobs: Vec<Listed>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Listed {
+    pub(super) id: JobId,
+    /// It stays listed while an earlier job does, which it has made needless.
+    pub(super) is_done: bool,
+}
+
+impl KeyRecord {
+    /// A value that cannot be read lists no job.
+    pub(super) fn read(value: &[u8]) -> Self {
+        let input = &mut Decoder(value);
+        let (since, count) = (input.time(), input.u32().unwrap_or(0));
+        let listed = |_| {
+            Some(Listed {
+                id: JobId::from_u128(input.u128()?),
+                is_done: input.flag()?,
+            })
+        };
+        Self {
+            since: since.unwrap_or(Timestamp::MIN),
+            jobs: (0..count).map_while(listed).collect(),
+        }
+    }
+
+    pub(super) fn write(&self, key: RecordKey) -> RecordChange {
+        if self.jobs.iter().all(|job| job.is_done) {
+            return RecordChange::Delete(key);
+        }
+        let mut value = Vec::new();
+        value.time(self.since).u32(self.jobs.len() as u32);
+        for job in &self.jobs {
+            value.u128(job.id.as_u128()).u8(job.is_done.into());
+        }
+        RecordChange::Put(Record::new(key, value, None))
+    }
+
+    fn note(&mut self, event: &Event<'_>) {
+        match event.fate {
+            Fate::Done { .. } => {
+                for job in &mut self.jobs {
+                    job.is_done |= job.id == event.job.id;
+                }
+            }
+            Fate::Dead | Fate::Dropped | Fate::Stopped => self.forget(event.job.id),
+            Fate::Requeued | Fate::Replayed => {}
+        }
+    }
+
+    fn forget(&mut self, job: JobId) {
+        self.jobs.retain(|listed| listed.id != job);
+    }
+
+    /// The jobs that were put after `job`; none if it is not listed.
+    fn after(&self, job: JobId) -> &[Listed] {
+        let place = self.jobs.iter().position(|listed| listed.id == job);
+        place.map_or(&[], |place| &self.jobs[place + 1..])
+    }
+}
+
+/// Whether a put may merge into `stored`, or drop it.
+pub(super) fn is_waiting(stored: &StoredJob) -> bool {
+    stored.lease.is_none() && stored.hold == Hold::None
+}
+
+/// Updates the keys of `events`, and drops each requeued job that has a successor.
+pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()> {
+    let mut by_key = BTreeMap::<_, Vec<_>>::new();
+    for event in events {
+        if let Some(key) = event.job.coalescing_key()
+            && !matches!(event.fate, Fate::Replayed)
+        {
+            let key = record_key(event.job.kind.name(), key);
+            by_key.entry(key).or_default().push(event);
+        }
+    }
+    if by_key.is_empty() {
+        return Ok(());
+    }
+    let keys = Vec::from_iter(by_key.keys().cloned());
+    let locked = tx.lock_records(&keys, RecordLock::IfFree)?;
+
+    let (mut changes, mut beside_open_put) = (Vec::new(), Vec::new());
+    for ((key, mut events), value) in by_key.into_iter().zip(locked.values) {
+        let LockedValue::Value(value) = value else {
+            let requeued = events.iter().filter(|it| matches!(it.fate, Fate::Requeued));
+            beside_open_put.extend(requeued.map(|event| event.job.id));
+            continue;
+        };
+        let before = KeyRecord::read(&value);
+        let mut record = before.clone();
+        for event in &events {
+            record.note(event);
+        }
+        for event in &mut events {
+            if matches!(event.fate, Fate::Requeued)
+                && drop_if_superseded(tx, &record, event.job.id)?
+            {
+                event.fate = Fate::Dropped;
+                record.forget(event.job.id);
+            }
+        }
+        if record != before {
+            changes.push(record.write(key));
+        }
+    }
+    let edits = look_again_later(tx, &beside_open_put, locked.now, &mut changes)?;
+    if edits.is_empty() && changes.is_empty() {
+        return Ok(());
+    }
+    tx.change(&edits, &changes)
+}
+
+fn drop_if_superseded(tx: &mut dyn Editor, record: &KeyRecord, job: JobId) -> Result<bool> {
+    let later = record.after(job);
+    if later.is_empty() {
+        return Ok(false);
+    }
+    let ids = Vec::from_iter([job].into_iter().chain(later.iter().map(|it| it.id)));
+    let mut queued = tx.find_jobs(&ids, JobLock::None)?.into_queued();
+    let Some(own) = queued
+        .next()
+        .filter(|it| it.job.id == job && is_waiting(it))
+    else {
+        return Ok(false);
+    };
+    let has_successor = later.iter().any(|it| it.is_done) || queued.next().is_some();
+    if has_successor {
+        removal::remove(tx, &[own], Cause::Superseded)?;
+    }
+    Ok(has_successor)
+}
+
+/// The open put may yet roll back, so `jobs` must stay. Each keeps its attempt, so that it and its
+/// successor are never both waiting for their first.
+fn look_again_later(
+    tx: &mut dyn Editor,
+    jobs: &[JobId],
+    now: Timestamp,
+    changes: &mut Vec<RecordChange>,
+) -> Result<Vec<Edit>> {
+    if jobs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut edits = Vec::new();
+    for mut stored in tx
+        .find_jobs(jobs, JobLock::None)?
+        .into_queued()
+        .filter(is_waiting)
+    {
+        changes.push(Item::Successor(stored.job.id).add(now.saturating_add(SECOND_LOOK)));
+        if stored.job.attempts == 0 {
+            stored.job.attempts = 1;
+            edits.push(Edit::Save(stored.job, None));
+        }
+    }
+    Ok(edits)
+}
+
+/// Works off one such item of the agenda.
+pub(crate) fn look_again(tx: &mut dyn Editor, at: Timestamp, job: JobId) -> Result<()> {
+    let found = tx.find_jobs(&[job], JobLock::IfFree)?;
+    if found.jobs == [Presence::Locked] {
+        return Ok(());
+    }
+    tx.apply(&[Item::Successor(job).remove(at)])?;
+    let waiting = Vec::from_iter(found.into_queued().filter(is_waiting));
+    let fate = Fate::Requeued;
+    follow_up(tx, waiting.iter().map(|it| Event { job: &it.job, fate })).map(drop)
+}
+
+/// The first `limit` keys from `from`, each with the last job that it lists.
+pub(crate) fn keys_from(
+    tx: &mut dyn ReadRecords,
+    from: &[u8],
+    limit: usize,
+) -> Result<Vec<(RecordKey, Option<JobId>)>> {
+    let read = |record: Record| {
+        let last = KeyRecord::read(&record.value).jobs.last().map(|it| it.id);
+        (record.key, last)
+    };
+    Ok(tx.range(from, END, limit)?.into_iter().map(read).collect())
+}
+
+/// Deletes those of `keys` whose jobs have all left unnoticed, as under a release 1 worker. Returns
+/// how many.
+pub(crate) fn purge(tx: &mut dyn Editor, keys: &[RecordKey]) -> Result<usize> {
+    let mut changes = Vec::new();
+    for (key, value) in keys
+        .iter()
+        .zip(tx.lock_records(keys, RecordLock::IfFree)?.values)
+    {
+        let LockedValue::Value(value) = value else {
+            continue;
+        };
+        let jobs = Vec::from_iter(KeyRecord::read(&value).jobs.iter().map(|it| it.id));
+        if tx
+            .find_jobs(&jobs, JobLock::None)?
+            .into_queued()
+            .next()
+            .is_none()
+        {
+            changes.push(RecordChange::Delete(key.clone()));
+        }
+    }
+    tx.apply(&changes).map(|()| changes.len())
+}

@@ -1,0 +1,76 @@
+//! What a worker's transaction does about the marked jobs that it has settled.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use crate::editing::follow_up::{Event, Fate, follow_up};
+use crate::store::editor::edit;
+use crate::store::records::unless_lacking;
+use crate::workflow::members::{Addition, check_additions};
+use crate::{ErrorText, JobId, Result, Store, Verdict};
+
+/// What a verdict that has passed the fence means for a marked job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Settled {
+    Done,
+    Dead,
+    Requeued,
+    /// It is to hold its ordering key.
+    Stopped,
+}
+
+impl Settled {
+    pub(crate) fn by(verdict: &Verdict) -> Self {
+        match verdict {
+            Verdict::Done => Self::Done,
+            Verdict::Dead(_) => Self::Dead,
+            Verdict::Retry(..) | Verdict::Defer(_) | Verdict::Release => Self::Requeued,
+        }
+    }
+}
+
+/// Of `attempts`, which have succeeded and added jobs, those that must fail after all, and why.
+pub(crate) fn refused_additions<S: Store + ?Sized>(
+    tx: &mut S,
+    attempts: &[Context],
+) -> Result<Vec<(JobId, ErrorText)>> {
+    let additions = Vec::from_iter(attempts.iter().map(Context::additions));
+    let jobs = attempts.iter().map(Context::job);
+    let jobs = Vec::from_iter(jobs.zip(additions.iter().map(as_slice)));
+    let errors = edit(tx, |tx| check_additions(tx, &jobs))?;
+    let refusal = |(attempt, error): (&Context, Option<_>)| {
+        let reason = format!("the jobs that it added were refused: {}", error?);
+        Some((attempt.id(), ErrorText::new(reason)))
+    };
+    Ok(attempts.iter().zip(errors).filter_map(refusal).collect())
+}
+
+pub(crate) fn apply<S: Store + ?Sized>(tx: &mut S, jobs: &[(Context, Settled)]) -> Result<()> {
+    let output = |(attempt, _): &(Context, _)| (attempt.result(), attempt.additions());
+    let outputs = Vec::from_iter(jobs.iter().map(output));
+    let events = jobs
+        .iter()
+        .zip(&outputs)
+        .map(|((attempt, settled), (result, additions))| Event {
+            job: attempt.job(),
+            fate: match settled {
+                Settled::Done => Fate::Done {
+                    result: result.as_deref(),
+                    additions: as_slice(additions),
+                },
+                Settled::Dead => Fate::Dead,
+                Settled::Requeued => Fate::Requeued,
+                Settled::Stopped => Fate::Stopped,
+            },
+        });
+    let followed = edit(tx, |tx| follow_up(tx, events).map(drop));
+    if jobs.iter().any(|(_, settled)| *settled == Settled::Stopped) {
+        return followed;
+    }
+    // A store with no editor can have marks only as a header that someone has copied.
+    unless_lacking(followed).map(drop)
+}
+
+fn as_slice(additions: &Option<Arc<Vec<Addition>>>) -> &[Addition] {
+    additions.as_deref().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,65 @@
+//! The parts of a round that expiry, coalescing, held keys and workflows add.
+
+use crate::worker::context::Context;
+use crate::worker::follow_up::Settled;
+use crate::worker::machine::held::Unsaved;
+use crate::worker::machine::round::{Round, Statement};
+use crate::worker::machine::state::Machine;
+use crate::{ErrorText, JobId, Verdict};
+
+/// Whether following up on a job will lock its workflow.
+fn is_counted((attempt, settled): &(Context, Settled)) -> bool {
+    matches!(settled, Settled::Done | Settled::Dead) && attempt.job().member().is_some()
+}
+
+impl Machine {
+    pub(super) fn plan_check(&self, round: &Round) -> Option<Statement> {
+        let done = round.saving.iter().filter(|it| it.verdict == Verdict::Done);
+        let attempts = done.filter_map(|unsaved| unsaved.followed.as_ref());
+        let adding = Vec::from_iter(attempts.filter(|it| it.additions().is_some()).cloned());
+        (!adding.is_empty()).then_some(Statement::CheckAdditions(adding))
+    }
+
+    /// A job is done only together with all that it adds.
+    pub(super) fn fail_refused(&mut self, round: &mut Round, refused: Vec<(JobId, ErrorText)>) {
+        for (job, reason) in refused {
+            let is_it = |it: &&mut Unsaved| it.lease.job == job && it.verdict == Verdict::Done;
+            if let Some(unsaved) = round.saving.iter_mut().find(is_it)
+                && let Some(attempt) = &unsaved.followed
+            {
+                unsaved.verdict = self.judge(unsaved.kind, attempt).die(reason);
+            }
+        }
+    }
+
+    /// This comes before the claim, which could take a job that is to be dropped.
+    pub(super) fn plan_follow_up(&self, round: &Round) -> Option<Statement> {
+        let jobs = Vec::from_iter(self.followed(round).filter(|it| !is_counted(it)));
+        (!jobs.is_empty()).then_some(Statement::FollowUp(jobs))
+    }
+
+    pub(super) fn plan_counting(&self, round: &Round) -> Option<Statement> {
+        let mut jobs = Vec::from_iter(self.followed(round).filter(is_counted));
+        let given_back = round.claiming.iter().flat_map(|it| &it.given_back);
+        let marked = given_back.filter(|arrival| arrival.job().headers.has_marks());
+        jobs.extend(marked.map(|arrival| (arrival.attempt.clone(), Settled::Requeued)));
+        (!jobs.is_empty()).then_some(Statement::FollowUp(jobs))
+    }
+
+    fn followed(&self, round: &Round) -> impl Iterator<Item = (Context, Settled)> {
+        let has_any = round
+            .saving
+            .iter()
+            .any(|unsaved| unsaved.followed.is_some());
+        let applied = has_any.then(|| round.applied()).into_iter().flatten();
+        applied.filter_map(|unsaved| {
+            let attempt = unsaved.followed.clone()?;
+            let policy = &self.settings.kinds[unsaved.kind].policy;
+            let settled = match policy.stops(attempt.job(), &unsaved.verdict) {
+                true => Settled::Stopped,
+                false => Settled::by(&unsaved.verdict),
+            };
+            Some((attempt, settled))
+        })
+    }
+}
