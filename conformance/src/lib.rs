@@ -21,7 +21,7 @@
 //!     }
 //! }
 //!
-//! conformance::suite!(Memory, fanout, policies, history);
+//! conformance::suite!(Memory, fanout, policies, history, editing);
 //! # fn main() {}
 //! ```
 //!

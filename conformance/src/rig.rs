@@ -3,9 +3,10 @@
 //! A case labels each job by its payload, so that a failure reads `["a", "b"]` and not as ids.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use storage_core::worker::{Context, HandlerResult, Payload, Route, Worker};
 use storage_core::{
     AnyStore, Claim, Clock, DeadFilter, DeadLetter, Error, ErrorKind, ErrorText, Fenced, Job,
     JobFilter, JobId, Kind, LeaseTtl, LeasedJob, ManualClock, NewJob, Outbox, Paging, QueuedJob,
@@ -156,6 +157,33 @@ impl Rig {
             order.push(label(&held.job));
         }
         Ok(order)
+    }
+
+    /// Has a worker run all the [`WORK`] that is due, and returns the labels that started.
+    pub(crate) fn run(
+        &self,
+        handler: impl Fn(&[u8], &Context) -> HandlerResult + Send + Sync + 'static,
+    ) -> Result<Vec<String>> {
+        self.run_on(Route::raw(WORK), handler)
+    }
+
+    pub(crate) fn run_on(
+        &self,
+        route: Route<Payload>,
+        handler: impl Fn(&[u8], &Context) -> HandlerResult + Send + Sync + 'static,
+    ) -> Result<Vec<String>> {
+        let (log, started) = mpsc::channel();
+        let worker = Worker::builder(self.store.clone()).handle(route, move |payload, context| {
+            log.send(label(context.job()))?;
+            handler(&payload, &context)
+        });
+        worker.build()?.run_due()?;
+        Ok(started.try_iter().collect())
+    }
+
+    /// Has a worker do the housekeeping that is due, and run no job.
+    pub(crate) fn do_housekeeping(&self) -> Result<()> {
+        self.run_on(Route::raw("nothing"), |_, _| Ok(())).map(drop)
     }
 
     /// Puts `jobs`, then claims all that it can of every kind and lets it die.

@@ -10,8 +10,8 @@ use crate::{Fixture, cases};
 ///
 /// The tests are in one module per topic, such as `lease::stale_holder_cannot_settle`, so give the
 /// call a file or a module of its own. After the fixture come the optional parts that the backend
-/// has. The tests of a part that is left out show as ignored, except that those of `policies` and
-/// `history` are not defined: a backend from before them still passes with `--include-ignored`.
+/// has. The tests of a part that is left out show as ignored, except that those of the last
+/// three are not defined: a backend from before them still passes with `--include-ignored`.
 ///
 /// | Part | The backend |
 /// |---|---|
@@ -19,6 +19,7 @@ use crate::{Fixture, cases};
 /// | `durability` | keeps an outbox after its last handle is dropped |
 /// | `policies` | returns stores from [`Store::records`](storage_core::Store::records) and [`Store::groups`](storage_core::Store::groups) |
 /// | `history` | has `policies`, and returns a store from [`Store::history`](storage_core::Store::history) |
+/// | `editing` | has `history`, and lends an editor from [`Store::edit`](storage_core::Store::edit) |
 ///
 /// Attributes before the fixture go on every test:
 ///
@@ -90,6 +91,9 @@ macro_rules! __topic {
     ($topic:ident [history] [history $($other:ident)*] $($rest:tt)*) => {
         $crate::__topic!($topic [] [] $($rest)*);
     };
+    ($topic:ident [editing] [editing $($other:ident)*] $($rest:tt)*) => {
+        $crate::__topic!($topic [] [] $($rest)*);
+    };
     ($topic:ident $needs:tt [$first:ident $($other:ident)*] $($rest:tt)*) => {
         $crate::__topic!($topic $needs [$($other)*] $($rest)*);
     };
@@ -101,6 +105,7 @@ macro_rules! __topic {
     };
     ($topic:ident [policies] [] $attributes:tt $cases:tt) => {};
     ($topic:ident [history] [] $attributes:tt $cases:tt) => {};
+    ($topic:ident [editing] [] $attributes:tt $cases:tt) => {};
 }
 
 macro_rules! table {
@@ -121,6 +126,7 @@ pub struct Parts {
     pub(crate) durability: bool,
     policies: bool,
     history: bool,
+    editing: bool,
     wakes_within: Option<Duration>,
 }
 
@@ -157,6 +163,14 @@ impl Parts {
         }
     }
 
+    /// Adds the editor.
+    pub fn editing(self) -> Self {
+        Self {
+            editing: true,
+            ..self
+        }
+    }
+
     /// Gives up on a wake-up after `time`, so that a test of a missing one is quick.
     pub fn wakes_within(self, time: Duration) -> Self {
         Self {
@@ -174,6 +188,7 @@ impl Parts {
             && (self.durability || !needs.contains("durability"))
             && (self.policies || !needs.contains("policies"))
             && (self.history || !needs.contains("history"))
+            && (self.editing || !needs.contains("editing"))
     }
 }
 

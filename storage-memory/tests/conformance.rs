@@ -17,4 +17,4 @@ impl conformance::Fixture for Memory {
     }
 }
 
-conformance::suite!(Memory, fanout, policies, history);
+conformance::suite!(Memory, fanout, policies, history, editing);

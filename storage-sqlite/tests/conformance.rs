@@ -30,4 +30,4 @@ impl conformance::Fixture for Sqlite {
     }
 }
 
-conformance::suite!(Sqlite, fanout, durability, policies, history);
+conformance::suite!(Sqlite, fanout, durability, policies, history, editing);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use storage_core::backend::Claimer;
-use storage_core::worker::{Context, Failure, HandlerResult, Worker};
+use storage_core::worker::{Failure, Worker};
 use storage_core::{
     AttemptVerdict, HistoryFilter, JobId, JobOutcome, JobRecord, JobStatus, NewJob, Outbox, Paging,
     PolicyChange, Result, Timestamp, Transactor, Waited,
@@ -19,16 +19,6 @@ pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 pub(crate) fn keep_history(t: &Rig) -> Result<()> {
     let policy = PolicyChange::new(WORK).history(DAY).history_payload(true);
     t.set_policy(policy).map(drop)
-}
-
-/// Has a worker run all the [`WORK`] that is due.
-fn run(
-    t: &Rig,
-    handler: impl Fn(&[u8], &Context) -> HandlerResult + Send + Sync + 'static,
-) -> Result<()> {
-    let worker =
-        Worker::builder((**t).clone()).handle(WORK, move |it, context| handler(&it, &context));
-    worker.build()?.run_due().map(drop)
 }
 
 #[track_caller]
@@ -58,10 +48,10 @@ fn end(label: &str, outcome: JobOutcome) -> (String, Option<JobOutcome>) {
 pub(crate) fn record_has_the_job_its_attempts_and_its_result(t: Rig) -> Outcome {
     keep_history(&t)?;
     let id = t.add(job("a").group("acme").ordering_key("k").header("h", "v"))?;
-    run(&t, |_, _| Err(Failure::retry_at(ms(10), "no answer")))?;
+    t.run(|_, _| Err(Failure::retry_at(ms(10), "no answer")))?;
     t.advance(10);
     let mut expected = t.row(id)?.job;
-    run(&t, |_, context| {
+    t.run(|_, context| {
         context.set_result("42");
         Ok(())
     })?;
@@ -134,7 +124,7 @@ pub(crate) fn name_without_a_history_leaves_none(t: Rig) -> Outcome {
     t.advance(LEASE);
     let cancelled = cancelled?;
     let _ = t.cancel(cancelled, false)?;
-    run(&t, |label, _| match label {
+    t.run(|label, _| match label {
         b"dead" => Err(Failure::permanent("bad")),
         _ => Ok(()),
     })?;
@@ -154,7 +144,7 @@ pub(crate) fn name_without_a_history_leaves_none(t: Rig) -> Outcome {
 pub(crate) fn replay_reopens_a_record(t: Rig) -> Outcome {
     keep_history(&t)?;
     let id = t.add(job("a"))?;
-    run(&t, |_, _| Err(Failure::permanent("bad")))?;
+    t.run(|_, _| Err(Failure::permanent("bad")))?;
     same(
         ends(&t)?,
         [end("a", JobOutcome::Dead)],
@@ -163,7 +153,7 @@ pub(crate) fn replay_reopens_a_record(t: Rig) -> Outcome {
 
     t.replay_everything()?;
     none(ends(&t)?, "a replay takes the end back");
-    run(&t, |_, _| Ok(()))?;
+    t.run(|_, _| Ok(()))?;
     same(
         ends(&t)?,
         [end("a", JobOutcome::Done)],
@@ -180,7 +170,7 @@ pub(crate) fn replay_reopens_a_record(t: Rig) -> Outcome {
 pub(crate) fn record_outlives_its_dead_letter(t: Rig) -> Outcome {
     keep_history(&t)?;
     let id = t.add(job("a"))?;
-    run(&t, |_, _| Err(Failure::permanent("bad")))?;
+    t.run(|_, _| Err(Failure::permanent("bad")))?;
     let letter = t.letter()?.id;
     let letter_of = |record: JobRecord| match record.status {
         JobStatus::Ended { dead_letter, .. } => Some(dead_letter),
@@ -228,7 +218,7 @@ pub(crate) fn every_way_to_end_a_lapsed_lease_records_it(t: Rig) -> Outcome {
 pub(crate) fn stale_holder_records_nothing(t: Rig) -> Outcome {
     keep_history(&t)?;
     let (id, other) = (t.add(job("a"))?, (*t.second_handle()?).clone());
-    run(&t, move |_, context| {
+    t.run(move |_, context| {
         let _ = other.cancel(context.id(), true)?;
         context.set_result("too late");
         Ok(())
@@ -291,7 +281,7 @@ pub(crate) fn waiter_learns_of_an_end_on_another_handle(t: Rig) -> Outcome {
     );
     let waited = std::thread::scope(|scope| {
         let waiter = scope.spawn(|| other.wait_for(id, PATIENCE));
-        run(&t, |_, _| Ok(()))?;
+        t.run(|_, _| Ok(()))?;
         join(waiter)
     })?;
     same(

@@ -1,8 +1,11 @@
 //! The suite's tests, one file for each topic. Each checks one rule, through the public traits.
 
 pub(crate) mod claim;
+pub(crate) mod coalescing;
 pub(crate) mod dead;
 pub(crate) mod durability;
+pub(crate) mod editing;
+pub(crate) mod expiry;
 pub(crate) mod fanout;
 pub(crate) mod groups;
 pub(crate) mod history;
@@ -15,6 +18,7 @@ pub(crate) mod policies;
 pub(crate) mod prune;
 pub(crate) mod put;
 pub(crate) mod records;
+pub(crate) mod rescheduling;
 pub(crate) mod settle;
 pub(crate) mod stats;
 pub(crate) mod steer;
@@ -22,6 +26,7 @@ pub(crate) mod transaction;
 pub(crate) mod unique;
 mod wake_ups;
 pub(crate) mod watch;
+pub(crate) mod workflows;
 
 pub(crate) use crate::{model, race};
 
@@ -177,6 +182,8 @@ macro_rules! __cases {
                 pause_lets_leased_jobs_finish
                 policy_is_obeyed_or_refused
                 history_is_kept_or_refused
+                options_are_obeyed_or_refused
+                cancel_by_filter_takes_bounded_batches
             }
             watch [] {
                 wakes_for_a_put_on_any_handle
@@ -271,6 +278,64 @@ macro_rules! __cases {
                 leased_job_names_its_worker
                 waiter_learns_of_an_end_on_another_handle
                 each_job_has_one_end
+                agrees_with_the_model
+            }
+            editing [editing] {
+                commits_or_rolls_back_as_one_call
+                find_says_where_each_job_is
+                waiting_job_is_blocked_until_it_is_let_go
+                job_that_is_let_go_goes_last_in_its_key
+                save_rewrites_a_job_and_ends_its_lease
+                stopped_job_holds_its_key
+                removal_and_burial_free_the_key
+                locked_record_is_read_as_its_holder_left_it
+                commit_wakes_for_an_edit
+            }
+            coalescing [editing] {
+                put_keeps_updates_or_replaces_the_waiting_job
+                key_belongs_to_its_name
+                puts_of_a_batch_act_in_sequence
+                maximum_wait_bounds_a_debounce
+                job_that_cannot_change_in_place_is_exchanged
+                put_while_the_job_runs_makes_one_successor
+                job_is_dropped_for_its_successor_unless_it_dies
+                job_gives_way_to_a_successor_that_is_done
+                kept_job_starts_only_after_the_put_commits
+                release_beside_an_open_put_leaves_one_fresh_job
+                last_put_of_each_key_is_run
+                agrees_with_the_model
+            }
+            expiry [editing] {
+                job_never_starts_after_its_expiry
+                housekeeping_ends_a_job_that_no_claim_takes
+                replay_clears_the_expiry
+                expiry_is_recorded
+                expiry_follows_the_content_of_a_coalesced_job
+                repeat_of_a_unique_put_leaves_the_expiry
+            }
+            rescheduling [editing] {
+                waiting_job_moves_to_any_time
+                move_never_jumps_a_key
+                release_fences_off_the_holder
+                limited_claims_see_a_job_that_was_moved_or_released
+                forgotten_key_can_be_put_again
+                dead_letter_is_replayed_by_its_job_or_key
+                job_that_would_die_holds_its_key
+            }
+            workflows [editing] {
+                is_put_whole_and_once
+                waiting_member_says_what_it_waits_for
+                replay_resumes_what_a_dead_member_holds_up
+                cancelled_or_purged_member_cancels_what_follows
+                step_may_run_after_any_end_and_is_told_the_counts
+                member_adds_jobs_with_its_success
+                large_step_is_let_go_and_its_results_are_paged
+                is_cancelled_as_a_whole
+                cancel_by_filter_tells_the_workflow
+                member_that_ends_unseen_strands_nothing
+                is_listed_until_it_is_pruned
+                waiter_learns_of_the_end_on_another_handle
+                each_step_begins_once
                 agrees_with_the_model
             }
             model [] {

@@ -2,12 +2,15 @@
 
 use storage_core::backend::Claimer;
 use storage_core::{
-    Cancelled, ErrorKind, Fenced, HistoryFilter, JobId, JobOutcome, Kind, NewJob, Outbox, Paging,
-    Pause, PolicyChange, RanNow, Transactor, Verdict,
+    Cancelled, ErrorKind, Fenced, HistoryFilter, JobFilter, JobId, JobOutcome, Kind, NewJob,
+    OnWaiting, Outbox, Paging, Pause, PolicyChange, RanNow, Result, SteerExt, StoreExt, Transactor,
+    Verdict, Workflow,
 };
 
 use crate::check::{Outcome, holds, none, refused, same};
-use crate::rig::{LEASE, Rig, WORK, dead, job, kind, labels, ms, retry_in, work};
+use crate::rig::{
+    LEASE, Rig, WORK, abort, aborted, dead, job, jobs, kind, labels, ms, retry_in, work,
+};
 
 pub(crate) fn cancel_removes_a_job_that_is_not_running(t: Rig) -> Outcome {
     t.bury([job("dead")])?;
@@ -206,5 +209,70 @@ pub(crate) fn history_is_kept_or_refused(t: Rig) -> Outcome {
             refused(page, kind, rule);
         }
     }
+    Ok(())
+}
+
+/// For every backend, whether or not it has an editor.
+pub(crate) fn options_are_obeyed_or_refused(t: Rig) -> Outcome {
+    let keyed = |label| job(label).coalesce("k", OnWaiting::Replace);
+    let results = t.write(|tx| -> Result<_> {
+        let id = tx.put(job("plain"))?.id;
+        Ok([
+            tx.put_all([keyed("first"), keyed("last")]).map(drop),
+            tx.put(job("expiring").expires(ms(LEASE))).map(drop),
+            tx.put_workflow(Workflow::batch("w", [job("part")], job("zip")))
+                .map(drop),
+            tx.reschedule(id, ms(LEASE)).map(drop),
+        ])
+    })?;
+    let rule =
+        "what a backend cannot do is refused, never ignored, and leaves the transaction usable";
+    let kinds = results.map(|result| result.err().map(|error| error.kind()));
+    match kinds[0] {
+        None => same(t.drain()?, ["last", "expiring", "part"], rule),
+        Some(kind) => {
+            let is_refused = matches!(kind, ErrorKind::Unsupported | ErrorKind::NotMigrated);
+            holds(is_refused, "`Unsupported`", kind, rule);
+            same(
+                (kinds, t.drain()?),
+                ([Some(kind); 4], vec!["plain".to_owned()]),
+                rule,
+            );
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn cancel_by_filter_takes_bounded_batches(t: Rig) -> Outcome {
+    t.put(job("running").group("g"))?;
+    t.claim_next("running")?;
+    t.put_all(
+        jobs(600)
+            .into_iter()
+            .map(|job| job.group("g").ordering_key("k")),
+    )?;
+    t.put(job("other").group("h"))?;
+    let filter = JobFilter::all().try_group("g")?;
+    aborted(t.write(|tx| tx.cancel_all(filter.clone()).and_then(|_| abort())))?;
+
+    let batches = t.cancel_all(filter)?;
+    t.advance(1);
+    t.put(job("later").group("g").ordering_key("k"))?;
+    let sizes = batches.collect::<Result<Vec<_>>>()?;
+    same(
+        sizes,
+        [500, 100],
+        "a cancel by filter works in batches of at most 500",
+    );
+    same(
+        t.queued()?,
+        ["later", "other", "running"],
+        "it leaves what runs, and what was put since",
+    );
+    same(
+        t.drain()?,
+        ["other", "later"],
+        "and strands no ordering key",
+    );
     Ok(())
 }

@@ -8,13 +8,14 @@
 //!
 //! `compare` and `story` tell of a failure, and `reach` counts the hard states.
 //!
-//! `policies` and `outcomes` are models of their own, for the backends with those parts. `steps` runs
-//! both.
+//! `policies`, `outcomes`, `keys` and `workflows` are models of their own, for the backends with those
+//! parts. `steps` runs them.
 
 mod calls;
 mod compare;
 mod draw;
 mod history;
+mod keys;
 mod outcomes;
 mod player;
 mod policies;
@@ -29,8 +30,11 @@ mod steps;
 mod story;
 mod twin;
 mod vocabulary;
+mod workflows;
 
+pub(crate) use keys::keys_agree_with_the_model;
 pub(crate) use outcomes::history_agrees_with_the_model;
 pub(crate) use policies::agrees_with_the_model;
 pub(crate) use random::{agrees_from_large_states, agrees_over_random_histories};
 pub(crate) use scripts::{agrees_on_near_numbers, agrees_on_near_texts};
+pub(crate) use workflows::workflows_agree_with_the_model;

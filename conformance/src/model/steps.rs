@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use fastrand::Rng;
 
 use super::random::{HISTORIES_PER_OUTBOX, failure};
-use crate::check::{Outcome, unexpected};
+use crate::check::{Outcome, mismatch, unexpected};
 use crate::rig::{Factory, Rig};
 use crate::settings;
 
@@ -67,4 +67,13 @@ fn shrink<S: Script>(hosts: &[Rig; 2], mut steps: Vec<S::Step>, mut story: Strin
         }
     }
     story
+}
+
+/// Fails a step, with no panic, so that the history can be shrunk.
+pub(super) fn agree<T: PartialEq + Debug>(came: T, expected: T, rule: &str) -> Outcome {
+    if came == expected {
+        Ok(())
+    } else {
+        Err(mismatch(rule, expected, came).into())
+    }
 }

@@ -4,6 +4,7 @@
 //! check assumes a single writer or a fair scheduler: a claim may skip rows, and a transaction that
 //! loses to another is repeated.
 
+mod coalescing;
 mod dispatch;
 mod history;
 mod leases;
@@ -11,6 +12,7 @@ mod limits;
 mod ordering;
 mod snapshot;
 mod winners;
+mod workflows;
 
 use std::sync::Barrier;
 use std::thread;
@@ -18,6 +20,7 @@ use std::time::Duration;
 
 use storage_core::{Result, Transaction, Transactor};
 
+pub(crate) use self::coalescing::last_put_of_each_key_is_run;
 pub(crate) use self::dispatch::racing_dispatchers_reach_each_target_once;
 pub(crate) use self::history::{each_job_has_one_end, no_tally_is_lost};
 pub(crate) use self::leases::no_job_is_lost_or_under_two_leases;
@@ -29,6 +32,7 @@ pub(crate) use self::snapshot::{
 pub(crate) use self::winners::{
     each_dead_letter_is_taken_once, each_unique_key_has_one_creator, job_is_cancelled_or_claimed,
 };
+pub(crate) use self::workflows::each_step_begins_once;
 use crate::check::Outcome;
 use crate::rig::{Rig, abort, aborted, join, retrying};
 use crate::settings;

@@ -38,6 +38,24 @@ const CANCEL: &str = "history::cancel_is_recorded_in_its_transaction";
 const REPLAY: &str = "history::replay_reopens_a_record";
 const RECORDED_LAPSE: &str = "history::every_way_to_end_a_lapsed_lease_records_it";
 const HOLDER: &str = "history::leased_job_names_its_worker";
+const KEY_MODEL: &str = "coalescing::agrees_with_the_model";
+const WORKFLOW_MODEL: &str = "workflows::agrees_with_the_model";
+const FIND: &str = "editing::find_says_where_each_job_is";
+const WAITS: &str = "editing::waiting_job_is_blocked_until_it_is_let_go";
+const JOINS_KEY: &str = "editing::job_that_is_let_go_goes_last_in_its_key";
+const SAVE: &str = "editing::save_rewrites_a_job_and_ends_its_lease";
+const STOP: &str = "editing::stopped_job_holds_its_key";
+const BURY: &str = "editing::removal_and_burial_free_the_key";
+const EDIT_WAKES: &str = "editing::commit_wakes_for_an_edit";
+const SUCCESSOR: &str = "coalescing::put_while_the_job_runs_makes_one_successor";
+const CLEARS: &str = "expiry::replay_clears_the_expiry";
+const MOVE: &str = "rescheduling::move_never_jumps_a_key";
+const RELEASE: &str = "rescheduling::release_fences_off_the_holder";
+const FORGET: &str = "rescheduling::forgotten_key_can_be_put_again";
+const BY_KEY: &str = "rescheduling::dead_letter_is_replayed_by_its_job_or_key";
+const HOLDS_KEY: &str = "rescheduling::job_that_would_die_holds_its_key";
+const CASCADE: &str = "workflows::cancelled_or_purged_member_cancels_what_follows";
+const UNSEEN: &str = "workflows::member_that_ends_unseen_strands_nothing";
 
 /// Steps and calls in the story of a failure that has been shrunk.
 const SHORT: usize = 30;
@@ -47,8 +65,12 @@ fn failure(bug: Bug, case: &str) -> Option<String> {
     BUG.set(Some(bug));
     // This backend notifies before its `write` returns.
     let parts = Parts::default().wakes_within(Duration::ZERO);
-    let ended =
-        catch_unwind(|| run::<Disk>(case, parts.fanout().durability().policies().history()));
+    let ended = catch_unwind(|| {
+        run::<Disk>(
+            case,
+            parts.fanout().durability().policies().history().editing(),
+        )
+    });
     BUG.set(None);
     Some(*ended.err()?.downcast::<String>().ok()?)
 }
@@ -190,6 +212,23 @@ bugs! {
         ClaimRecordsNoLapse => RECORDED_LAPSE and HISTORY_MODEL,
         PrepareRecordsNoLapse => RECORDED_LAPSE,
         DrawsItsOwnToken => HOLDER,
+        InsertIgnoresTheHold => WAITS and WORKFLOW_MODEL,
+        RunNowStartsAWaitingJob => WAITS,
+        UnblockDropsTheOrderingKey => JOINS_KEY,
+        FindsDeadJobsGone => FIND and UNSEEN and WORKFLOW_MODEL,
+        FindsNoLapsedLease => SUCCESSOR,
+        SaveLeavesTheLease => SAVE and RELEASE,
+        SaveKeepsTheHeaders => SAVE and KEY_MODEL and WORKFLOW_MODEL,
+        SaveJumpsItsKey => SAVE and MOVE,
+        StopOnlyPostpones => STOP and HOLDS_KEY,
+        CountsNoStoppedJobs => STOP,
+        BuryLeavesNoLetter => BURY and KEY_MODEL,
+        AnEditWakesNobody => EDIT_WAKES,
+        ForgetsKeysInAnyCase => FORGET,
+        FindsOnlyTheKeysOfQueuedJobs => BY_KEY,
+        CancelIgnoresMarks => CASCADE and WORKFLOW_MODEL,
+        PurgeIgnoresMarks => CASCADE and WORKFLOW_MODEL,
+        ReplayIgnoresMarks => CLEARS and WORKFLOW_MODEL,
     }
     concurrent {
         ReadsTheClockBeforeTheLock => "transaction::clock_is_read_after_the_lock",
@@ -210,5 +249,8 @@ bugs! {
         CountsSlotsBeforeTheLock => "policies::no_limit_is_passed",
         ReadsATallyBeforeTheLock => "history_rows::no_tally_is_lost",
         RecordsACancelThatLost => "history::each_job_has_one_end",
+        EditsARecordFromBeforeTheLock => "editing::locked_record_is_read_as_its_holder_left_it"
+            and "coalescing::last_put_of_each_key_is_run" and "workflows::each_step_begins_once",
+        FindsJobsBeforeTheLock => "coalescing::last_put_of_each_key_is_run",
     }
 }

@@ -8,7 +8,14 @@ mod rustdoc;
 
 /// With no bug switched on the backend passes, so a failure under one is that bug's doing.
 mod sound {
-    conformance::suite!(crate::backend::Disk, fanout, durability, policies, history);
+    conformance::suite!(
+        crate::backend::Disk,
+        fanout,
+        durability,
+        policies,
+        history,
+        editing
+    );
 }
 
 /// The same backend with no optional part.

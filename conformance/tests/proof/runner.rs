@@ -41,10 +41,18 @@ fn a_part_that_is_left_out_fails_when_forced_to_run() {
 }
 
 #[test]
-fn a_backend_without_policies_or_history_has_none_of_their_tests() {
+fn a_backend_without_the_later_parts_has_none_of_their_tests() {
     let (_, text) = run(&["bare::", "--list"], &[]);
     assert!(text.contains("bare::steer::policy_is_obeyed_or_refused"));
-    for topic in ["records", "groups", "policies", "history_rows", "history"] {
+    for topic in [
+        "records",
+        "groups",
+        "policies",
+        "history_rows",
+        "history",
+        "editing",
+        "workflows",
+    ] {
         assert!(!text.contains(&format!("bare::{topic}::")), "{text}");
     }
 }

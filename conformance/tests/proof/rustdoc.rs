@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use conformance::__private::CASES;
 
-const TRAITS: [&str; 12] = [
+const TRAITS: [&str; 13] = [
     "Transactor",
     "Store",
     "FanoutStore",
@@ -19,6 +19,7 @@ const TRAITS: [&str; 12] = [
     "GroupStore",
     "ReadHistory",
     "HistoryStore",
+    "Editor",
 ];
 
 /// Each method of the traits, with the names after its "Checked by". A name is a case, or a topic

@@ -201,7 +201,7 @@ pub trait Editor: RecordStore + HistoryStore {
     /// Makes `edits`, which name no job twice, and [applies](RecordStore::apply) `records`. The
     /// commit wakes every [`Watch`](crate::Watch) if there was an edit.
     ///
-    /// Checked by `editing::*`.
+    /// Checked by `editing::*` and `expiry::*`.
     fn change(&mut self, edits: &[Edit], records: &[RecordChange]) -> Result<()>;
 
     /// Forgets an application's unique key, and returns whether it was known.

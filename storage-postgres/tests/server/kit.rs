@@ -50,11 +50,11 @@ fn install_format_1(schema: &Schema) -> Result<()> {
 }
 
 mod newest_format {
-    suite!(migrate, Schema::builder, policies, history);
+    suite!(migrate, Schema::builder, policies, history, editing);
 }
 
 mod remembered_places {
-    suite!(migrate, crate::steps::always_remembering, policies, history);
+    suite!(migrate, crate::steps::always_remembering, policies, history, editing);
 }
 
 mod format_1 {

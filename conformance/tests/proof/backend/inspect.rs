@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use storage_core::backend::{KeySpace, Position, ReadGroups, ReadHistory, ReadRecords, Scan};
+use storage_core::backend::{Hold, KeySpace, Position, ReadGroups, ReadHistory, ReadRecords, Scan};
 use storage_core::{
-    DeadFilter, DeadLetter, Inspect, Job, JobFilter, JobState, Kind, QueuedJob, Result, Stats,
-    Timestamp,
+    DeadFilter, DeadLetter, Inspect, Job, JobFilter, JobId, JobState, Key, Kind, QueuedJob, Result,
+    Stats, Timestamp,
 };
 
 use super::{Row, State, Tx, lock};
@@ -46,7 +46,11 @@ impl Inspect for Tx {
                 Some(_) if self.has(CountsLapsedJobsAsProcessing) => JobState::Processing,
                 _ => row.state(self.now),
             };
-            stats.add(&row.job.kind, state, 1, row.job.due);
+            if row.hold == Hold::Stopped && !self.has(CountsNoStoppedJobs) {
+                stats.add_stopped(&row.job.kind, 1);
+            } else {
+                stats.add(&row.job.kind, state, 1, row.job.due);
+            }
         }
         for letter in self.state.dead.values() {
             stats.add_dead(&letter.job.kind, 1);
@@ -86,6 +90,16 @@ impl Inspect for Tx {
             .take(scan.limit)
             .map(|(_, letter)| DeadLetter::clone(letter))
             .collect())
+    }
+
+    fn job_of_key(&mut self, key: &Key) -> Result<Option<JobId>> {
+        let job = self
+            .state
+            .keys
+            .get(&(KeySpace::Job, key.clone()))
+            .map(|(id, ..)| *id);
+        Ok(job
+            .filter(|&id| self.state.find(id).is_some() || !self.has(FindsOnlyTheKeysOfQueuedJobs)))
     }
 
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {

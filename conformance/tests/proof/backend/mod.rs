@@ -1,5 +1,6 @@
 //! A plain backend, in which one [`Bug`] at a time can be switched on.
 
+mod editor;
 mod history;
 mod inspect;
 mod policies;
@@ -13,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use conformance::Fixture;
 use storage_core::backend::history::Lapse;
-use storage_core::backend::{Changes, HistoryRow, KeySpace, Position, Record, RecordKey};
+use storage_core::backend::{Changes, HistoryRow, Hold, KeySpace, Position, Record, RecordKey};
 use storage_core::{
     BoxError, Clock, DeadLetter, Error, ErrorKind, Job, JobId, JobState, Key, ManualClock, Name,
     Result, Tally, Timestamp, Token, Transactor, Watch,
@@ -45,7 +46,9 @@ struct State {
 struct Row {
     job: Arc<Job>,
     seq: i64,
+    /// By its ordering key, or by its hold.
     is_blocked: bool,
+    hold: Hold,
     token: Option<Token>,
     lease_end: Option<Timestamp>,
 }

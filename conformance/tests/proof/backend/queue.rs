@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, GroupStore, HistoryStore, IdParts, KeySpace, Position, RecordStore,
-    history,
+    CheckedEvent, CheckedJob, Editor, GroupStore, HistoryStore, Hold, IdParts, KeySpace, Position,
+    RecordStore, history,
 };
 use storage_core::{
-    Claim, DeadLetter, DeadLetterId, ErrorText, FanoutStore, Fenced, Job, JobId, JobState, Key,
-    Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result, Settlement, Store, Token, Verdict,
+    Claim, DeadLetter, DeadLetterId, Error, ErrorKind, ErrorText, FanoutStore, Fenced, Job, JobId,
+    JobState, Key, Kind, Lease, LeaseTtl, LeasedJob, Priority, Receipt, Result, Settlement, Store,
+    Token, Verdict,
 };
 
 use super::{Row, Tx};
@@ -54,6 +55,7 @@ impl Tx {
             job: Arc::new(job),
             seq: self.state.last_seq,
             is_blocked,
+            hold: Hold::None,
             token: None,
             lease_end: None,
         });
@@ -72,7 +74,7 @@ impl Tx {
         let start = |key: &Key| key.as_str().as_bytes()[..length.min(key.as_str().len())].to_vec();
         let has_key = |row: &&mut Row| row.job.ordering_key.as_ref().map(start) == Some(start(key));
         if let Some(next) = self.state.rows[from..].iter_mut().find(has_key) {
-            next.is_blocked = false;
+            next.is_blocked = next.hold != Hold::None;
             self.note_work(true);
         }
     }
@@ -181,7 +183,7 @@ impl Tx {
         })
     }
 
-    fn finish(&mut self, index: usize) {
+    pub(super) fn finish(&mut self, index: usize) {
         let job = self.state.rows.remove(index).job;
         self.state.pages.remove(&job.id);
         self.unblock(&job, 0);
@@ -190,7 +192,7 @@ impl Tx {
         }
     }
 
-    fn bury(&mut self, index: usize, reason: &ErrorText) -> Result<()> {
+    pub(super) fn bury(&mut self, index: usize, reason: &ErrorText) -> Result<()> {
         let mut job = Arc::unwrap_or_clone(self.state.rows.remove(index).job);
         if !self.has(DeadHeadKeepsItsKey) {
             self.unblock(&job, 0);
@@ -305,6 +307,13 @@ impl Store for Tx {
 
     fn history(&mut self) -> Option<&mut dyn HistoryStore> {
         self.shared.has_parts.then_some(self)
+    }
+
+    fn edit(&mut self, work: &mut dyn FnMut(&mut dyn Editor) -> Result<()>) -> Result<()> {
+        if !self.shared.has_parts {
+            return Err(Error::new(ErrorKind::Unsupported, "it has no editor"));
+        }
+        work(self)
     }
 
     fn groups(&mut self) -> Option<&mut dyn GroupStore> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use storage_core::backend::{KeySweep, Position, Sweep, history};
+use storage_core::backend::{Hold, KeySweep, Position, Sweep, history, marked};
 use storage_core::{
     Cancelled, DeadFilter, DeadLetter, DeadLetterStore, Job, JobId, JobState, Name, RanNow, Result,
     Steer, Timestamp,
@@ -46,7 +46,7 @@ impl DeadLetterStore for Tx {
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (positions, jobs) = self.sweep(sweep);
         let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
-        for mut job in jobs {
+        for mut job in jobs.clone() {
             (job.due, job.attempts, job.lapses, job.last_error) = (self.now, 0, 0, None);
             if self.has(ReplayMakesANewId) {
                 job.id = JobId::from_u128(self.new_id(0));
@@ -58,13 +58,19 @@ impl DeadLetterStore for Tx {
         if !self.has(ReplayLeavesTheEnd) {
             history::replayed(self, &ids)?;
         }
+        if !self.has(ReplayIgnoresMarks) {
+            marked::replayed(self, &jobs)?;
+        }
         Ok(positions)
     }
 
     fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
         let (positions, jobs) = self.sweep(sweep);
-        for job in jobs {
+        for job in &jobs {
             self.state.pages.remove(&job.id);
+        }
+        if !self.has(PurgeIgnoresMarks) {
+            marked::removed(self, &jobs)?;
         }
         Ok(positions)
     }
@@ -100,11 +106,15 @@ impl Steer for Tx {
         if !self.has(CancelLeavesNoRecord) {
             history::cancelled(self, &job, lease)?;
         }
+        if !self.has(CancelIgnoresMarks) {
+            marked::removed(self, &[Job::clone(&job)])?;
+        }
         Ok(Cancelled::Removed)
     }
 
     fn run_now(&mut self, id: JobId) -> Result<RanNow> {
         let (now, postpones) = (self.now, self.has(RunNowPostponesAnOverdueJob));
+        let ends_any_hold = self.has(RunNowStartsAWaitingJob);
         let Some(row) = self.state.rows.iter_mut().find(|row| row.job.id == id) else {
             return Ok(RanNow::NotFound);
         };
@@ -113,6 +123,9 @@ impl Steer for Tx {
         }
         if row.job.due > now || postpones {
             Arc::make_mut(&mut row.job).due = now;
+        }
+        if row.hold == Hold::Stopped || row.hold == Hold::Waiting && ends_any_hold {
+            (row.hold, row.is_blocked) = (Hold::None, false);
         }
         self.note_work(true);
         Ok(RanNow::Due)
