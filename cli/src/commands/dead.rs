@@ -1,23 +1,23 @@
 //! `outbox dead`
 
-use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
 use storage_core::{
-    AnyStore, DeadFilter, DeadLetter, DeadLetterId, InspectExt, JobId, Outbox, Owner,
+    AnyStore, DeadFilter, DeadLetter, DeadLetterId, InspectExt, JobId, Key, Outbox, Owner,
     ReadTransaction, Transactor,
 };
 
+use super::consent;
 use super::flags::Filter;
-use super::paging::{self, Fetch, Listing};
+use super::paging::{Fetch, Listing};
 use super::show::View;
-use super::sweep::Sweep;
+use super::sweep::{Sweep, count_for_terminal};
 use crate::exit::Usage;
-use crate::output::{Closed, progress, text};
+use crate::output::{self, text};
 
-const REPLAY: Sweep = Sweep {
+pub(super) const REPLAY: Sweep = Sweep {
     doing: "replaying",
     done: "replayed",
     noun: "dead letter",
@@ -49,10 +49,17 @@ Examples:
     },
 
     /// Show everything about one dead letter
-    #[command(after_help = "Examples:\n  outbox dead show \"$id\"")]
+    #[command(after_help = "\
+Examples:
+  outbox dead show \"$id\"
+  outbox dead show --key report-2030-01")]
     Show {
         /// The dead letter's id, or its job's
-        id: DeadLetterId,
+        #[arg(required_unless_present = "key")]
+        id: Option<DeadLetterId>,
+        /// Find it by the key that its job was put with
+        #[arg(long, conflicts_with = "id")]
+        key: Option<Key>,
         #[command(flatten)]
         view: View,
     },
@@ -61,6 +68,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   outbox dead replay \"$id\"
+  outbox dead replay --key report-2030-01
   outbox dead replay --name email.send --group acme
   outbox dead replay --all")]
     Replay(Choice),
@@ -94,11 +102,15 @@ const FILTERS: [&str; 5] = ["name", "group", "ordering_key", "older_than", "all"
 
 // Which dead letters to replay or purge. Choosing none is a mistake, and never means all.
 #[derive(Debug, clap::Args)]
-#[command(group(ArgGroup::new("which").required(true).multiple(true).arg("ids").args(FILTERS)))]
+#[command(group(ArgGroup::new("which").required(true).multiple(true).args(["ids", "key"]).args(FILTERS)))]
 pub(crate) struct Choice {
     /// Ids of dead letters, or of their jobs
     #[arg(value_name = "ID", conflicts_with_all = FILTERS, conflicts_with = "schema_version")]
     ids: Vec<DeadLetterId>,
+
+    /// The one whose job was put with this key
+    #[arg(long, conflicts_with_all = FILTERS, conflicts_with_all = ["ids", "schema_version"])]
+    key: Option<Key>,
 
     #[command(flatten)]
     filter: AgedFilter,
@@ -116,20 +128,20 @@ impl Dead {
     pub(super) fn run(self, store: &AnyStore) -> Result<()> {
         match self {
             Self::List { filter, listing } => listing.print(store, fetch(filter.into())),
-            Self::Show { id, view } => {
+            Self::Show { id, key, view } => {
+                let id = match key {
+                    Some(key) => resolve_key(store, &key)?,
+                    None => id.context(Usage("give an id, or --key"))?,
+                };
                 let letter = DeadFilter::one(resolve(store, id)?);
                 view.print(store, fetch(letter), || no_such(&[id]))
             }
-            Self::Replay(choice) if choice.ids.is_empty() => replay_matching(store, choice),
-            Self::Replay(choice) => choice.each_id(REPLAY, |id| {
-                Ok(store.replay(resolve(store, id)?)?.is_some())
-            }),
-            Self::Purge { choice, yes } if choice.ids.is_empty() => {
-                purge_matching(store, choice, yes)
+            Self::Replay(choice) if choice.is_filter() => replay_matching(store, choice),
+            Self::Replay(choice) => {
+                choice.each_id(store, REPLAY, |id| Ok(store.replay(id)?.is_some()))
             }
-            Self::Purge { choice, .. } => {
-                choice.each_id(PURGE, |id| store.purge(resolve(store, id)?))
-            }
+            Self::Purge { choice, yes } if choice.is_filter() => purge_matching(store, choice, yes),
+            Self::Purge { choice, .. } => choice.each_id(store, PURGE, |id| store.purge(id)),
         }
     }
 }
@@ -142,23 +154,28 @@ impl From<AgedFilter> for DeadFilter {
 }
 
 impl Choice {
+    fn is_filter(&self) -> bool {
+        self.ids.is_empty() && self.key.is_none()
+    }
+
     /// An unknown id does not stop the others, but fails the command.
     fn each_id(
-        self,
+        mut self,
+        store: &AnyStore,
         sweep: Sweep,
         take: impl Fn(DeadLetterId) -> storage_core::Result<bool>,
     ) -> Result<()> {
+        if let Some(key) = &self.key {
+            self.ids.push(resolve_key(store, key)?);
+        }
         let mut missing = Vec::new();
         let batches = self.ids.iter().map(|&id| {
-            let found = take(id)?;
+            let found = take(resolve(store, id)?)?;
             missing.extend((!found).then_some(id));
             Ok(usize::from(found))
         });
         let swept = sweep.run(batches, Some(self.ids.len() as u64), self.json);
-        if swept.as_ref().err().is_none_or(anyhow::Error::is::<Closed>) {
-            ensure!(missing.is_empty(), no_such(&missing));
-        }
-        swept
+        output::conclude(swept, (!missing.is_empty()).then(|| no_such(&missing)))
     }
 }
 
@@ -169,46 +186,39 @@ fn resolve(store: &AnyStore, id: DeadLetterId) -> storage_core::Result<DeadLette
     Ok(letter.map_or(id, |letter| letter.id))
 }
 
+fn resolve_key(store: &AnyStore, key: &Key) -> Result<DeadLetterId> {
+    let letter = store.dead_letter_by_key(key.as_str())?;
+    letter.map(|letter| letter.id).with_context(|| {
+        format!(
+            "no dead letter has the key {key:?}; its job may be queued or done, or the key forgotten"
+        )
+    })
+}
+
 fn replay_matching(store: &AnyStore, choice: Choice) -> Result<()> {
     let filter = DeadFilter::from(choice.filter);
     let batches = store.replay_all(filter.clone())?;
-    REPLAY.run(batches, count_for_terminal(store, filter)?, choice.json)
+    REPLAY.run(batches, count(store, filter)?, choice.json)
 }
 
 fn purge_matching(store: &AnyStore, choice: Choice, yes: bool) -> Result<()> {
     ensure!(
-        yes || (io::stdin().is_terminal() && io::stderr().is_terminal()),
+        yes || consent::can_ask(),
         Usage("a purge cannot be undone, and there is no terminal to ask on; add --yes")
     );
     let filter = DeadFilter::from(choice.filter);
     // This fixes the cutoff, so a job that dies while the question is open is kept.
     let batches = store.purge_all(filter.clone())?;
-    let expected = count_for_terminal(store, filter)?;
+    let expected = count(store, filter)?;
     if let Some(letters @ 1..) = expected.filter(|_| !yes) {
         let question = format!("Delete {} for good?", text::count(letters, PURGE.noun));
-        ensure!(confirm(&question)?, "nothing was purged");
+        ensure!(consent::ask(&question)?, "nothing was purged");
     }
     PURGE.run(batches, expected, choice.json)
 }
 
-/// Counting reads every match, so it is done only when someone is there to see the number.
-fn count_for_terminal(store: &AnyStore, filter: DeadFilter) -> Result<Option<u64>> {
-    if !io::stderr().is_terminal() {
-        return Ok(None);
-    }
-    let bar = progress::start("counting", None);
-    paging::walk(store, None, usize::MAX, fetch(filter), |_, _, _| {
-        bar.inc(1);
-        Ok(())
-    })?;
-    Ok(Some(bar.position()))
-}
-
-fn confirm(question: &str) -> io::Result<bool> {
-    write!(io::stderr(), "{question} [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+fn count(store: &AnyStore, filter: DeadFilter) -> Result<Option<u64>> {
+    count_for_terminal(store, [fetch(filter)], |_| true)
 }
 
 fn fetch(filter: DeadFilter) -> impl Fetch<DeadLetter> {

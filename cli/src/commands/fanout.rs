@@ -84,6 +84,6 @@ impl Fanout {
         if matches!(&receipt, Err(error) if error.kind() == ErrorKind::Invalid) {
             targets.find_invalid_line(&event)?;
         }
-        print_receipt(receipt?, self.json)
+        print_receipt(receipt?, self.json, false)
     }
 }

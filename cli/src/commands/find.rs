@@ -12,7 +12,7 @@ use super::history::{how_to_record, is_recorded};
 use crate::content::Content;
 use crate::output::history::print_json;
 use crate::output::record::Record;
-use crate::output::{Closed, Output};
+use crate::output::{self, Output, blocker};
 
 /// Show what became of any job, whether it is queued, dead or finished
 #[derive(Debug, clap::Args)]
@@ -116,14 +116,7 @@ impl Wait {
             Some(result) => out.stored_bytes(result),
             None => Ok(()),
         });
-        let Some(problem) = problem else {
-            return printed;
-        };
-        match printed {
-            Err(error) if !error.is::<Closed>() => Err(error),
-            // A reader that has closed the pipe must not hide how the job ended.
-            _ => bail!(problem),
-        }
+        output::conclude(printed, problem)
     }
 }
 
@@ -137,6 +130,10 @@ fn unknown(id: JobId) -> String {
 /// What has become of a job, as the rest of a sentence that starts with it.
 pub(super) fn fate(record: &JobRecord) -> String {
     match &record.status {
+        JobStatus::Queued {
+            blocked_by: Some(it),
+            ..
+        } => format!("is blocked, as it {}", blocker::explain(it)),
         JobStatus::Queued { state, .. } => format!("is {state}"),
         JobStatus::Ended {
             outcome: JobOutcome::Dead,
@@ -152,6 +149,15 @@ pub(super) fn fate(record: &JobRecord) -> String {
             let reason = reason.as_ref().map_or("", AsRef::as_ref);
             format!("{letter}; it failed for good at {finished_at}: {reason}")
         }
+        JobStatus::Ended {
+            outcome: JobOutcome::Expired,
+            finished_at,
+            dead_letter,
+            ..
+        } => match dead_letter {
+            Some(letter) => format!("expired at {finished_at}, and is dead letter {letter}"),
+            None => format!("expired at {finished_at}"),
+        },
         JobStatus::Ended {
             outcome,
             finished_at,

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::SignedDuration;
-use jiff::fmt::temporal::Pieces;
 use storage_core::{DeadFilter, JobFilter, Key, Name, Priority, Timestamp, When};
+
+pub(super) use crate::input::time;
 
 // What a job and an event can both be put with.
 #[derive(Debug, clap::Args)]
@@ -40,9 +40,18 @@ pub(super) struct Options {
 
 impl Options {
     pub(super) fn due(&self) -> When {
-        self.at
-            .map_or(When::After(self.delay.unwrap_or_default()), When::At)
+        when(self.delay, self.at).unwrap_or(When::NOW)
     }
+
+    /// The flag that sets the due time, for a message.
+    pub(super) fn due_flag(&self) -> &'static str {
+        if self.at.is_some() { "--at" } else { "--delay" }
+    }
+}
+
+/// Whichever is given of two flags that exclude each other.
+pub(super) fn when(after: Option<Duration>, at: Option<Timestamp>) -> Option<When> {
+    at.map(When::At).or(after.map(When::After))
 }
 
 // What jobs and dead letters can both be chosen by.
@@ -80,29 +89,6 @@ impl Filter {
         (filter.group, filter.ordering_key) = (self.group, self.ordering_key);
         filter
     }
-}
-
-/// A time without an offset is refused: the zone of a server is seldom the one that was meant.
-pub(super) fn time(text: &str) -> Result<Timestamp, String> {
-    instant(text).map_err(|problem| {
-        format!(
-            "{problem}; give a time with its offset, in the years 1970 to 9999 in UTC, such as \
-             2030-01-31T09:00:00Z"
-        )
-    })
-}
-
-/// Works from the pieces, because the range of `jiff::Timestamp` ends a day before ours.
-fn instant(text: &str) -> Result<Timestamp> {
-    let pieces = Pieces::parse(text)?;
-    let time = pieces.time().context("it has no time of day")?;
-    let offset = pieces.to_numeric_offset().context("it has no offset")?;
-    let epoch = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0);
-    let local = pieces.date().to_datetime(time).duration_since(epoch);
-    let utc = local - SignedDuration::from_secs(offset.seconds().into());
-    ensure!(!utc.is_negative(), "it is before {}", Timestamp::MIN);
-    let time = Timestamp::from_millis(utc.as_millis().try_into()?).ok();
-    time.with_context(|| format!("it is after {}", Timestamp::MAX))
 }
 
 fn header(text: &str) -> Result<(String, String)> {

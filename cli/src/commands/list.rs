@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use storage_core::{AnyStore, InspectExt, JobState, ReadTransaction};
+use storage_core::{AnyStore, InspectExt, JobFilter, JobState, QueuedJob, ReadTransaction};
 
 use super::flags::Filter;
-use super::paging::Listing;
+use super::paging::{Fetch, Listing};
 
 /// List the jobs in the queue, newest first
 #[derive(Debug, clap::Args)]
@@ -31,7 +31,10 @@ impl List {
     pub(super) fn run(self, store: &AnyStore) -> Result<()> {
         let mut filter = self.filter.jobs();
         filter.state = self.state;
-        let fetch = |tx: &mut dyn ReadTransaction, paging| tx.jobs(filter.clone(), paging);
-        self.listing.print(store, fetch)
+        self.listing.print(store, fetch(filter))
     }
+}
+
+pub(super) fn fetch(filter: JobFilter) -> impl Fetch<QueuedJob> {
+    move |tx: &mut dyn ReadTransaction, paging| tx.jobs(filter.clone(), paging)
 }

@@ -1,11 +1,14 @@
 //! The commands, each beside its flags and its examples.
 
 mod backup;
+mod cancel;
 mod completions;
+mod consent;
 mod dead;
 mod fanout;
 mod find;
 mod flags;
+mod forget;
 mod history;
 mod list;
 mod migrate;
@@ -14,12 +17,14 @@ mod pause;
 mod policy;
 mod prune;
 mod put;
+mod put_flags;
 mod show;
 mod stats;
 mod steer;
 mod sweep;
 mod work;
 mod workers;
+mod workflow;
 
 use crate::database::Database;
 
@@ -28,6 +33,8 @@ pub(crate) enum Command {
     Migrate(migrate::Migrate),
     Put(put::Put),
     Fanout(fanout::Fanout),
+    #[command(subcommand)]
+    Workflow(workflow::Workflow),
     Work(work::Work),
     Stats(stats::Stats),
     List(list::List),
@@ -38,13 +45,16 @@ pub(crate) enum Command {
     Workers(workers::Workers),
     #[command(subcommand)]
     Schedule(workers::Schedule),
-    Cancel(steer::Cancel),
+    Cancel(cancel::Cancel),
     RunNow(steer::RunNow),
+    Reschedule(steer::Reschedule),
+    Release(steer::Release),
     Pause(pause::Pause),
     Resume(pause::Resume),
     #[command(subcommand)]
     Policy(policy::Policy),
     Prune(prune::Prune),
+    Forget(forget::Forget),
     #[command(subcommand)]
     Dead(dead::Dead),
     Backup(backup::Backup),
@@ -58,6 +68,7 @@ impl Command {
             Self::Migrate(command) => command.run(database),
             Self::Put(command) => command.run(&database.open()?),
             Self::Fanout(command) => command.run(&database.open()?),
+            Self::Workflow(command) => command.run(&database.open()?),
             Self::Work(command) => command.run(database.open()?),
             Self::Stats(command) => command.run(&database.open()?),
             Self::List(command) => command.run(&database.open()?),
@@ -69,10 +80,13 @@ impl Command {
             Self::Schedule(command) => command.run(&database.open()?),
             Self::Cancel(command) => command.run(&database.open()?),
             Self::RunNow(command) => command.run(&database.open()?),
+            Self::Reschedule(command) => command.run(&database.open()?),
+            Self::Release(command) => command.run(&database.open()?),
             Self::Pause(command) => command.run(&database.open()?),
             Self::Resume(command) => command.run(&database.open()?),
             Self::Policy(command) => command.run(&database.open()?),
             Self::Prune(command) => command.run(&database.open()?),
+            Self::Forget(command) => command.run(&database.open()?),
             Self::Dead(command) => command.run(&database.open()?),
             Self::Backup(command) => command.run(database),
             Self::Completions(command) => command.run(),

@@ -5,16 +5,13 @@ use storage_core::limits::PAGE_ROWS;
 use storage_core::{AnyStore, Cursor, Owner, Page, Paging, ReadTransaction, Timestamp, Transactor};
 
 use super::flags;
-use crate::output::record::Record;
-use crate::output::table::Table;
+use crate::output::listing::{Row, Rows};
 use crate::output::{self, Output};
 
 const DEFAULT_ROWS: usize = 10;
 /// What is read at a time. The bytes count only payloads; the rows bound headers and errors.
 const STEP_BYTES: usize = 4 << 20;
 const STEP_ROWS: usize = 250;
-/// A table is aligned as a whole, so a longer listing is printed as several.
-const TABLE_ROWS: usize = 1000;
 
 /// Reads one page of a listing.
 pub(super) trait Fetch<R>:
@@ -49,26 +46,18 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn print<R: Record>(&self, store: &AnyStore, fetch: impl Fetch<R>) -> Result<()> {
+    pub(super) fn print<R: Row>(&self, store: &AnyStore, fetch: impl Fetch<R>) -> Result<()> {
         let start = self.cursor.or(self.before.map(Cursor::before));
-        let (limit, mut table, mut more) = (self.limit()?, Table::new(), None);
+        let (limit, mut table, mut more) = (self.limit()?, Rows::new(), None);
         Output::with(|out| {
-            more = walk(store, start, limit, fetch, |record, cursor, now| {
+            more = walk(store, start, limit, fetch, |row, cursor, now| {
                 if self.json {
-                    return record.print_json(out, cursor);
+                    row.print_json(out, cursor)
+                } else {
+                    table.add(out, row, now)
                 }
-                if table.rows() > TABLE_ROWS {
-                    table.print(out)?;
-                }
-                if table.rows() == 0 {
-                    table.row(R::COLUMNS)?;
-                }
-                table.row(record.cells(now))
             })?;
-            if table.rows() == 0 && !self.json {
-                table.row(R::COLUMNS)?;
-            }
-            table.print(out)
+            if self.json { Ok(()) } else { table.print(out) }
         })?;
         if let Some(cursor) = more.filter(|_| !self.json) {
             output::note(format!("there are more: add --all, or --cursor {cursor}"));
@@ -86,9 +75,9 @@ impl Listing {
     }
 }
 
-/// Visits up to `limit` records, newest first and outside any transaction, with the store's time.
+/// Visits up to `limit` rows, in their order and outside any transaction, with the store's time.
 /// Returns where the rest begin.
-pub(super) fn walk<R: Record>(
+pub(super) fn walk<R>(
     store: &AnyStore,
     mut after: Option<Cursor>,
     mut limit: usize,

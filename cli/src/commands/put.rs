@@ -3,11 +3,14 @@
 use std::io;
 
 use anyhow::{Context, Result};
-use storage_core::{AnyStore, NewJob, Outbox, Owner, Receipt, StoreExt, Transactor};
+use storage_core::{
+    AnyStore, NewJob, OnWaiting, Outbox, Owner, Receipt, StoreExt, Transactor, When,
+};
 
 use super::flags::Options;
+use super::put_flags::{Coalescing, Expiry};
 use crate::input::{Lines, Payload, Source, Spool};
-use crate::output::{self, Output, json, progress};
+use crate::output::{self, Output, json, progress, text};
 
 /// The most that one call to the store takes of `--lines`, which bounds memory.
 const CHUNK_JOBS: usize = 1000;
@@ -19,6 +22,8 @@ const CHUNK_BYTES: usize = 1 << 20;
 Examples:
   outbox put email.send '{\"to\":\"ada@example.com\"}'
   outbox put report.build --file request.json --delay 5m --key report-2030-01
+  outbox put search.reindex doc-7 --coalesce doc-7 --delay 10s --max-wait 1m
+  outbox put code.send 493021 --expires-in 5m --drop-expired
   seq 1000 | outbox put thumbnail.make --lines - --priority low")]
 pub(crate) struct Put {
     /// The job's name, which a worker asks for
@@ -33,7 +38,7 @@ pub(crate) struct Put {
     lines: Option<Source>,
 
     /// Put it once: a repeat with this key prints the first job's id
-    #[arg(long)]
+    #[arg(long, conflicts_with = "coalesce")]
     key: Option<String>,
 
     /// Label it with a tenant or a subscriber, for filters
@@ -43,7 +48,13 @@ pub(crate) struct Put {
     #[command(flatten)]
     options: Options,
 
-    /// Print {"id","created"} for each job
+    #[command(flatten)]
+    coalescing: Coalescing,
+
+    #[command(flatten)]
+    expiry: Expiry,
+
+    /// Print {"id","created"} for each job, and "coalesced" with --coalesce
     #[arg(long)]
     json: bool,
 }
@@ -51,7 +62,7 @@ pub(crate) struct Put {
 impl Put {
     pub(super) fn run(self, store: &AnyStore) -> Result<()> {
         // A bad flag should not have to wait for the end of a pipe.
-        storage_core::backend::CheckedJob::new(self.job(Vec::new()))?;
+        self.check_flags()?;
         if let Some(source) = &self.lines {
             return self.put_lines(store, source);
         }
@@ -59,7 +70,20 @@ impl Put {
             output::note("note: the payload is empty; to read standard input, give `--file -`");
         }
         let receipt = store.put(self.job(self.payload.read()?))?;
-        print_receipt(receipt, self.json)
+        print_receipt(receipt, self.json, self.coalescing.has_key())
+    }
+
+    fn check_flags(&self) -> Result<()> {
+        self.coalescing.check()?;
+        self.expiry.check()?;
+        let job = self.job(Vec::new());
+        let checked = job.check();
+        // The store's message knows no flags.
+        if checked.is_err() && job.due(When::NOW).check().is_ok() {
+            let (expiry, due) = (self.expiry.flag(), self.options.due_flag());
+            return checked.with_context(|| format!("{expiry} does not fit {due}"));
+        }
+        Ok(checked?)
     }
 
     fn job(&self, payload: Vec<u8>) -> NewJob {
@@ -73,7 +97,7 @@ impl Put {
         for (name, value) in &options.headers {
             job = job.header(name, value);
         }
-        job
+        self.expiry.apply(self.coalescing.apply(job))
     }
 
     /// All input is read before the transaction, and all output written after it, so that neither a
@@ -86,6 +110,7 @@ impl Put {
         }
         let bar = progress::start("putting", Some(payloads.len()));
         let mut payloads = payloads.replay()?;
+        let mut coalesced = 0;
         let printout = store.write_as(Owner::Call, |tx| {
             let mut printout = Spool::new();
             loop {
@@ -96,11 +121,17 @@ impl Put {
                 let receipts = tx.put_all(jobs)?;
                 bar.inc(receipts.len() as u64);
                 for receipt in receipts {
-                    printout.push(receipt_line(receipt, self.json)?.as_bytes())?;
+                    coalesced += u64::from(receipt.coalesced.is_some());
+                    let line = receipt_line(receipt, self.json, self.coalescing.has_key())?;
+                    printout.push(line.as_bytes())?;
                 }
             }
         })?;
         drop(bar);
+        if coalesced > 0 && !self.json {
+            let lines = text::count(coalesced, "line");
+            output::note(format!("note: {lines} coalesced with a waiting job"));
+        }
         Output::with(|out| printout.into_iter().try_for_each(|line| out.bytes(&line?)))
             .context(COMMITTED)
     }
@@ -122,7 +153,7 @@ impl Put {
 }
 
 /// Without this, a script would put everything again.
-const COMMITTED: &str = "the put is committed, but its result was not printed";
+pub(super) const COMMITTED: &str = "the put is committed, but its result was not printed";
 
 fn spool_lines(source: &Source) -> Result<Spool> {
     let (mut lines, mut spool) = (Lines::open(source)?, Spool::new());
@@ -149,17 +180,39 @@ fn is_piped_to() -> bool {
     !io::IsTerminal::is_terminal(&io::stdin())
 }
 
-fn receipt_line(receipt: Receipt, as_json: bool) -> Result<String> {
+fn receipt_line(receipt: Receipt, as_json: bool, has_coalescing_key: bool) -> Result<String> {
     Ok(if as_json {
-        serde_json::to_string(&json::Receipt::from(receipt))? + "\n"
+        serde_json::to_string(&json::Receipt::new(receipt, has_coalescing_key))? + "\n"
     } else {
         format!("{}\n", receipt.id)
     })
 }
 
-pub(super) fn print_receipt(receipt: Receipt, as_json: bool) -> Result<()> {
-    if !receipt.created && !as_json {
-        output::note("note: this was put before, so nothing new was stored");
+pub(super) const PUT_BEFORE: &str = "note: this was put before, so nothing new was stored";
+
+/// What a put did, unless it simply added a job.
+fn remark(receipt: Receipt) -> Option<&'static str> {
+    Some(match (receipt.coalesced, receipt.created) {
+        (None, true) => return None,
+        (None, false) => PUT_BEFORE,
+        (Some(_), true) => {
+            "note: the waiting job had another schema version, priority, group or ordering key, \
+             so it was cancelled and this one takes its place"
+        }
+        (Some(OnWaiting::Keep), _) => "note: the waiting job was kept, so nothing new was stored",
+        (Some(OnWaiting::Update), _) => "note: the waiting job was updated, and keeps its due time",
+        (Some(_), _) => "note: the waiting job's content and due time were replaced",
+    })
+}
+
+pub(super) fn print_receipt(
+    receipt: Receipt,
+    as_json: bool,
+    has_coalescing_key: bool,
+) -> Result<()> {
+    if let Some(remark) = remark(receipt).filter(|_| !as_json) {
+        output::note(remark);
     }
-    Output::with(|out| out.bytes(receipt_line(receipt, as_json)?.as_bytes())).context(COMMITTED)
+    let line = receipt_line(receipt, as_json, has_coalescing_key)?;
+    Output::with(|out| out.bytes(line.as_bytes())).context(COMMITTED)
 }

@@ -1,11 +1,10 @@
 //! `outbox show`
 
 use anyhow::{Context, Result};
-use storage_core::{
-    AnyStore, InspectExt, JobFilter, JobId, Key, Outbox, Owner, Paging, ReadTransaction, Transactor,
-};
+use storage_core::{AnyStore, JobFilter, JobId, Key, Outbox, Owner, Paging, Transactor};
 
 use super::find::fate;
+use super::list;
 use super::paging::Fetch;
 use crate::content::Content;
 use crate::output::Output;
@@ -38,8 +37,7 @@ impl Show {
         };
         let mut filter = JobFilter::all();
         (filter.id, filter.unique_key) = (self.id, self.key);
-        let fetch = |tx: &mut dyn ReadTransaction, paging| tx.jobs(filter.clone(), paging);
-        self.view.print(store, fetch, missing)
+        self.view.print(store, list::fetch(filter), missing)
     }
 }
 

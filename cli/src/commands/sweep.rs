@@ -1,9 +1,12 @@
-//! Replays, purges and prunes: work in many transactions, with progress and a count at the end.
+//! Cancels, replays, purges and prunes: work in many transactions, with progress and a final count.
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result};
+use storage_core::AnyStore;
 
+use super::paging::{self, Fetch};
 use crate::output::{Output, progress, text};
 
 /// How one sort of sweep speaks of itself.
@@ -41,4 +44,24 @@ impl Sweep {
     fn summary(self, total: u64) -> String {
         format!("{} {}", self.done, text::count(total, self.noun))
     }
+}
+
+/// How many rows of `listings` a sweep would take. Counting reads every match, so it is done only
+/// when someone is there to see the number.
+pub(super) fn count_for_terminal<R>(
+    store: &AnyStore,
+    listings: impl IntoIterator<Item: Fetch<R>>,
+    is_taken: impl Fn(&R) -> bool,
+) -> Result<Option<u64>> {
+    if !io::stderr().is_terminal() {
+        return Ok(None);
+    }
+    let bar = progress::start("counting", None);
+    for fetch in listings {
+        paging::walk(store, None, usize::MAX, fetch, |row, _, _| {
+            bar.inc(is_taken(row).into());
+            Ok(())
+        })?;
+    }
+    Ok(Some(bar.position()))
 }

@@ -1,8 +1,11 @@
-//! Reading files and standard input. Nothing here holds more than one payload in memory.
+//! Reading files and standard input.
 
+mod json_line;
 mod lines;
 mod spool;
 mod targets;
+mod time;
+mod workflow;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -16,6 +19,8 @@ use storage_core::limits::PAYLOAD_BYTES;
 pub(crate) use self::lines::Lines;
 pub(crate) use self::spool::Spool;
 pub(crate) use self::targets::Targets;
+pub(crate) use self::time::time;
+pub(crate) use self::workflow::read_steps;
 
 /// A file named on the command line, where `-` is standard input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +67,14 @@ fn too_long(what: impl fmt::Display) -> String {
         "{what} is longer than the payload limit of {PAYLOAD_BYTES} bytes ({} MiB)",
         PAYLOAD_BYTES >> 20
     )
+}
+
+fn at_most(what: &str, value: usize, limit: usize, unit: &str) -> Result<()> {
+    ensure!(
+        value <= limit,
+        "{what} has {value} {unit}; the limit is {limit}"
+    );
+    Ok(())
 }
 
 impl From<OsString> for Source {

@@ -1,12 +1,11 @@
 //! The targets of an event: one JSON object a line.
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use anyhow::{Context, Result};
+use serde::Deserialize;
 use storage_core::backend::CheckedEvent;
 use storage_core::{Event, Target, limits};
 
-use super::{Lines, Source};
+use super::{Lines, Source, at_most, json_line};
 
 /// Unknown fields are refused, because a misspelt `snapshot` would be lost.
 #[derive(Deserialize)]
@@ -14,13 +13,9 @@ use super::{Lines, Source};
 struct Line<'a> {
     kind: String,
     id: String,
-    #[serde(borrow, default, deserialize_with = "as_written")]
+    #[serde(borrow, default, deserialize_with = "json_line::as_written")]
     snapshot: &'a str,
     group: Option<String>,
-}
-
-fn as_written<'a, D: Deserializer<'a>>(json: D) -> Result<&'a str, D::Error> {
-    <&RawValue>::deserialize(json).map(RawValue::get)
 }
 
 /// The targets in a file, and the line that each came from.
@@ -81,27 +76,11 @@ impl<'a> Targets<'a> {
 
 fn parse(line: &[u8]) -> Result<Target> {
     const FORM: &str = r#"give one {"kind":"...","id":"...","snapshot":...} a line"#;
-    ensure!(
-        line.trim_ascii_start().starts_with(b"{"),
-        "it is not a JSON object; {FORM}"
-    );
-    let line: Line<'_> = serde_json::from_slice(line).map_err(|error| {
-        // The parser saw this line alone.
-        let problem = error.to_string().replace("at line 1 column", "at column");
-        anyhow!("{problem}; {FORM}")
-    })?;
+    let line: Line<'_> = json_line::parse(line, FORM)?;
     at_most("the kind", line.kind.len(), limits::NAME_BYTES, "bytes")?;
     at_most("the id", line.id.len(), limits::KEY_BYTES, "bytes")?;
     let group_bytes = line.group.as_ref().map_or(0, String::len);
     at_most("the group", group_bytes, limits::KEY_BYTES, "bytes")?;
     let target = Target::new(line.kind, line.id).snapshot(line.snapshot);
     Ok(line.group.into_iter().fold(target, Target::group))
-}
-
-fn at_most(what: &str, value: usize, limit: usize, unit: &str) -> Result<()> {
-    ensure!(
-        value <= limit,
-        "{what} has {value} {unit}; the limit is {limit}"
-    );
-    Ok(())
 }

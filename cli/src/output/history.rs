@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use storage_core::{Attempt, AttemptLog, Cursor, Job, JobRecord, JobStatus, Progress, Timestamp};
 
-use super::record::{Record, job_rows};
+use super::listing::{OptionalCell, Row};
+use super::record::{Record, job_cells, job_rows};
 use super::table::Table;
 use super::text::{moment, or_dash, preview, relative};
-use super::{Output, json};
+use super::{Output, blocker, json};
 use crate::content::Content;
 
-impl Record for JobRecord {
+impl Row for JobRecord {
     const COLUMNS: &[&str] = &[
         "ID",
         "NAME",
@@ -22,10 +23,6 @@ impl Record for JobRecord {
         "RAN FOR",
         "RESULT OR REASON",
     ];
-
-    fn job(&self) -> &Job {
-        &self.job
-    }
 
     fn cells(&self, now: Timestamp) -> Vec<String> {
         let reason = match &self.status {
@@ -45,6 +42,20 @@ impl Record for JobRecord {
         ]
     }
 
+    fn optional_cells(&self, now: Timestamp) -> Vec<OptionalCell> {
+        job_cells(&self.job, now)
+    }
+
+    fn print_json(&self, out: &mut Output, cursor: Cursor) -> Result<()> {
+        print_json(out, self, Some(cursor))
+    }
+}
+
+impl Record for JobRecord {
+    fn job(&self) -> &Job {
+        &self.job
+    }
+
     fn own_fields(&self, now: Timestamp) -> Vec<(&'static str, String)> {
         let mut fields = vec![("id", self.job.id.to_string())];
         match &self.status {
@@ -52,9 +63,11 @@ impl Record for JobRecord {
                 state,
                 lease_end,
                 worker,
+                blocked_by,
                 ..
             } => {
                 fields.push(("state", state.to_string()));
+                fields.extend(blocked_by.as_ref().map(blocker::field));
                 fields.extend(lease_end.map(|end| ("lease ends", moment(end, now))));
                 fields.extend(worker.map(|worker| ("worker", worker.to_string())));
             }
@@ -74,10 +87,6 @@ impl Record for JobRecord {
         fields.extend(self.started_at().map(|it| ("started", moment(it, now))));
         fields.extend(self.progress.as_ref().map(|it| ("progress", progress(it))));
         fields
-    }
-
-    fn print_json(&self, out: &mut Output, cursor: Cursor) -> Result<()> {
-        print_json(out, self, Some(cursor))
     }
 
     fn print_fields(&self, out: &mut Output, now: Timestamp) -> Result<()> {

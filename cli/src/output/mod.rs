@@ -1,7 +1,9 @@
 //! Results go to standard output; notes, questions and progress go to standard error.
 
+pub(crate) mod blocker;
 pub(crate) mod history;
 pub(crate) mod json;
+pub(crate) mod listing;
 pub(crate) mod progress;
 pub(crate) mod prometheus;
 pub(crate) mod record;
@@ -10,11 +12,12 @@ pub(crate) mod stderr;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod workers;
+pub(crate) mod workflows;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 /// The reader of standard output has gone, as `head` does. That ends a command without a word.
@@ -49,6 +52,16 @@ impl Output {
         }
     }
 
+    /// Like [`stored_bytes`](Self::stored_bytes), with a line feed at the end if they have none.
+    pub(crate) fn stored_line(&mut self, bytes: &[u8]) -> Result<()> {
+        self.stored_bytes(bytes.strip_suffix(b"\n").unwrap_or(bytes))?;
+        if self.is_terminal() {
+            Ok(())
+        } else {
+            self.bytes(b"\n")
+        }
+    }
+
     pub(crate) fn line(&mut self, line: impl Display) -> Result<()> {
         written(writeln!(self.0, "{line}"))
     }
@@ -67,6 +80,15 @@ fn written(result: io::Result<()>) -> Result<()> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Fails with `problem`, if there is one. A reader that has closed the pipe must not hide it.
+pub(crate) fn conclude(printed: Result<()>, problem: Option<String>) -> Result<()> {
+    match (printed, problem) {
+        (Err(error), _) if !error.is::<Closed>() => Err(error),
+        (_, Some(problem)) => bail!(problem),
+        (printed, None) => printed,
     }
 }
 

@@ -27,6 +27,16 @@ pub(crate) fn print(out: &mut Output, stats: &Stats) -> Result<()> {
         out.line(format!("{metric}{{{}}} {}", labels(kind), own.counts.dead))?;
     }
 
+    let metric = "outbox_stopped_jobs";
+    describe(
+        out,
+        metric,
+        "Blocked jobs that failed for good, and hold their ordering key.",
+    )?;
+    for (kind, own) in &stats.kinds {
+        out.line(format!("{metric}{{{}}} {}", labels(kind), own.stopped))?;
+    }
+
     let metric = "outbox_oldest_available_age_seconds";
     describe(
         out,

@@ -3,24 +3,18 @@
 use anyhow::Result;
 use storage_core::{Cursor, DeadLetter, Job, QueuedJob, Timestamp};
 
+use super::listing::{OptionalCell, Row};
 use super::table::Table;
 use super::text::{moment, preview, relative};
-use super::{Output, json};
+use super::{Output, blocker, json, workflows};
 use crate::content::Content;
 
 /// A job, a dead letter, or a record of history.
-pub(crate) trait Record {
-    const COLUMNS: &[&str];
-
+pub(crate) trait Record: Row {
     fn job(&self) -> &Job;
-
-    /// One value for each of the columns.
-    fn cells(&self, now: Timestamp) -> Vec<String>;
 
     /// The fields that it has beyond its job's.
     fn own_fields(&self, now: Timestamp) -> Vec<(&'static str, String)>;
-
-    fn print_json(&self, out: &mut Output, cursor: Cursor) -> Result<()>;
 
     /// Every field, one a line.
     fn print_fields(&self, out: &mut Output, now: Timestamp) -> Result<()> {
@@ -31,14 +25,10 @@ pub(crate) trait Record {
     }
 }
 
-impl Record for QueuedJob {
+impl Row for QueuedJob {
     const COLUMNS: &[&str] = &[
         "ID", "NAME", "VERSION", "STATE", "ATTEMPTS", "CREATED", "DUE", "PAYLOAD",
     ];
-
-    fn job(&self) -> &Job {
-        &self.job
-    }
 
     fn cells(&self, now: Timestamp) -> Vec<String> {
         let job = &self.job;
@@ -49,19 +39,15 @@ impl Record for QueuedJob {
             self.state.to_string(),
             job.attempts.to_string(),
             relative(job.created_at, now),
-            relative(job.due, now),
+            due(job, |time| relative(time, now)),
             preview(Content::of(job).payload()),
         ]
     }
 
-    fn own_fields(&self, now: Timestamp) -> Vec<(&'static str, String)> {
-        let mut fields = vec![
-            ("id", self.job.id.to_string()),
-            ("state", self.state.to_string()),
-        ];
-        fields.extend(self.lease_end.map(|end| ("lease ends", moment(end, now))));
-        fields.extend(self.worker.map(|worker| ("worker", worker.to_string())));
-        fields
+    fn optional_cells(&self, now: Timestamp) -> Vec<OptionalCell> {
+        let mut cells = vec![("BLOCKED BY", self.blocked_by.as_ref().map(blocker::brief))];
+        cells.extend(job_cells(&self.job, now));
+        cells
     }
 
     fn print_json(&self, out: &mut Output, cursor: Cursor) -> Result<()> {
@@ -70,12 +56,25 @@ impl Record for QueuedJob {
     }
 }
 
-impl Record for DeadLetter {
-    const COLUMNS: &[&str] = &["ID", "NAME", "VERSION", "ATTEMPTS", "DIED", "REASON"];
-
+impl Record for QueuedJob {
     fn job(&self) -> &Job {
         &self.job
     }
+
+    fn own_fields(&self, now: Timestamp) -> Vec<(&'static str, String)> {
+        let mut fields = vec![
+            ("id", self.job.id.to_string()),
+            ("state", self.state.to_string()),
+        ];
+        fields.extend(self.blocked_by.as_ref().map(blocker::field));
+        fields.extend(self.lease_end.map(|end| ("lease ends", moment(end, now))));
+        fields.extend(self.worker.map(|worker| ("worker", worker.to_string())));
+        fields
+    }
+}
+
+impl Row for DeadLetter {
+    const COLUMNS: &[&str] = &["ID", "NAME", "VERSION", "ATTEMPTS", "DIED", "REASON"];
 
     fn cells(&self, now: Timestamp) -> Vec<String> {
         vec![
@@ -88,6 +87,21 @@ impl Record for DeadLetter {
         ]
     }
 
+    fn optional_cells(&self, now: Timestamp) -> Vec<OptionalCell> {
+        job_cells(&self.job, now)
+    }
+
+    fn print_json(&self, out: &mut Output, cursor: Cursor) -> Result<()> {
+        let content = Content::of(&self.job);
+        out.json(&json::DeadLetter::new(self, cursor, (&content).into()))
+    }
+}
+
+impl Record for DeadLetter {
+    fn job(&self) -> &Job {
+        &self.job
+    }
+
     fn own_fields(&self, now: Timestamp) -> Vec<(&'static str, String)> {
         vec![
             ("id", self.id.to_string()),
@@ -96,10 +110,25 @@ impl Record for DeadLetter {
             ("reason", self.reason.to_string()),
         ]
     }
+}
 
-    fn print_json(&self, out: &mut Output, cursor: Cursor) -> Result<()> {
-        let content = Content::of(&self.job);
-        out.json(&json::DeadLetter::new(self, cursor, (&content).into()))
+/// What only some jobs have.
+pub(super) fn job_cells(job: &Job, now: Timestamp) -> Vec<OptionalCell> {
+    let member = job.member();
+    vec![
+        ("WORKFLOW", member.map(|it| preview(it.workflow))),
+        ("STEP", member.map(|it| preview(it.step))),
+        ("EXPIRES", job.expires_at().map(|it| relative(it, now))),
+        ("COALESCING KEY", job.coalescing_key().map(preview)),
+    ]
+}
+
+/// A stopped job is stored as due at the last time that there is.
+fn due(job: &Job, show: impl FnOnce(Timestamp) -> String) -> String {
+    if job.due == Timestamp::MAX && job.attempts > 0 {
+        "never".to_owned()
+    } else {
+        show(job.due)
     }
 }
 
@@ -120,13 +149,13 @@ pub(super) fn job_rows(
 }
 
 fn fields(content: &Content<'_>, now: Timestamp) -> Vec<(&'static str, String)> {
-    let job = content.job;
+    let (job, member) = (content.job, content.job.member());
     let mut fields = vec![
         ("name", job.kind.name().to_string()),
         ("schema version", job.kind.version().to_string()),
         ("priority", job.priority.to_string()),
         ("created", moment(job.created_at, now)),
-        ("due", moment(job.due, now)),
+        ("due", due(job, |time| moment(time, now))),
         ("attempts", job.attempts.to_string()),
         ("lapses", job.lapses.to_string()),
     ];
@@ -135,6 +164,14 @@ fn fields(content: &Content<'_>, now: Timestamp) -> Vec<(&'static str, String)> 
         (
             "ordering key",
             job.ordering_key.as_ref().map(ToString::to_string),
+        ),
+        ("coalescing key", job.coalescing_key().map(str::to_owned)),
+        ("expires", job.expires_at().map(|it| moment(it, now))),
+        ("workflow", member.map(|it| it.workflow.to_owned())),
+        ("step", member.map(|it| it.step.to_owned())),
+        (
+            "jobs before",
+            member.and_then(|it| it.before).map(workflows::counts),
         ),
         (
             "last error",

@@ -42,6 +42,10 @@ pub(crate) fn print_kinds(out: &mut Output, stats: &Stats) -> Result<()> {
     for name in &stats.paused {
         out.line(format!("paused: {}", text::escape(name.as_str())))?;
     }
+    for (kind, own) in stats.kinds.iter().filter(|(_, own)| own.stopped > 0) {
+        let (jobs, kind) = (text::count(own.stopped, "job"), kind.to_string());
+        out.line(format!("stopped: {jobs} of {}", text::escape(kind)))?;
+    }
     for kind in stats.unattended() {
         out.line(format!(
             "no live worker: {}",

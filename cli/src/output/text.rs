@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use storage_core::Timestamp;
+use storage_core::{Name, Timestamp};
 
 /// Spells out whatever a terminal would obey instead of showing, and bytes that are not UTF-8.
 pub(crate) fn escape(bytes: impl AsRef<[u8]>) -> String {
@@ -39,6 +39,11 @@ pub(crate) fn preview(bytes: impl AsRef<[u8]>) -> String {
 /// A cell that may have no value.
 pub(crate) fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".into(), |value| value.to_string())
+}
+
+/// `a, b, c`
+pub(crate) fn names(names: &[Name]) -> String {
+    Vec::from_iter(names.iter().map(Name::as_str)).join(", ")
 }
 
 /// A duration exactly, as a flag takes it. Whole days are not turned into months, which are not

@@ -2,7 +2,7 @@
 
 use crate::support::{Site, assert_has, column, numbers};
 
-const COMMANDS: [&str; 23] = [
+const COMMANDS: [&str; 34] = [
     "",
     "migrate",
     "put",
@@ -13,6 +13,17 @@ const COMMANDS: [&str; 23] = [
     "show",
     "cancel",
     "run-now",
+    "reschedule",
+    "release",
+    "forget",
+    "workflow",
+    "workflow put",
+    "workflow list",
+    "workflow show",
+    "workflow wait",
+    "workflow results",
+    "workflow cancel",
+    "workflow replay",
     "pause",
     "resume",
     "policy",
@@ -73,6 +84,13 @@ fn a_mistake_in_the_command_line_exits_with_2() {
         "list --state dead",
         "list --schema-version 2",
         "prune",
+        "forget",
+        "reschedule --delay 5m",
+        "dead show",
+        "dead replay --key k --all",
+        "dead replay --key k --name mail",
+        "workflow put --id w",
+        "workflow results w",
     ] {
         assert_has(&site.outbox(words).fails(2), "error: ");
     }

@@ -5,6 +5,7 @@ use crate::support::{Site, UNKNOWN_ID, assert_has, column};
 on_every_backend!(
     a_dead_letter_keeps_its_job,
     ids_are_replayed_or_purged,
+    a_dead_letter_is_found_by_its_job_or_its_key,
     filters_choose_what_is_swept
 );
 
@@ -39,8 +40,9 @@ fn a_dead_letter_keeps_its_job(site: &Site) {
         .collect();
     assert_eq!(
         fields.join(" "),
-        "attempts created_at cursor delivery died_at due_at group headers id job_id lapses \
-         last_error name ordering_key payload priority reason schema_version"
+        "attempts before coalescing_key created_at cursor delivery died_at due_at expires_at group \
+         headers id job_id lapses last_error name ordering_key payload priority reason \
+         schema_version step workflow"
     );
     assert_eq!(
         [&letter["job_id"], &letter["reason"]],
@@ -58,6 +60,25 @@ fn a_dead_letter_keeps_its_job(site: &Site) {
     );
     let replayed = site.outbox("show --json").arg(job).object();
     assert_eq!([&replayed["schema_version"], &replayed["attempts"]], [2, 0]);
+}
+
+fn a_dead_letter_is_found_by_its_job_or_its_key(site: &Site) {
+    let (job, _) = (site.put("mail a --key a"), site.put("mail b --key b"));
+    site.put("mail c --key c");
+    assert_has(&site.outbox("dead show --key a").fails(1), "no dead letter");
+    site.kill_all("mail");
+    for which in [&*job, "--key a"] {
+        assert_eq!(site.outbox("dead show --payload").words(which).ok(), "a");
+    }
+    for which in [&*job, "--key b"] {
+        let replayed = site.outbox("dead replay").words(which).ok();
+        assert_eq!(replayed, "replayed 1 dead letter\n");
+    }
+    assert_has(&site.outbox("dead replay --key b").fails(1), "\"b\"");
+    assert_eq!(dead_payloads(site, ""), "c");
+    site.outbox("dead purge --key c").ok();
+    assert_eq!(dead_payloads(site, ""), "");
+    assert_eq!(column(&site.jobs(), "payload"), ["b", "a"]);
 }
 
 fn ids_are_replayed_or_purged(site: &Site) {

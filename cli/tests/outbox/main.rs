@@ -6,10 +6,14 @@
 mod support;
 
 mod backup;
+mod cancel;
+mod coalescing;
 mod conventions;
 mod dead;
 mod delivery;
+mod expiry;
 mod fanout;
+mod held_keys;
 mod history;
 #[cfg(target_os = "linux")]
 mod inheritance;
@@ -32,3 +36,5 @@ mod times;
 mod upgrade;
 mod work;
 mod workers;
+mod workflow;
+mod workflow_file;

@@ -32,7 +32,9 @@ fn every_option_is_stored(site: &Site) {
         "group": "acme", "ordering_key": "ada", "due_at": "2999-01-31T09:00:00.500Z",
         "attempts": 0, "lapses": 0, "last_error": null, "lease_ends_at": null,
         "headers": {"a": "b=c", "empty": ""}, "delivery": null, "payload": "hello",
-        "cursor": null, "created_at": null, "worker": null,
+        "cursor": null, "created_at": null, "worker": null, "blocked_by": null,
+        "awaited_steps": null, "coalescing_key": null, "expires_at": null, "workflow": null,
+        "step": null, "before": null,
     });
     assert_eq!(job, expected);
 

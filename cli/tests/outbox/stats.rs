@@ -30,18 +30,19 @@ fn json_counts_each_state(site: &Site) {
     assert!((age.as_f64().unwrap() - waited.as_secs_f64()).abs() < 0.001);
     let expected = json!({
         "observed_at": null, "total": 4, "available": 2, "scheduled": 1, "blocked": 1,
-        "processing": 0, "dead": 1, "paused_names": ["mail"], "pauses": [],
+        "processing": 0, "dead": 1, "paused_names": ["mail"], "pauses": [], "stopped": 0,
         "held": [{"name": "mail", "limit": "pause", "jobs": 2}],
         "kinds": [
             {
                 "name": "a\"b\\c", "schema_version": 2, "total": 1, "available": 0, "scheduled": 1,
+                "stopped": 0,
                 "blocked": 0, "processing": 0, "dead": 0, "paused": false, "held_by": null,
                 "oldest_available_at": null, "oldest_available_age_seconds": null, "live_workers": 0,
             },
             {
                 "name": "mail", "schema_version": 1, "total": 3, "available": 2, "scheduled": 0,
                 "blocked": 1, "processing": 0, "dead": 1, "paused": true, "held_by": "pause",
-                "oldest_available_at": "2001-01-01T00:00:00.000Z",
+                "oldest_available_at": "2001-01-01T00:00:00.000Z", "stopped": 0,
                 "oldest_available_age_seconds": null, "live_workers": 0,
             },
         ],

@@ -93,6 +93,40 @@ fn a_purge_spares_what_dies_while_it_asks() {
 }
 
 #[test]
+fn a_cancel_by_filter_asks_first_and_spares_what_is_put_meanwhile() {
+    let site = Site::sqlite().migrated();
+    site.outbox("put mail --lines -").input(numbers(3)).ok();
+    let ask = || {
+        let (terminal, cancel) = Terminal::start(site.outbox("cancel --name mail --name mail"));
+        terminal.wait_for("Cancel 3 jobs for good? [y/N] ");
+        (terminal, cancel)
+    };
+    let (mut terminal, cancel) = ask();
+    terminal.type_in("n\n");
+    cancel.exits(1);
+    terminal.wait_for("nothing was cancelled");
+
+    let (mut terminal, cancel) = ask();
+    site.put("mail late");
+    terminal.type_in("y\n");
+    cancel.exits(0);
+    terminal.wait_for("cancelled 3 jobs");
+    assert_has(&terminal.screen(), "cancelling");
+    assert_eq!(column(&site.jobs(), "payload"), ["late"]);
+}
+
+#[test]
+fn a_step_result_is_escaped_for_a_terminal() {
+    let site = Site::sqlite().migrated();
+    let line = r#"{"step":"a","name":"echo","payload":"\u001b[2J"}"#;
+    site.put_workflow("w", line).ok();
+    site.work("echo --once", r#"cat > "$OUTBOX_RESULT_FILE""#)
+        .ok();
+    let (terminal, _results) = Terminal::start(site.outbox("workflow results w a"));
+    terminal.wait_for(r"\u{1b}[2J");
+}
+
+#[test]
 fn progress_is_drawn_only_on_a_terminal() {
     let site = site_with_three_dead_letters();
     site.write("lines", numbers(1500));

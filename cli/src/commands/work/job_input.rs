@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::process::Command;
 
+use storage_core::Job;
 use storage_core::worker::HandlerResult;
 
 use super::system;
@@ -53,5 +54,36 @@ pub(super) fn set_environment(
             None => command.env_remove(name),
         };
     }
+    for (name, value) in optional_variables(job) {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
     Ok(())
+}
+
+/// What only some jobs have.
+fn optional_variables(job: &Job) -> [(&'static str, Option<String>); 8] {
+    let member = job.member();
+    let before = member.and_then(|it| it.before);
+    [
+        (
+            "OUTBOX_COALESCING_KEY",
+            job.coalescing_key().map(Into::into),
+        ),
+        (
+            "OUTBOX_EXPIRES_AT",
+            job.expires_at().map(|it| it.to_string()),
+        ),
+        ("OUTBOX_WORKFLOW", member.map(|it| it.workflow.into())),
+        ("OUTBOX_STEP", member.map(|it| it.step.into())),
+        ("OUTBOX_BEFORE_TOTAL", before.map(|it| it.total.to_string())),
+        ("OUTBOX_BEFORE_DONE", before.map(|it| it.done.to_string())),
+        ("OUTBOX_BEFORE_DEAD", before.map(|it| it.dead.to_string())),
+        (
+            "OUTBOX_BEFORE_CANCELLED",
+            before.map(|it| it.cancelled.to_string()),
+        ),
+    ]
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use storage_core::worker::{Backoff, Report, Until, Worker};
+use storage_core::worker::{Backoff, Report, Route, Until, Worker};
 use storage_core::{AnyStore, JobId};
 
 use self::handler::Handler;
@@ -30,8 +30,8 @@ const MARGIN: Duration = Duration::from_secs(30);
 COMMAND is started directly, with no shell. It gets the payload on standard input, and
 OUTBOX_JOB_ID, OUTBOX_JOB_NAME, OUTBOX_SCHEMA_VERSION, OUTBOX_ATTEMPT and OUTBOX_HEADERS in its
 environment. A fan-out delivery adds OUTBOX_DELIVERY_ID, OUTBOX_EVENT_ID, OUTBOX_TARGET_ID and
-OUTBOX_TARGET_SNAPSHOT. To leave a result for `outbox wait`, it writes the file that
-OUTBOX_RESULT_FILE names.
+OUTBOX_TARGET_SNAPSHOT. A job of a workflow adds OUTBOX_WORKFLOW and OUTBOX_STEP. To leave a result
+for `outbox wait` or `outbox workflow results`, it writes the file that OUTBOX_RESULT_FILE names.
 
 Exit 0 is done, 65 makes a dead letter, and anything else is retried. The end of its standard
 error is recorded. SIGINT, SIGTERM, SIGHUP or SIGQUIT lets running commands finish; a second
@@ -79,6 +79,10 @@ pub(crate) struct Work {
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     max_backoff: Option<Duration>,
 
+    /// Stop a job with an ordering key instead of making a dead letter, so that none overtakes it
+    #[arg(long)]
+    hold_key: bool,
+
     /// Exit when the queue has no job of this kind, waiting for retries and leases
     #[arg(long)]
     until_empty: bool,
@@ -106,8 +110,12 @@ impl Work {
         stderr::start_queue().context("cannot start a thread for standard error")?;
         let cap = self.backoff.max(Duration::from_secs(3600));
         let handler = Arc::new(Handler::new(self.command, self.timeout)?);
+        let mut route = Route::raw((self.name, self.schema_version));
+        if self.hold_key {
+            route = route.hold_key();
+        }
         let worker = Worker::builder(store)
-            .handle((self.name, self.schema_version), {
+            .handle(route, {
                 let handler = Arc::clone(&handler);
                 move |_, attempt| handler.run(&attempt)
             })

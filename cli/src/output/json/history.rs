@@ -6,7 +6,7 @@ use storage_core::{
     Timestamp, WorkerId,
 };
 
-use super::jobs::Job;
+use super::jobs::{Blocked, Job};
 use super::{Bytes, Text};
 use crate::content::Content;
 
@@ -31,6 +31,8 @@ pub(crate) struct JobRecord<'a> {
 #[derive(Default, Serialize)]
 struct Status<'a> {
     state: Option<Text<JobState>>,
+    #[serde(flatten)]
+    blocked: Blocked<'a>,
     lease_ends_at: Option<Text<Timestamp>>,
     worker: Option<Text<WorkerId>>,
     reason: Option<&'a str>,
@@ -90,9 +92,11 @@ impl<'a> From<&'a JobStatus> for Status<'a> {
                 state,
                 lease_end,
                 worker,
+                blocked_by,
                 ..
             } => Self {
                 state: Some(Text(*state)),
+                blocked: blocked_by.as_ref().into(),
                 lease_ends_at: lease_end.map(Text),
                 worker: worker.map(Text),
                 ..Self::default()

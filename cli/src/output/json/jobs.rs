@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use storage_core::{
-    self as core, Cursor, DeadLetterId, DeliveryId, JobId, JobState, Timestamp, WorkerId,
+    self as core, Blocker, Cursor, DeadLetterId, DeliveryId, JobId, JobState, OnWaiting, Timestamp,
+    WorkerId,
 };
 
+use super::workflows::Counts;
 use super::{Bytes, Text};
 use crate::content::Content;
 
@@ -14,13 +16,41 @@ use crate::content::Content;
 pub(crate) struct Receipt {
     id: Text<JobId>,
     created: bool,
+    /// Left out of a put that has no coalescing key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coalesced: Option<Option<&'static str>>,
 }
 
-impl From<core::Receipt> for Receipt {
-    fn from(receipt: core::Receipt) -> Self {
+impl Receipt {
+    pub(crate) fn new(receipt: core::Receipt, has_coalescing_key: bool) -> Self {
+        let name = |mode| match mode {
+            OnWaiting::Keep => "keep",
+            OnWaiting::Update => "update",
+            _ => "replace",
+        };
         Self {
             id: Text(receipt.id),
             created: receipt.created,
+            coalesced: has_coalescing_key.then(|| receipt.coalesced.map(name)),
+        }
+    }
+}
+
+/// Why a job is blocked.
+#[derive(Default, Serialize)]
+pub(super) struct Blocked<'a> {
+    blocked_by: Option<&'static str>,
+    awaited_steps: Option<Vec<&'a str>>,
+}
+
+impl<'a> From<Option<&'a Blocker>> for Blocked<'a> {
+    fn from(blocker: Option<&'a Blocker>) -> Self {
+        Self {
+            blocked_by: blocker.map(Blocker::as_str),
+            awaited_steps: match blocker {
+                Some(Blocker::Steps(steps)) => Some(steps.iter().map(AsRef::as_ref).collect()),
+                _ => None,
+            },
         }
     }
 }
@@ -29,6 +59,8 @@ impl From<core::Receipt> for Receipt {
 pub(crate) struct QueuedJob<'a> {
     id: Text<JobId>,
     state: Text<JobState>,
+    #[serde(flatten)]
+    blocked: Blocked<'a>,
     lease_ends_at: Option<Text<Timestamp>>,
     worker: Option<Text<WorkerId>>,
     cursor: Text<Cursor>,
@@ -41,6 +73,7 @@ impl<'a> QueuedJob<'a> {
         Self {
             id: Text(queued.job.id),
             state: Text(queued.state),
+            blocked: queued.blocked_by.as_ref().into(),
             lease_ends_at: queued.lease_end.map(Text),
             worker: queued.worker.map(Text),
             cursor: Text(cursor),
@@ -81,8 +114,13 @@ pub(crate) struct Job<'a> {
     priority: &'static str,
     group: Option<&'a str>,
     ordering_key: Option<&'a str>,
+    coalescing_key: Option<&'a str>,
+    workflow: Option<&'a str>,
+    step: Option<&'a str>,
+    before: Option<Counts>,
     created_at: Text<Timestamp>,
     due_at: Text<Timestamp>,
+    expires_at: Option<Text<Timestamp>>,
     attempts: u32,
     lapses: u32,
     last_error: Option<&'a str>,
@@ -94,15 +132,20 @@ pub(crate) struct Job<'a> {
 
 impl<'a> From<&'a Content<'a>> for Job<'a> {
     fn from(content: &'a Content<'a>) -> Self {
-        let job = content.job;
+        let (job, member) = (content.job, content.job.member());
         Self {
             name: job.kind.name().as_str(),
             schema_version: job.kind.version(),
             priority: job.priority.as_str(),
             group: job.group.as_ref().map(AsRef::as_ref),
             ordering_key: job.ordering_key.as_ref().map(AsRef::as_ref),
+            coalescing_key: job.coalescing_key(),
+            workflow: member.map(|it| it.workflow),
+            step: member.map(|it| it.step),
+            before: member.and_then(|it| it.before).map(Counts::from),
             created_at: Text(job.created_at),
             due_at: Text(job.due),
+            expires_at: job.expires_at().map(Text),
             attempts: job.attempts,
             lapses: job.lapses,
             last_error: job.last_error.as_ref().map(AsRef::as_ref),

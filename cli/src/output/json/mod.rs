@@ -5,6 +5,7 @@ mod jobs;
 mod policies;
 mod stats;
 mod workers;
+mod workflows;
 
 use std::fmt::Display;
 
@@ -17,6 +18,7 @@ pub(crate) use self::jobs::{DeadLetter, QueuedJob, Receipt};
 pub(crate) use self::policies::Policy;
 pub(crate) use self::stats::{GroupStats, Stats};
 pub(crate) use self::workers::{Schedule, Worker};
+pub(crate) use self::workflows::{StepResult, Workflow, WorkflowReceipt, WorkflowRow};
 
 /// A value as a JSON string.
 struct Text<T>(T);

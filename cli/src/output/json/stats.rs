@@ -10,6 +10,7 @@ pub(crate) struct Stats<'a> {
     observed_at: Text<Timestamp>,
     #[serde(flatten)]
     counts: Counts,
+    stopped: u64,
     paused_names: Vec<&'a str>,
     pauses: Vec<Pause<'a>>,
     held: Vec<Held<'a>>,
@@ -29,6 +30,7 @@ struct KindStats<'a> {
     schema_version: u32,
     #[serde(flatten)]
     counts: Counts,
+    stopped: u64,
     paused: bool,
     live_workers: Option<usize>,
     #[serde(flatten)]
@@ -78,6 +80,7 @@ impl<'a> Stats<'a> {
             name: kind.name().as_str(),
             schema_version: kind.version(),
             counts: own.counts.into(),
+            stopped: own.stopped,
             paused: own.paused,
             live_workers: (stats.live_workers.as_ref()).and_then(|live| live.get(kind).copied()),
             wait: Wait::new(own.oldest_available, own.held_by, stats.observed_at),
@@ -90,6 +93,7 @@ impl<'a> Stats<'a> {
         Self {
             observed_at: Text(stats.observed_at),
             counts: stats.counts.into(),
+            stopped: stats.kinds.values().map(|own| own.stopped).sum(),
             paused_names: stats.paused.iter().map(AsRef::as_ref).collect(),
             pauses: pauses.iter().map(Pause::from).collect(),
             held: held.collect(),

@@ -60,6 +60,19 @@ pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
+/// Asserts that `object` has each field of `expected`, with its value.
+#[track_caller]
+pub(crate) fn assert_fields(object: &serde_json::Value, expected: &serde_json::Value) {
+    for (field, value) in expected.as_object().unwrap() {
+        assert_eq!(object.get(field), Some(value), "{field} of {object}");
+    }
+}
+
+/// A table with one space between its cells and its rows.
+pub(crate) fn unaligned(table: &str) -> String {
+    Vec::from_iter(table.split_whitespace()).join(" ")
+}
+
 /// One field of each object, as text.
 pub(crate) fn column(rows: &[serde_json::Value], field: &str) -> Vec<String> {
     let text = |row: &serde_json::Value| row[field].as_str().unwrap().to_owned();

@@ -99,6 +99,17 @@ impl Site {
         self.outbox("put").words(words).ok().trim_end().to_owned()
     }
 
+    /// `outbox workflow put`, with `lines` on standard input.
+    pub(crate) fn put_workflow(&self, id: &str, lines: impl AsRef<[u8]>) -> Call {
+        self.outbox("workflow put --jobs - --id")
+            .arg(id)
+            .input(lines)
+    }
+
+    pub(crate) fn job(&self, id: &str) -> Value {
+        self.outbox("show --json").arg(id).object()
+    }
+
     /// Makes a dead letter of every available job called `name`.
     pub(crate) fn kill_all(&self, name: &str) {
         self.work(&format!("{name} --once"), "exit 65").ok();
