@@ -1,4 +1,4 @@
-//! What limits, fairness and history cost, on both SQL backends.
+//! What limits, fairness, history, coalescing and workflows cost, on both SQL backends.
 //!
 //! ```text
 //! scripts/with-postgres cargo run --release -p bench-features -- drains claims
@@ -8,9 +8,11 @@
 
 #![forbid(unsafe_code)]
 
+mod coalescing;
 mod history;
 mod site;
 mod tenants;
+mod workflows;
 
 use anyhow::{Context, Result};
 use site::Engine;
@@ -19,17 +21,26 @@ const NAME: &str = "work";
 
 type Part = fn(Engine) -> Result<()>;
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 9] = [
     ("drains", tenants::drains::run),
     ("claims", tenants::claims::run),
     ("lookups", history::lookups::run),
     ("waits", history::waits::run),
     ("retention", history::retention::run),
+    ("coalescing", coalescing::run),
+    ("members", workflows::members::run),
+    ("steps", workflows::steps::run),
+    ("sizes", workflows::sizes::run),
 ];
 
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
+}
+
+/// The median over turns of `own` divided by `base`.
+fn ratio(own: &[f64], base: &[f64]) -> f64 {
+    median(own.iter().zip(base).map(|(a, b)| a / b).collect())
 }
 
 fn main() -> Result<()> {

@@ -9,7 +9,7 @@ use outbox::worker::{Until, Worker};
 
 use super::job;
 use crate::site::{Engine, Site};
-use crate::{NAME, median};
+use crate::{NAME, median, ratio};
 
 /// In each turn every row runs once. The median of the turns' ratios counts.
 const TURNS: usize = 7;
@@ -66,7 +66,7 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
         if policy.is_none() {
             plain = own;
         }
-        let ratio = median(own.iter().zip(plain).map(|(a, b)| a / b).collect());
+        let ratio = ratio(own, plain);
         println!("| {label} | {:.0} | {ratio:.2} |", median(own.clone()));
     }
     Ok(())

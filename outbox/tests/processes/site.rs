@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use outbox::AnyStore;
+use anyhow::{Context, Result, ensure};
 use outbox::diesel::connection::SimpleConnection;
 use outbox::diesel::sql_types::Text;
 use outbox::diesel::{self, Connection, RunQueryDsl, SqliteConnection};
+use outbox::{AnyStore, Transaction};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -75,6 +75,18 @@ impl Site {
             }
         })
     }
+}
+
+/// Runs `sql` in the transaction `tx`, and returns the one text of each row that it gives.
+pub(crate) fn texts_in(tx: &mut dyn Transaction, sql: &str) -> Result<Vec<String>> {
+    #[cfg(feature = "postgres")]
+    if let Some(tx) = tx.downcast_mut::<outbox::postgres::PostgresTx>() {
+        return Ok(diesel::dsl::sql::<Text>(sql).load(tx.connection())?);
+    }
+    let tx = tx
+        .downcast_mut::<outbox::sqlite::SqliteTx>()
+        .context("an unknown backend")?;
+    Ok(diesel::dsl::sql::<Text>(sql).load(tx.connection())?)
 }
 
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {

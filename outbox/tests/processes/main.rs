@@ -1,20 +1,23 @@
-//! Policies under real worker processes, on each SQL backend.
+//! Policies, coalescing and workflows under real processes, on each SQL backend.
 //!
 //! `OUTBOX_TEST_FULL=1` runs each at its full size, for minutes, and prints what it measured:
 //!
 //! ```text
 //! OUTBOX_TEST_FULL=1 scripts/with-postgres cargo test --release -p outbox --features postgres \
-//!     --test tenants -- --include-ignored --nocapture --test-threads 1
+//!     --test processes -- --include-ignored --nocapture --test-threads 1
 //! ```
 
 #![cfg(all(unix, feature = "sqlite-system"))]
 
 mod caps;
+mod child;
+mod debounce;
 mod fairness;
 mod ledger;
 mod rates;
 mod site;
 mod workers;
+mod workflow;
 
 #[cfg(feature = "postgres")]
 #[allow(dead_code, reason = "shared with the backend's tests")]
@@ -34,7 +37,7 @@ macro_rules! on_each_backend {
         mod sqlite {$(
             #[test]
             fn $test() -> anyhow::Result<()> {
-                crate::workers::work_if_asked();
+                crate::child::play_if_asked();
                 crate::$module::$test(&crate::site::Site::sqlite()?)
             }
         )*}
@@ -44,7 +47,7 @@ macro_rules! on_each_backend {
             #[test]
             #[ignore = "needs a server"]
             fn $test() -> anyhow::Result<()> {
-                crate::workers::work_if_asked();
+                crate::child::play_if_asked();
                 crate::$module::$test(&crate::site::Site::postgres()?)
             }
         )*}
@@ -55,4 +58,6 @@ on_each_backend! {
     caps::no_group_passes_its_cap_while_workers_are_killed_and_frozen,
     rates::no_span_passes_the_rate_and_waiting_writes_nothing,
     fairness::one_job_gets_past_a_large_backlog,
+    debounce::last_edit_of_each_document_is_run_while_workers_fail_and_are_killed,
+    workflow::step_after_many_jobs_starts_once_while_workers_are_killed,
 }

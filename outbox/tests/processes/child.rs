@@ -1,0 +1,95 @@
+//! Other processes: this binary again, running the same test in another role.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::site::Site;
+use crate::{debounce, workers, workflow};
+
+const ORDERS: &str = "PROCESSES_ORDERS";
+
+/// Returns only in the parent.
+pub(crate) fn play_if_asked() {
+    let Ok(orders) = std::env::var(ORDERS) else {
+        return;
+    };
+    std::thread::spawn(|| {
+        // The parent is gone, and nobody else would end this process.
+        std::io::stdin().lines().for_each(drop);
+        std::process::exit(1);
+    });
+    let play = || {
+        let (role, address) = orders.split_once('@').context("bad orders")?;
+        let store = outbox::open(address)?;
+        match role.split(' ').collect::<Vec<_>>()[..] {
+            ["sleeper", concurrency, lease] => {
+                workers::sleep(store, concurrency.parse()?, lease.parse()?)
+            }
+            ["editor", seed, edits] => debounce::edit(&store, seed.parse()?, edits.parse()?),
+            ["indexer"] => debounce::index(store),
+            ["exporter"] => workflow::export(store),
+            _ => bail!("there is no role {role:?}"),
+        }
+    };
+    if let Err(error) = play() {
+        eprintln!("a process has failed: {error:?}");
+        std::process::exit(1);
+    }
+    std::process::exit(0);
+}
+
+/// Dropping it kills it.
+pub(crate) struct Process(Child);
+
+impl Process {
+    pub(crate) fn play(site: &Site, role: &str) -> Result<Self> {
+        let test = std::thread::current();
+        let child = Command::new(std::env::current_exe()?)
+            .arg(test.name().context("no test")?)
+            .args(["--exact", "--include-ignored", "--nocapture"])
+            .env(ORDERS, format!("{role}@{}", site.address))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()?;
+        Ok(Self(child))
+    }
+
+    /// Whether it has played its role to the end. Any other end is an error.
+    pub(crate) fn has_finished(&mut self) -> Result<bool> {
+        let status = self.0.try_wait()?;
+        ensure!(status.is_none_or(|it| it.success()), "a process has failed");
+        Ok(status.is_some())
+    }
+
+    /// Kills it, and starts another in its place.
+    pub(crate) fn replace(&mut self, site: &Site, role: &str) -> Result<()> {
+        self.signal("KILL")?;
+        *self = Self::play(site, role)?;
+        Ok(())
+    }
+
+    pub(crate) fn signal(&mut self, signal: &str) -> Result<()> {
+        ensure!(self.0.try_wait()?.is_none(), "a worker ended by itself");
+        let kill = format!("kill -{signal} {}", self.0.id());
+        ensure!(Command::new("sh").args(["-c", &kill]).status()?.success());
+        Ok(())
+    }
+
+    /// The CPU time of its threads that are still there. It needs Linux.
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+        let mut nanos = 0;
+        for thread in std::fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
+            let figures = std::fs::read_to_string(thread?.path().join("schedstat"))?;
+            nanos += figures.split(' ').next().unwrap_or("").parse::<u64>()?;
+        }
+        Ok(Duration::from_nanos(nanos))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
