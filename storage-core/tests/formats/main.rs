@@ -6,8 +6,10 @@ mod fingerprint;
 mod headers;
 mod history;
 mod ids;
+mod marks;
 mod policies;
 mod text;
+mod workflows;
 
 use proptest::collection::vec;
 use proptest::prelude::*;

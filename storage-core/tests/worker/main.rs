@@ -14,15 +14,18 @@ mod conveniences;
 #[cfg(feature = "cron")]
 mod cron;
 mod drain;
+mod expiry;
 mod fairness;
 mod fanout;
 mod faults;
+mod held_keys;
 mod history;
 mod housekeeping;
 mod leases;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod mixtures;
+mod options;
 mod outcomes;
 mod poison;
 mod policies;
@@ -42,3 +45,4 @@ mod transactional;
 mod typed;
 mod waiting;
 mod waking;
+mod workflows;

@@ -125,7 +125,34 @@ fn a_worker_that_is_ahead_finds_an_overdue_job(driver: Driver) -> Result<()> {
     Ok(())
 }
 
+fn an_expiry_or_a_coalescing_key_is_refused(driver: Driver) -> Result<()> {
+    let site = Site::new(driver.engine())?;
+    let (store, mut connection) = (site.open()?, driver.connect(&site)?);
+    connection.execute("BEGIN")?;
+    for (refused, word) in [
+        (job("a").expires(PATIENCE), "expiry"),
+        (job("a").debounce("k", PATIENCE), "coalescing"),
+    ] {
+        assert_eq!(
+            failure(call!(connection, put(refused.clone()))),
+            Some(ErrorKind::Unsupported)
+        );
+        let error = call!(connection, put_all([job("b"), refused]))
+            .err()
+            .map(|it| it.to_string());
+        assert!(
+            error.as_ref().is_some_and(|it| it.contains(word)),
+            "{error:?}"
+        );
+    }
+    call!(connection, put(job("kept")))?;
+    connection.execute("COMMIT")?;
+    assert_eq!(store.stats()?.counts.total(), 1);
+    Ok(())
+}
+
 crate::for_each_driver!(
+    an_expiry_or_a_coalescing_key_is_refused,
     a_worker_that_is_ahead_finds_an_overdue_job,
     rows_jobs_and_events_commit_or_vanish_together,
     outside_a_transaction_a_put_commits_and_wakes,

@@ -98,3 +98,17 @@ async fn errors_are_known_by_their_code() -> Result<()> {
     assert!(cut_off.is_err_and(|error| error.is_retryable()));
     Ok(())
 }
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn an_option_that_it_cannot_carry_out_is_refused() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let mut connection = AsyncPgConnection::establish(&schema.url).await?;
+    let hour = std::time::Duration::from_secs(3600);
+    for job in [job("a").expires(hour), job("a").debounce("k", hour)] {
+        let put = store.on_async(&mut connection).put(job).await;
+        assert_eq!(failure(put), Some(ErrorKind::Unsupported));
+    }
+    assert_eq!(store.stats()?.counts.total(), 0);
+    Ok(())
+}

@@ -54,7 +54,13 @@ mod newest_format {
 }
 
 mod remembered_places {
-    suite!(migrate, crate::steps::always_remembering, policies, history, editing);
+    suite!(
+        migrate,
+        crate::steps::always_remembering,
+        policies,
+        history,
+        editing
+    );
 }
 
 mod format_1 {

@@ -10,6 +10,7 @@ mod borrowed;
 mod connections;
 mod damage;
 mod deadlines;
+mod editing;
 mod errors;
 mod example;
 mod format;

@@ -81,7 +81,7 @@ impl Metered {
 }
 
 /// `add` puts up to 1,000 jobs into a backlog that no claim can take.
-fn assert_claims_ignore(add: impl Fn(&SqliteStore, usize) -> Result<()>) -> Result<()> {
+pub(crate) fn assert_claims_ignore(add: impl Fn(&SqliteStore, usize) -> Result<()>) -> Result<()> {
     let (metered, jobs) = (Metered::new()?, size(5_000, 1_000_000));
     add(&metered.store, 10)?;
     let behind_few = metered.cost_of_one_job()?;

@@ -7,6 +7,7 @@ mod borrowed;
 mod concrete;
 mod costs;
 mod damage;
+mod editing;
 mod failures;
 mod format;
 mod full_worker;

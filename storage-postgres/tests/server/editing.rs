@@ -1,0 +1,208 @@
+//! Coalescing and workflows on the application's connection, and beside open transactions.
+
+use std::thread;
+
+use anyhow::Result;
+use diesel::connection::SimpleConnection;
+use storage_core::prelude::*;
+use storage_core::worker::{Failure, HandlerResult, Worker};
+use storage_core::{ErrorKind, Fenced, JobFilter, JobState, OnWaiting, Paging, Wake, Workflow};
+use storage_postgres::PostgresStore;
+
+use crate::steps::{LEASE, await_session, begun, done, drain, failure, job, joined, outbox, work};
+use crate::support::{PATIENCE, Schema};
+
+fn keyed(label: &str) -> NewJob {
+    job(label).coalesce("k", OnWaiting::Replace)
+}
+
+/// A store that fails where it would wait for a lock.
+fn impatient(schema: &Schema) -> Result<PostgresStore> {
+    Ok(PostgresStore::open(
+        schema.url_with_setting("lock_timeout", "200"),
+    )?)
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn every_call_commits_or_rolls_back_with_the_callers_transaction() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let moved = store.put(job("moved").unique_key("u"))?.id;
+    store.put_all([keyed("old"), job("cancelled").group("g")])?;
+    store.put_workflow(Workflow::batch("cancelled", [job("member")], job("member")))?;
+    let before = store.jobs(JobFilter::all(), Paging::default())?;
+    for end in ["ROLLBACK", "COMMIT"] {
+        assert_eq!(store.jobs(JobFilter::all(), Paging::default())?, before);
+        let mut connection = begun(&schema, "BEGIN")?;
+        let mut outbox = store.on(&mut connection);
+        outbox.put(keyed("new").expires(LEASE))?;
+        assert!(
+            outbox
+                .put_workflow(Workflow::batch("w", [job("part")], job("zip")))?
+                .created
+        );
+        let other = outbox.put_workflow(Workflow::batch("w", [job("other")], job("zip")));
+        assert_eq!(failure(other), Some(ErrorKind::Conflict));
+        let _ = outbox.reschedule(moved, LEASE)?;
+        assert!(outbox.forget_key("u")? && outbox.cancel_workflow("cancelled")?);
+        assert_eq!(outbox.cancel_all(JobFilter::all().try_group("g")?)?, 1);
+        connection.batch_execute(end)?;
+    }
+    assert_eq!(
+        (drain(&store)?, store.job_by_key("u")?),
+        (vec!["new".into(), "part".into()], None)
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn with_no_transaction_open_a_call_is_atomic_and_wakes() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let mut connection = schema.connect()?;
+    store.on(&mut connection).put(keyed("old").due(LEASE))?;
+    let watch = store.watch();
+    while watch.wait(watch.mark(), PATIENCE / 100) == Wake::Changed {}
+    let mark = watch.mark();
+    store.on(&mut connection).put(keyed("new"))?;
+    assert_eq!(watch.wait(mark, PATIENCE), Wake::Changed);
+
+    schema.execute("ALTER TABLE outbox_records ADD CHECK (length(value) > 0) NOT VALID")?;
+    assert!(
+        store
+            .on(&mut connection)
+            .put(job("lost").expires(LEASE))
+            .is_err()
+    );
+    diesel::Connection::transaction(&mut connection, |it| {
+        anyhow::Ok(store.on(it).put(job("next"))?)
+    })?;
+    assert_eq!(drain(&store)?, ["new", "next"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn no_verdict_waits_for_an_open_put() -> Result<()> {
+    let verdicts: [fn() -> HandlerResult; 4] = [
+        || Ok(()),
+        || Err(Failure::retry_at(LEASE, "again")),
+        || Err(Failure::defer(LEASE)),
+        || Err(Failure::permanent("never")),
+    ];
+    for verdict in verdicts {
+        let (schema, store) = outbox()?;
+        store.put(keyed("running"))?;
+        let open = std::sync::Arc::new(std::sync::Mutex::new(begun(&schema, "BEGIN")?));
+        let (connection, producer) = (open.clone(), store.clone());
+        let worker = Worker::builder(impatient(&schema)?).handle("work", move |_, _| {
+            let mut connection = connection.lock().map_err(|_| "poisoned")?;
+            producer.on(&mut connection).put(keyed("successor"))?;
+            verdict()
+        });
+        let report = worker.build()?.run_due()?;
+        assert_eq!(
+            report.done + report.retried + report.deferred + report.dead,
+            1
+        );
+        open.lock()
+            .expect("no handler panics")
+            .batch_execute("COMMIT")?;
+
+        let rows = store.jobs(JobFilter::all(), Paging::default())?.rows;
+        assert_eq!(rows.iter().filter(|row| row.job.attempts == 0).count(), 1);
+        store.put(keyed("last"))?;
+        assert_eq!(
+            (store.stats()?.counts.total(), drain(&store)?),
+            (1, vec!["last".into()])
+        );
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_put_that_has_waited_for_a_claim_keeps_no_lock_on_its_job() -> Result<()> {
+    let (schema, store) = outbox()?;
+    store.put(keyed("claimed"))?;
+    let (mut claiming, mut putting) = (begun(&schema, "BEGIN")?, begun(&schema, "BEGIN")?);
+    let held = store.on(&mut claiming).claim(&work(1)?)?;
+    let receipt = thread::scope(|scope| {
+        let put = scope.spawn(|| store.on(&mut putting).put(keyed("successor")));
+        await_session(&schema, "wait_event_type = 'Lock'")?;
+        claiming.batch_execute("COMMIT")?;
+        anyhow::Ok(joined(put)?)
+    })?;
+    assert!(receipt.created);
+    assert_eq!(
+        impatient(&schema)?.write(|tx| tx.settle(&done(&held)))?,
+        [Fenced::Applied]
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn an_old_snapshot_fails_rather_than_making_a_second_job() -> Result<()> {
+    for is_key_known in [false, true] {
+        let (schema, store) = outbox()?;
+        if is_key_known {
+            store.put(keyed("running"))?;
+            store.write(|tx| tx.claim(&work(1)?))?;
+        }
+        let mut stale = begun(&schema, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")?;
+        store.put(keyed("first"))?;
+        assert_eq!(
+            failure(store.on(&mut stale).put(keyed("second"))),
+            Some(ErrorKind::Busy)
+        );
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn one_transaction_takes_more_keys_than_the_server_has_locks() -> Result<()> {
+    let (_schema, store) = outbox()?;
+    let jobs = || (0..20_000).map(|key| job("").coalesce(key.to_string(), OnWaiting::Update));
+    let ids =
+        |receipts: Vec<storage_core::Receipt>| Vec::from_iter(receipts.iter().map(|it| it.id));
+    assert_eq!(ids(store.put_all(jobs())?), ids(store.put_all(jobs())?));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_locked_member_delays_only_itself() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let zip = || NewJob::new("zip", "");
+    let workflow = Workflow::new("w")
+        .step(storage_core::Step::new("parts").job(job("part")))
+        .step(
+            storage_core::Step::new("zips")
+                .jobs([zip(), zip()])
+                .after("parts"),
+        );
+    store.put_workflow(workflow)?;
+    let locked = store.jobs(JobFilter::all(), Paging::default())?.rows[0]
+        .job
+        .id;
+    let mut open = begun(&schema, "BEGIN")?;
+    let _ = store.on(&mut open).run_now(locked)?;
+    let run = || {
+        Worker::builder(impatient(&schema)?)
+            .handle("work", |_, _| Ok(()))
+            .build()?
+            .run_due()
+            .map_err(anyhow::Error::from)
+    };
+
+    assert_eq!((run()?.done, store.stats()?.counts.available), (1, 1));
+    open.batch_execute("COMMIT")?;
+    run()?;
+    assert_eq!(
+        store.job(locked)?.map(|row| row.state),
+        Some(JobState::Available)
+    );
+    Ok(())
+}
