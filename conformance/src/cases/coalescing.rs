@@ -250,6 +250,19 @@ pub(crate) fn job_is_dropped_for_its_successor_unless_it_dies(t: Rig) -> Outcome
     Ok(())
 }
 
+/// A direct settle leaves the key's record as it is, as does one beside an open put.
+pub(crate) fn replay_takes_no_put_however_the_job_died(t: Rig) -> Outcome {
+    t.bury([keyed("first", OnWaiting::Replace)])?;
+    t.replay_everything()?;
+    t.put(keyed("later", OnWaiting::Replace))?;
+    same(
+        t.drain()?,
+        ["first", "later"],
+        "a put does not merge into a replay",
+    );
+    Ok(())
+}
+
 pub(crate) fn job_gives_way_to_a_successor_that_is_done(t: Rig) -> Outcome {
     t.put(keyed("stale", OnWaiting::Replace))?;
     let stale = t.claim_next("stale")?.job.id;

@@ -17,11 +17,15 @@ pub(super) struct Histories {
     jobs: BTreeMap<JobNo, Expected>,
     /// The processes that have found the store full, and so may drop history.
     found_full: BTreeSet<ProcessNo>,
+    /// The ends that a replay has taken back, and those of them that were surely tallied.
+    reopened: (usize, usize),
 }
 
 #[derive(Default)]
 struct Expected {
     outcome: Option<JobOutcome>,
+    /// It was dropped after its expiry, for that or another reason.
+    may_have_expired: bool,
     verdicts: Vec<AttemptVerdict>,
     may_have_gaps: bool,
 }
@@ -35,6 +39,13 @@ impl Histories {
             }
             _ => return,
         };
+        if let Change::Replayed(job, _) = change
+            && let Some(expected) = self.jobs.get_mut(job)
+        {
+            expected.outcome = None;
+            self.reopened.0 += 1;
+            self.reopened.1 += usize::from(!expected.may_have_gaps);
+        }
         let Some((number, job)) = change.job().and_then(|it| ledger.jobs.get_key_value(&it)) else {
             return;
         };
@@ -45,13 +56,26 @@ impl Histories {
             Change::Claimed { .. } | Change::Lapsed(_) => {
                 (job.lease.map(|_| AttemptVerdict::Lapse), None)
             }
-            Change::Cancelled(_) => (
+            Change::Saved(_, stored) => {
+                let verdict = match stored.lapses > job.lapses {
+                    true => AttemptVerdict::Lapse,
+                    false => AttemptVerdict::Release,
+                };
+                (job.lease.map(|_| verdict), None)
+            }
+            Change::Buried(..) => (
+                job.lease.map(|_| AttemptVerdict::Cancel),
+                Some(JobOutcome::Expired),
+            ),
+            Change::Cancelled(_) | Change::Removed(_) => (
                 job.lease.map(|_| AttemptVerdict::Cancel),
                 Some(JobOutcome::Cancelled),
             ),
             Change::Settled(_, verdict, _) => match verdict {
                 Verdict::Done => (Some(AttemptVerdict::Done), Some(JobOutcome::Done)),
                 Verdict::Dead(_) => (Some(AttemptVerdict::Dead), Some(JobOutcome::Dead)),
+                // It is stopped without a run.
+                Verdict::Retry(_, error) if error.as_str().contains("poison") => (None, None),
                 Verdict::Retry(..) => (Some(AttemptVerdict::Retry), None),
                 Verdict::Defer(_) => (Some(AttemptVerdict::Defer), None),
                 _ => (Some(AttemptVerdict::Release), None),
@@ -61,6 +85,8 @@ impl Histories {
         let expected = self.jobs.entry(*number).or_default();
         expected.verdicts.extend(verdict);
         expected.outcome = outcome;
+        expected.may_have_expired =
+            matches!(change, Change::Removed(_)) && ledger.may_drop_as_expired(job, entry);
         expected.may_have_gaps |= entry
             .process
             .is_some_and(|it| self.found_full.contains(&it));
@@ -68,8 +94,9 @@ impl Histories {
 
     pub(super) fn check_end(&self, history: &History) -> Checked {
         let (records, tallied) = (history.records.len(), history.tallied);
+        let (most, least) = self.reopened;
         require!(
-            records as u64 == tallied,
+            (records + least..=records + most).contains(&(tallied as usize)),
             None,
             "there are {records} records, and {tallied} ends were tallied"
         );
@@ -78,8 +105,9 @@ impl Histories {
             require!(recorded.insert(job), *job, "it has two records");
             let expected = self.jobs.get(job);
             let (outcome, wanted) = (record.outcome(), expected.and_then(|it| it.outcome));
+            let may_have_expired = expected.is_some_and(|it| it.may_have_expired);
             require!(
-                outcome == wanted,
+                outcome == wanted || (may_have_expired && outcome == Some(JobOutcome::Expired)),
                 *job,
                 "it is recorded as {outcome:?}, and ended as {wanted:?}"
             );

@@ -39,7 +39,10 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
             _ => Ok(()),
         },
         Event::Asked(Role::Round) => process.outcomes.iter().try_for_each(|outcome| {
-            let is_success = outcome.is_binding && outcome.result == RunResult::Said(Said::Done);
+            // One that adds jobs needs room for them.
+            let adds_jobs = ledger.jobs.get(&outcome.job).is_some_and(Job::adds_jobs);
+            let is_success =
+                outcome.is_binding && !adds_jobs && outcome.result == RunResult::Said(Said::Done);
             let most = match ledger.plan.has_history {
                 true => MOST_ROUNDS_WITH_HISTORY,
                 false => MOST_ROUNDS_FOR_A_SUCCESS,
@@ -65,10 +68,24 @@ fn check_verdict(
 ) -> Checked {
     let job = &ledger.jobs[&number];
     let route = process.plan.route(job.kind.as_str()).unwrap();
+    let holds_key = route.holds_key && job.key.is_some();
+    let (death, wrong_death) = if holds_key {
+        ("stop", "dead")
+    } else {
+        ("dead", "stop")
+    };
+    require!(
+        saved != wrong_death,
+        number,
+        "it is saved as {saved}, and not as {death}"
+    );
+    let saved = if saved == death { "dead" } else { saved };
+    let is_refused = ledger.refuses_additions(job);
+
     let own = process.outcomes.iter().filter(|own| own.job == number);
     let mut outcomes: Vec<_> = own.copied().collect();
     if let Some(last) = outcomes.iter().rfind(|own| own.is_binding) {
-        let fitting = fitting_verdicts(last, job, route);
+        let fitting = fitting_verdicts(last, job, route, is_refused);
         let may_blame_record =
             ledger.plan.has_history && last.result == RunResult::StoreFailed(Full);
         require!(
@@ -86,7 +103,7 @@ fn check_verdict(
             outcomes.push(call.outcome(position, RunResult::TimedOut));
         }
     }
-    let fits_a_run = |outcome| fitting_verdicts(outcome, job, route).contains(&saved);
+    let fits_a_run = |outcome| fitting_verdicts(outcome, job, route, is_refused).contains(&saved);
     let fits_no_run = match saved {
         "release" => true,
         "dead" => job.lapses >= process.plan.max_lapses,
@@ -98,9 +115,19 @@ fn check_verdict(
     Ok(())
 }
 
-fn fitting_verdicts(outcome: &Outcome, job: &Job, route: &RoutePlan) -> &'static [&'static str] {
+fn fitting_verdicts(
+    outcome: &Outcome,
+    job: &Job,
+    route: &RoutePlan,
+    is_refused: bool,
+) -> &'static [&'static str] {
     let is_last = outcome.attempt >= route.max_attempts;
     match outcome.result {
+        RunResult::Said(Said::Done) if is_refused => &["dead"],
+        // From outside, the rollback for a refusal looks like one for a lost lease or a timeout.
+        RunResult::CutOff if is_refused && route.style == Style::Transactional => {
+            &["dead", "release", "retry"]
+        }
         RunResult::Said(Said::Done) => &["done"],
         RunResult::Said(Said::Deferred) => &["defer"],
         RunResult::Said(Said::FailedForGood) => &["dead"],

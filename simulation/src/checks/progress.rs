@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use storage_core::backend::Hold;
+
 use super::ledger::{Ledger, Process};
 use super::{Checked, require};
 use crate::plan::{RoutePlan, TICK, ms};
@@ -45,10 +47,15 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
 
 fn check_change(ledger: &Ledger<'_>, change: &Change) -> Checked {
     match change {
-        Change::Put { job, kind, due, .. } => {
-            let is_repeat = kind.as_str() == TICK && ledger.ticks.contains(due);
+        Change::Put(job, stored) => {
+            let is_repeat = stored.kind.as_str() == TICK && ledger.ticks.contains(&stored.due);
             require!(!is_repeat, *job, "a tick fires twice");
         }
+        Change::Replayed(job, _) | Change::Purged(job) => {
+            require!(ledger.dead.contains_key(job), *job, "it has not died");
+        }
+        // A later put of the same call may have dropped it.
+        Change::Coalesced(..) => {}
         _ => {
             let job = change.job();
             let has_ended = job.is_some_and(|job| !ledger.jobs.contains_key(&job));
@@ -121,7 +128,11 @@ pub(super) fn check_end(ledger: &Ledger<'_>) -> Checked {
     );
     for (&number, job) in &ledger.jobs {
         let is_scheduled = job.kind.as_str().ends_with(TICK);
-        require!(is_scheduled, number, "it never ends");
+        require!(
+            is_scheduled || job.hold == Hold::Waiting,
+            number,
+            "it never ends"
+        );
     }
     Ok(())
 }

@@ -41,8 +41,8 @@ fn check_lease(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>, job: J
     require!(is_fresh, job, "it starts with no lease that could be valid");
 
     // A worker learns of either only at its next extend.
-    let cancelled_at = ledger.cancelled_at.get(&job).copied();
-    if ledger.clock_stepped_forward_at.max(cancelled_at) >= renewed_at {
+    let taken_away_at = ledger.taken_away_at.get(&job).copied();
+    if ledger.clock_stepped_forward_at.max(taken_away_at) >= renewed_at {
         return Ok(());
     }
     let record = ledger.jobs.get(&job);

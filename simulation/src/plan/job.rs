@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use storage_core::{NewJob, Priority};
+use storage_core::{NewJob, OnWaiting, Priority};
 
-use super::ms;
+use super::{StepNo, ms};
 
 #[derive(Clone, Debug)]
 pub(crate) struct JobPlan {
@@ -16,6 +16,13 @@ pub(crate) struct JobPlan {
     pub(crate) bytes: usize,
     /// One for each time that it is started. The last repeats.
     pub(crate) runs: Vec<Run>,
+    pub(crate) expires_after: Option<Duration>,
+    pub(crate) drops_when_expired: bool,
+    pub(crate) coalescing: Option<(&'static str, OnWaiting)>,
+    /// What each run of a member adds to its workflow.
+    pub(crate) adds: Vec<(StepNo, JobPlan)>,
+    /// Whether each run of a member leaves the number of its call.
+    pub(crate) leaves_result: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,6 +71,11 @@ impl JobPlan {
             delay: Duration::ZERO,
             bytes: 0,
             runs: vec![Run::default()],
+            expires_after: None,
+            drops_when_expired: false,
+            coalescing: None,
+            adds: Vec::new(),
+            leaves_result: false,
         }
     }
 
@@ -108,6 +120,21 @@ impl JobPlan {
         self
     }
 
+    pub(crate) fn expires(mut self, millis: u64) -> Self {
+        self.expires_after = Some(ms(millis));
+        self
+    }
+
+    pub(crate) fn coalesce(mut self, key: &'static str, mode: OnWaiting) -> Self {
+        self.coalescing = Some((key, mode));
+        self
+    }
+
+    pub(crate) fn adds(mut self, step: StepNo, job: Self) -> Self {
+        self.adds.push((step, job));
+        self
+    }
+
     pub(crate) fn times(self, count: usize) -> Vec<Self> {
         vec![self; count]
     }
@@ -116,11 +143,20 @@ impl JobPlan {
         self.runs.last_mut().unwrap()
     }
 
-    pub(crate) fn to_new_job(&self) -> NewJob {
-        let job = NewJob::new(self.kind, vec![0; self.bytes]);
+    pub(crate) fn to_new_job(&self, payload: Vec<u8>) -> NewJob {
+        let job = NewJob::new(self.kind, payload);
         let mut job = job.priority(self.priority).due(self.delay);
         if let Some(group) = self.group {
             job = job.group(group);
+        }
+        if let Some(life) = self.expires_after {
+            job = job.expires(life);
+        }
+        if self.drops_when_expired {
+            job = job.drop_when_expired();
+        }
+        if let Some((key, mode)) = self.coalescing {
+            job = job.coalesce(key, mode);
         }
         match self.key {
             Some(key) => job.ordering_key(key),

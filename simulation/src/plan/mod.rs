@@ -4,6 +4,7 @@ mod job;
 mod policy;
 mod random;
 mod worker;
+mod workflow;
 
 use std::time::Duration;
 
@@ -11,7 +12,12 @@ use storage_core::{ErrorKind, PolicyChange};
 
 pub(crate) use self::job::{Act, JobPlan, Reach, Run};
 pub(crate) use self::policy::{Limits, PolicyPlan};
-pub(crate) use self::worker::{DELIVERY, Housekeeping, RoutePlan, Style, TICK, WorkerPlan};
+pub(crate) use self::worker::{
+    DELIVERY, Housekeeping, RoutePlan, Style, TICK, UNHANDLED, WorkerPlan,
+};
+pub(crate) use self::workflow::{
+    StepNo, StepPlan, WorkflowNo, WorkflowPlan, step_name, workflow_id,
+};
 
 /// Jobs are numbered from 0 in the order of their puts, whether or not those commit.
 pub(crate) type JobNo = usize;
@@ -26,7 +32,8 @@ pub(crate) const fn ms(millis: u64) -> Duration {
 /// Longer than any run.
 pub(crate) const FOR_EVER: Duration = Duration::from_secs(3600);
 
-/// A run goes on until every action is taken and every job has ended. Then its workers are drained.
+/// A run goes on until every action is taken, and every job has ended or waits behind a dead member
+/// of its workflow. Then its workers are drained.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
     /// For latencies, jitter and the faults that strike by chance.
@@ -41,6 +48,11 @@ pub(crate) struct Plan {
     pub(crate) wakes: Wakes,
     /// Whether every name has a history.
     pub(crate) has_history: bool,
+    /// Those that its actions put.
+    pub(crate) workflows: Vec<WorkflowPlan>,
+    /// Within this time an operator runs or cancels each stopped job, and may replay or purge a dead
+    /// one that has marks.
+    pub(crate) operator: Option<Duration>,
 }
 
 impl Plan {
@@ -72,6 +84,16 @@ impl Plan {
 
     pub(crate) fn put(self, millis: u64, jobs: impl IntoIterator<Item = JobPlan>) -> Self {
         self.at(millis, Action::Put(jobs.into_iter().collect()))
+    }
+
+    pub(crate) fn workflow(
+        mut self,
+        millis: u64,
+        steps: impl IntoIterator<Item = StepPlan>,
+    ) -> Self {
+        let put = Action::PutWorkflow(self.workflows.len());
+        self.workflows.push(WorkflowPlan::of(steps));
+        self.at(millis, put)
     }
 }
 
@@ -105,6 +127,13 @@ pub(crate) enum Action {
     },
     /// Cancels a job, running or not.
     Cancel(JobNo),
+    /// It is tried until the store has room for it.
+    Steer(Steering, JobNo),
+    /// Steers some job in the queue that has marks.
+    SteerAny(Steering),
+    PutWorkflow(WorkflowNo),
+    CancelWorkflow(WorkflowNo),
+    ReplayWorkflow(WorkflowNo),
     Pause(&'static str),
     Resume(&'static str),
     /// Pauses a kind, or one of its groups, for this long.
@@ -124,6 +153,16 @@ pub(crate) enum Action {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub(crate) enum Steering {
+    Cancel,
+    RunNow,
+    Reschedule(Duration),
+    Release,
+    Replay,
+    Purge,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum StoreFault {
     /// A commit, and its answer, each take up to this long.
     Slow(Duration),
@@ -139,6 +178,8 @@ pub(crate) enum StoreFault {
     SkipsRows,
     /// Rounds wait in vain for the locks of records, as when a stalled worker has them.
     RecordsLocked,
+    /// Edits skip half of the rows that they do not wait for, as beside open puts and cancels.
+    RowsLocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,6 +12,9 @@ pub(crate) const DELIVERY: &str = "fanout.hook.placed";
 /// The kind of a schedule's jobs.
 pub(crate) const TICK: &str = "tick";
 
+/// A kind that no worker has a route for.
+pub(crate) const UNHANDLED: &str = "unhandled";
+
 #[derive(Clone, Debug)]
 pub(crate) struct WorkerPlan {
     pub(crate) routes: Vec<RoutePlan>,
@@ -44,6 +47,7 @@ pub(crate) struct RoutePlan {
     pub(crate) timeout: Duration,
     pub(crate) max_attempts: u32,
     pub(crate) concurrency: usize,
+    pub(crate) holds_key: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +95,7 @@ impl RoutePlan {
             timeout: ms(30_000),
             max_attempts: 3,
             concurrency: usize::MAX,
+            holds_key: false,
         }
     }
 

@@ -2,8 +2,11 @@
 //! store take no time here, and every run passes the same checks as a random one.
 
 mod batches;
+mod coalescing;
 mod drains;
+mod expiry;
 mod fairness;
+mod held_keys;
 mod history;
 mod leases;
 mod limits;
@@ -13,6 +16,7 @@ mod store_faults;
 mod timeouts;
 mod transactional;
 mod waking;
+mod workflows;
 
 use storage_core::ErrorKind;
 use storage_core::worker::{BatchLimits, Until};

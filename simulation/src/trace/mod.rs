@@ -1,14 +1,21 @@
 //! All that could be seen of a run from outside its workers.
 
+mod content;
 mod queries;
 mod story;
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use storage_core::worker::Cancellation;
-use storage_core::{ErrorKind, JobRecord, Key, Name, Paused, Priority, Timestamp, Verdict};
+use storage_core::{
+    ErrorKind, ErrorText, JobRecord, Name, Paused, StepCounts, Timestamp, Verdict, When,
+    WorkflowStatus,
+};
 
-use crate::plan::{Action, JobNo, PolicyPlan, WorkerNo};
+pub(crate) use self::content::{Addition, Content, Stored};
+use crate::plan::{Action, JobNo, PolicyPlan, StepNo, WorkerNo, WorkflowNo};
 
 /// Processes are numbered from 0 in the order of their starts. A worker that restarts gets a new
 /// number.
@@ -18,7 +25,14 @@ pub(crate) type ProcessNo = usize;
 pub(crate) type CallNo = usize;
 
 #[derive(Debug, Default)]
-pub(crate) struct Trace(pub(crate) Vec<Entry>, pub(crate) History);
+pub(crate) struct Trace(
+    pub(crate) Vec<Entry>,
+    pub(crate) History,
+    pub(crate) StepResults,
+);
+
+/// The results that each step has when the run is over: a job, and the call that left it.
+pub(crate) type StepResults = BTreeMap<(WorkflowNo, StepNo), Vec<(JobNo, CallNo)>>;
 
 /// What the store's history holds when the run is over.
 #[derive(Debug, Default)]
@@ -56,6 +70,8 @@ pub(crate) enum Event {
     ReadFailed,
     /// A round gave up waiting for the lock of a record.
     LockRefused,
+    /// An edit passed over a row that was locked.
+    RowSkipped,
     /// A change has been committed. A transaction's changes come just before its `Wrote`.
     Changed {
         role: Role,
@@ -63,6 +79,8 @@ pub(crate) enum Event {
         made_at: Duration,
         change: Change,
     },
+    /// What the store says of each workflow of the plan, after the changes of a commit.
+    Workflows(Vec<Option<WorkflowStatus>>),
     Wrote(Role, WriteEnd),
 
     Started(Start),
@@ -90,14 +108,9 @@ pub(crate) enum Role {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
-    Put {
-        job: JobNo,
-        kind: Name,
-        priority: Priority,
-        key: Option<Key>,
-        group: Option<Key>,
-        due: Timestamp,
-    },
+    Put(JobNo, Stored),
+    /// A put with a coalescing key got a receipt for this job.
+    Coalesced(JobNo, Rc<Content>),
     Claimed {
         job: JobNo,
         attempt: u32,
@@ -110,6 +123,23 @@ pub(crate) enum Change {
     /// With the store's time, from which a delay counts.
     Settled(JobNo, Verdict, Timestamp),
     Cancelled(JobNo),
+    /// An edit has rewritten it, and ended any lease.
+    Saved(JobNo, Stored),
+    /// It no longer waits for steps.
+    LetGo(JobNo, Stored),
+    /// It holds its ordering key.
+    Stopped(JobNo),
+    /// With its due time.
+    RanNow(JobNo, Timestamp),
+    /// Core has dropped it, and nobody asked for that by its id.
+    Removed(JobNo),
+    /// Core has moved it to the dead letters, with no verdict.
+    Buried(JobNo, ErrorText),
+    Replayed(JobNo, Stored),
+    Purged(JobNo),
+    /// These two come before the changes to the workflow's jobs.
+    WorkflowPut(WorkflowNo),
+    WorkflowCancelled(WorkflowNo),
     Paused(Name),
     Resumed(Name),
     /// The pauses with an end or a group that are now in force.
@@ -137,6 +167,8 @@ pub(crate) struct Start {
     pub(crate) kind: &'static str,
     /// Each job, and the number of its attempt.
     pub(crate) jobs: Vec<(JobNo, u32)>,
+    /// For the same jobs: the content of one with marks, and what it is told of earlier steps.
+    pub(crate) given: Vec<(Option<Rc<Content>>, Option<StepCounts>)>,
     pub(crate) bytes: usize,
     pub(crate) deadline: Duration,
     /// Whether its own transaction has just extended its lease.
@@ -178,17 +210,38 @@ pub(crate) struct Exit {
 impl Change {
     pub(crate) fn job(&self) -> Option<JobNo> {
         match *self {
-            Self::Put { job, .. }
+            Self::Put(job, _)
+            | Self::Coalesced(job, _)
             | Self::Claimed { job, .. }
             | Self::Extended(job, _)
             | Self::Lapsed(job)
             | Self::Settled(job, ..)
-            | Self::Cancelled(job) => Some(job),
+            | Self::Cancelled(job)
+            | Self::Saved(job, _)
+            | Self::LetGo(job, _)
+            | Self::Stopped(job)
+            | Self::RanNow(job, _)
+            | Self::Removed(job)
+            | Self::Buried(job, _)
+            | Self::Replayed(job, _)
+            | Self::Purged(job) => Some(job),
             Self::Paused(_)
             | Self::Resumed(_)
             | Self::Pauses(_)
             | Self::Policy(_)
-            | Self::Published(_) => None,
+            | Self::Published(_)
+            | Self::WorkflowPut(_)
+            | Self::WorkflowCancelled(_) => None,
+        }
+    }
+
+    /// The job that it gives back for another try, if it does.
+    pub(crate) fn requeued(&self) -> Option<JobNo> {
+        match self {
+            Self::Settled(job, verdict, _) => {
+                matches!(word(verdict), "retry" | "defer" | "release").then_some(*job)
+            }
+            _ => None,
         }
     }
 }
@@ -204,6 +257,7 @@ impl WriteEnd {
 pub(crate) fn word(verdict: &Verdict) -> &'static str {
     match verdict {
         Verdict::Done => "done",
+        Verdict::Retry(When::At(Timestamp::MAX), _) => "stop",
         Verdict::Retry(..) => "retry",
         Verdict::Defer(_) => "defer",
         Verdict::Release => "release",

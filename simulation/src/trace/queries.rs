@@ -34,6 +34,12 @@ impl Trace {
                 (_, Some(Change::Lapsed(_))) => "lapse",
                 (_, Some(Change::Settled(_, verdict, _))) => word(verdict),
                 (_, Some(Change::Cancelled(_))) => "cancel",
+                (_, Some(Change::Saved(..))) => "rewrite",
+                (_, Some(Change::LetGo(..))) => "go",
+                (_, Some(Change::Removed(_))) => "drop",
+                (_, Some(Change::Buried(..))) => "expire",
+                (_, Some(Change::Replayed(..))) => "replay",
+                (_, Some(Change::Purged(_))) => "purge",
                 _ => return None,
             };
             Some(format!("{} {step}", entry.millis()))

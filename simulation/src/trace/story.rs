@@ -5,7 +5,7 @@ use std::fmt;
 
 use storage_core::Verdict;
 
-use super::{Change, Entry, Event, ProcessNo, Trace, word};
+use super::{Change, Entry, Event, ProcessNo, Stored, Trace, word};
 use crate::plan::JobNo;
 
 impl Trace {
@@ -60,6 +60,11 @@ impl fmt::Display for Entry {
             }
             Event::Returned(call, said) => write!(f, "returns from call {call}: {said:?}"),
             Event::CallEnded(call, told) => write!(f, "ends call {call}, which was told {told:?}"),
+            Event::Workflows(statuses) => {
+                write!(f, "leaves")?;
+                let mut summaries = statuses.iter().flatten().map(|it| &it.summary);
+                summaries.try_for_each(|it| write!(f, " {} {}", it.id, it.state))
+            }
             event => write!(f, "{event:?}"),
         }
     }
@@ -68,17 +73,10 @@ impl fmt::Display for Entry {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Put {
-                job,
-                kind,
-                priority,
-                key,
-                group,
-                ..
-            } => write!(
-                f,
-                "puts job {job}: `{kind}`, {priority:?}, key {key:?}, group {group:?}"
-            ),
+            Self::Put(job, stored) => write!(f, "puts job {job}: {stored}"),
+            Self::Saved(job, stored) => write!(f, "rewrites job {job}: {stored}"),
+            Self::LetGo(job, stored) => write!(f, "lets job {job} go: {stored}"),
+            Self::Replayed(job, stored) => write!(f, "replays job {job}: {stored}"),
             Self::Claimed { job, lapses, .. } => write!(f, "claims job {job} ({lapses} lapses)"),
             Self::Lapsed(job) => write!(f, "ends the lapsed lease of job {job}"),
             Self::Extended(job, _) => write!(f, "extends job {job}"),
@@ -89,5 +87,16 @@ impl fmt::Display for Change {
             Self::Settled(job, verdict, _) => write!(f, "settles job {job}: {}", word(verdict)),
             change => write!(f, "{change:?}"),
         }
+    }
+}
+
+impl fmt::Display for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, priority, key, group) = (&self.kind, self.priority, &self.key, &self.group);
+        write!(f, "`{kind}`, {priority:?}, key {key:?}, group {group:?}")?;
+        if self.is_waiting {
+            write!(f, ", waiting")?;
+        }
+        self.content.iter().try_for_each(|it| write!(f, ", {it:?}"))
     }
 }

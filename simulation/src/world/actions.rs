@@ -1,31 +1,46 @@
 //! Taking the actions of a plan.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use storage_core::prelude::*;
-use storage_core::{Cancelled, ErrorKind, Name, Pause, Result, Target};
+use storage_core::{ErrorKind, Name, Pause, Result, Target};
 
 use super::process::Process;
 use super::state::World;
 use super::store::Handle;
 use super::time::{self, StoreClock};
-use super::transaction::Transaction;
-use crate::plan::{Action, JobPlan, WorkerNo};
+use super::transaction::{Transaction, number};
+use crate::plan::{Action, JobPlan, WorkerNo, ms, workflow_id};
 use crate::trace::{Change, Event, Role};
 
 impl World {
+    /// Takes an action that the plan does not list.
+    pub(super) fn act_at(&self, time: Duration, action: Action) {
+        self.actions_left.update(|left| left + 1);
+        self.at(time, None, |world| world.act(action));
+    }
+
     pub(super) fn act(&self, action: Action) {
         match action {
             Action::Put(_)
             | Action::Publish { .. }
             | Action::Cancel(_)
+            | Action::Steer(..)
+            | Action::SteerAny(_)
+            | Action::PutWorkflow(_)
+            | Action::CancelWorkflow(_)
+            | Action::ReplayWorkflow(_)
             | Action::Pause(_)
             | Action::Resume(_)
             | Action::PauseFor(..)
             | Action::SetPolicy(_)
             | Action::HoldLock(_) => {
                 return self.in_turn(None, Role::Application, |world| {
-                    let result = Handle(None).write(|tx| world.write(tx, action));
+                    let result = Handle(None).write(|tx| world.write(tx, action.clone()));
+                    if result.is_err() && matches!(action, Action::Steer(..)) {
+                        world.act_at(time::now() + ms(100), action);
+                    }
                     let error = result.err().filter(|error| error.kind() != ErrorKind::Full);
                     assert!(error.is_none() || !world.goes_on(None), "{error:?}");
                     world.actions_left.update(|left| left - 1);
@@ -85,11 +100,18 @@ impl World {
                 // Not an event or a marker, whose jobs the checks would then miss.
                 if let Some(found) = found
                     && !found.job.kind.name().as_str().starts_with("outbox.")
-                    && tx.cancel(found.job.id, true)? == Cancelled::Removed
                 {
-                    tx.note(Change::Cancelled(job));
+                    tx.cancel(found.job.id, true).map(drop)?;
                 }
             }
+            Action::Steer(how, job) => self.steer(tx, how, job)?,
+            Action::SteerAny(how) => self.steer_any(tx, how)?,
+            Action::PutWorkflow(number) => self.put_workflow(tx, number)?,
+            Action::CancelWorkflow(number) => {
+                tx.note(Change::WorkflowCancelled(number));
+                tx.cancel_workflow(&workflow_id(number))?;
+            }
+            Action::ReplayWorkflow(number) => drop(tx.replay_workflow(&workflow_id(number))?),
             Action::Pause(kind) => {
                 tx.set_paused(&Name::new(kind)?, true)?;
                 tx.note(Change::Paused(Name::new(kind)?));
@@ -127,10 +149,20 @@ impl World {
     }
 
     pub(super) fn put(&self, tx: &mut Transaction, jobs: &[JobPlan]) -> Result<()> {
-        let receipts = tx.put_all(jobs.iter().map(JobPlan::to_new_job))?;
-        for (receipt, job) in receipts.iter().zip(jobs) {
-            let runs = job.runs.clone();
-            self.jobs.borrow_mut().set_runs(receipt.id, runs);
+        let new_job = |job| self.jobs.borrow_mut().new_job(job, None, None);
+        let (new_jobs, contents): (Vec<_>, Vec<_>) = jobs.iter().map(new_job).unzip();
+        let receipts = tx.put_all(new_jobs)?;
+        for ((receipt, job), content) in receipts.iter().zip(jobs).zip(contents) {
+            match content {
+                None => self
+                    .jobs
+                    .borrow_mut()
+                    .set_runs(receipt.id, job.runs.clone()),
+                Some(content) if job.coalescing.is_some() => {
+                    tx.note(Change::Coalesced(number(receipt.id), content));
+                }
+                Some(_) => {}
+            }
         }
         Ok(())
     }

@@ -111,10 +111,16 @@ impl World {
 
     pub(super) fn describe(&self, call: CallNo, kind: &'static str, attempts: &[Context]) -> Start {
         let job = |attempt: &Context| (self.jobs.borrow().number(attempt.id()), attempt.attempt());
+        let given = |attempt: &Context| {
+            let job = attempt.job();
+            let before = job.member().and_then(|member| member.before);
+            (self.jobs.borrow().content(&job.payload), before)
+        };
         Start {
             call,
             kind,
             jobs: attempts.iter().map(job).collect(),
+            given: attempts.iter().map(given).collect(),
             bytes: attempts.iter().map(|own| own.job().payload.len()).sum(),
             deadline: time::since_start(attempts[0].deadline()),
             has_extended: false,

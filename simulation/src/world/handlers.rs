@@ -49,10 +49,13 @@ fn add_handler(
     process: ProcessNo,
     plan: RoutePlan,
 ) -> WorkerBuilder<Handle> {
-    let route = Route::raw(plan.kind)
+    let mut route = Route::raw(plan.kind)
         .timeout(plan.timeout)
         .max_attempts(plan.max_attempts)
         .concurrency(plan.concurrency);
+    if plan.holds_key {
+        route = route.hold_key();
+    }
     let one = move |context: Context| finish(process, &context)?.remove(0).1;
     let many = move |jobs: Vec<(Payload, Context)>| finish(process, &jobs[0].1);
     match (plan.style, plan.batch) {
@@ -78,9 +81,10 @@ fn finish(process: ProcessNo, first: &Context) -> BatchResult {
     // A run whose lease was lost can outlast every job, and no worker would be left for its puts.
     let puts = |run: &&Run| !run.puts.is_empty() && world.stage.get() == Stage::Working;
     for run in call.runs.iter().filter(puts) {
-        world.actions_left.update(|left| left + 1);
-        let put = Action::Put(run.puts.clone());
-        world.at(time::now(), None, |world| world.act(put));
+        world.act_at(time::now(), Action::Put(run.puts.clone()));
+    }
+    for attempt in call.pending.attempts() {
+        world.leave_output(call.number, attempt);
     }
     let ids = call.pending.attempts().iter().map(Context::id);
     act(process, call.number, ids.zip(&call.runs).collect())
@@ -109,6 +113,7 @@ fn run_in_transaction(
     let is_told = || run.obeys && context.cancellation().is_some();
     world.block_unless(Some(process), takes, is_told);
 
+    world.leave_output(call, context);
     if !run.puts.is_empty()
         && let Err(error) = world.put(tx, &run.puts)
     {

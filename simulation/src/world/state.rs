@@ -88,6 +88,7 @@ pub(crate) fn play(plan: &Plan) -> Trace {
         records: records.into_iter().map(|it| (number(&it), it)).collect(),
         tallied,
     };
+    trace.2 = world.step_results();
     CURRENT.set(None);
     trace
 }
@@ -96,7 +97,10 @@ impl World {
     fn advance_stage(&self) {
         let processes = self.processes.borrow();
         let alive = || processes.iter().filter(|process| process.is_alive());
+        // A purge that is under way may let a step go.
+        let may_wake_jobs = self.database.is_locked.get() && !self.plan.workflows.is_empty();
         if self.stage.get() == Stage::Working
+            && !may_wake_jobs
             && self.actions_left.get() == 0
             && self.jobs.borrow().have_ended()
         {

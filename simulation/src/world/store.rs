@@ -16,8 +16,8 @@ use crate::plan::{Locking, Plan, PolicyPlan, StoreFault};
 use crate::trace::{Event, ProcessNo, Role};
 
 pub(super) struct Database {
-    memory: MemoryStore,
-    is_locked: Cell<bool>,
+    pub(super) memory: MemoryStore,
+    pub(super) is_locked: Cell<bool>,
     has_handler: Cell<bool>,
     waiters: RefCell<Vec<(Option<ProcessNo>, Step)>>,
     /// Who was last given a turn to write.
@@ -59,7 +59,9 @@ impl Database {
         }
         let all_time = Timestamp::MIN..Timestamp::MAX;
         let tallies = self.memory.history_by_minute(None, all_time).unwrap();
-        let ends = tallies.iter().map(|it| it.done + it.dead + it.cancelled);
+        let ends = tallies
+            .iter()
+            .map(|it| it.done + it.dead + it.cancelled + it.expired);
         (records, ends.sum())
     }
 

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use storage_core::backend::{
-    CheckedEvent, CheckedJob, GroupStore, HistoryStore, KeySweep, LastFailure, Position,
+    CheckedEvent, CheckedJob, Editor, GroupStore, HistoryStore, Hold, KeySweep, LastFailure,
     ReadGroups, ReadHistory, ReadRecords, RecordStore, Scan, Sweep, SweepRow,
 };
 use storage_core::{
-    Cancelled, Claim, Clock, DeadFilter, DeadLetter, DeadLetterStore, Error, ErrorKind,
-    FanoutStore, Fenced, Inspect, JobFilter, JobId, Kind, Lease, LeaseTtl, LeasedJob, Name,
-    QueuedJob, RanNow, Receipt, Result, Settlement, Stats, Steer, Store, Timestamp, Verdict,
+    Claim, Clock, DeadFilter, DeadLetter, Error, ErrorKind, FanoutStore, Fenced, Inspect,
+    JobFilter, JobId, Key, Kind, Lease, LeaseTtl, LeasedJob, QueuedJob, Receipt, Result,
+    Settlement, Stats, Store, Timestamp, Verdict,
 };
 use storage_memory::MemoryTx;
 
@@ -170,14 +170,19 @@ impl Transaction {
         {
             self.changes.push((time::now(), Change::Pauses(after)));
         }
+        let has_written = self.has_changes() || self.has_changed_records;
         for (made_at, change) in self.changes.drain(..) {
             world.jobs.borrow_mut().committed(&change);
+            world.alert_operator(&change);
             let event = Event::Changed {
                 role: self.role,
                 made_at,
                 change,
             };
             world.record(self.process, event);
+        }
+        if has_written && !world.plan.workflows.is_empty() {
+            world.look_at_workflows(self.process);
         }
         if self.planned_failure == Some(WriteFailure::AfterCommit) {
             return self.fail(WriteEnd::CommittedUnheard);
@@ -186,18 +191,15 @@ impl Transaction {
         Ok(())
     }
 
-    fn note_put(&mut self, job: &CheckedJob, receipt: &Receipt) {
+    pub(super) fn note_put(&mut self, job: &CheckedJob, receipt: &Receipt, hold: Hold) {
         if receipt.created {
             let job = job.to_job(receipt.id, StoreClock.now());
             let number = world().jobs.borrow_mut().add(&job);
-            self.note(Change::Put {
-                job: number,
-                kind: job.kind.name().clone(),
-                priority: job.priority,
-                key: job.ordering_key,
-                group: job.group,
-                due: job.due,
-            });
+            let stored = world()
+                .jobs
+                .borrow()
+                .describe(&job, Some(&job.payload), hold);
+            self.note(Change::Put(number, stored));
         }
     }
 }
@@ -220,13 +222,7 @@ fn applied<'a, T>(items: &'a [T], results: &'a [Fenced]) -> impl Iterator<Item =
 
 impl Store for Transaction {
     fn insert(&mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
-        self.statement(|tx| {
-            let receipts = tx.contents().insert(jobs)?;
-            for (job, receipt) in jobs.iter().zip(&receipts) {
-                tx.note_put(job, receipt);
-            }
-            Ok(receipts)
-        })
+        self.insert_jobs(jobs, Hold::None)
     }
 
     fn claim(&mut self, claim: &Claim) -> Result<Vec<LeasedJob>> {
@@ -271,6 +267,10 @@ impl Store for Transaction {
         Some(self)
     }
 
+    fn edit(&mut self, work: &mut dyn FnMut(&mut dyn Editor) -> Result<()>) -> Result<()> {
+        work(self)
+    }
+
     fn last_failure(&mut self) -> LastFailure {
         let failure = self.last_failure.clone();
         failure.map_or(LastFailure::Nothing, LastFailure::Failed)
@@ -281,7 +281,7 @@ impl FanoutStore for Transaction {
     fn insert_event(&mut self, event: &CheckedEvent) -> Result<Receipt> {
         self.statement(|tx| {
             let receipt = tx.contents().insert_event(event)?;
-            tx.note_put(&event.job, &receipt);
+            tx.note_put(&event.job, &receipt, Hold::None);
             Ok(receipt)
         })
     }
@@ -300,22 +300,6 @@ macro_rules! pass_on {
     )*};
 }
 
-impl Steer for Transaction {
-    pass_on! {
-        fn cancel(id: JobId, force: bool) -> Cancelled;
-        fn run_now(id: JobId) -> RanNow;
-        fn set_paused(name: &Name, paused: bool) -> bool;
-        fn prune_batch(sweep: &KeySweep) -> Vec<Timestamp>;
-    }
-}
-
-impl DeadLetterStore for Transaction {
-    pass_on! {
-        fn replay_batch(sweep: &Sweep) -> Vec<Position>;
-        fn purge_batch(sweep: &Sweep) -> Vec<Position>;
-    }
-}
-
 impl Inspect for Transaction {
     pass_on! {
         fn now() -> Timestamp;
@@ -323,6 +307,8 @@ impl Inspect for Transaction {
         fn stats() -> Stats;
         fn scan_jobs(scan: &Scan<JobFilter>) -> Vec<QueuedJob>;
         fn scan_dead(scan: &Scan<DeadFilter>) -> Vec<DeadLetter>;
+        fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
+        fn job_of_key(key: &Key) -> Option<JobId>;
         fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
         fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
         fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;

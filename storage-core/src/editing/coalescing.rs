@@ -4,7 +4,7 @@
 //! Only the last may wait; the others were running when their successors were put.
 //!
 //! A settle never waits for the record. If a put has it locked, the list stays as it is. So a listed
-//! job may be gone, and whoever relies on one looks it up.
+//! job may be gone, or replayed without its key, and whoever relies on one looks it up.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -95,6 +95,16 @@ impl KeyRecord {
     }
 }
 
+/// Those of the listed `jobs` that are in the queue, and still have their key.
+pub(super) fn find_listed(
+    tx: &mut dyn Editor,
+    jobs: &[JobId],
+    lock: JobLock,
+) -> Result<impl Iterator<Item = StoredJob> + use<>> {
+    let queued = tx.find_jobs(jobs, lock)?.into_queued();
+    Ok(queued.filter(|stored| stored.job.coalescing_key().is_some()))
+}
+
 /// Whether a put may merge into `stored`, or drop it.
 pub(super) fn is_waiting(stored: &StoredJob) -> bool {
     stored.lease.is_none() && stored.hold == Hold::None
@@ -154,7 +164,7 @@ fn drop_if_superseded(tx: &mut dyn Editor, record: &KeyRecord, job: JobId) -> Re
         return Ok(false);
     }
     let ids = Vec::from_iter([job].into_iter().chain(later.iter().map(|it| it.id)));
-    let mut queued = tx.find_jobs(&ids, JobLock::None)?.into_queued();
+    let mut queued = find_listed(tx, &ids, JobLock::None)?;
     let Some(own) = queued
         .next()
         .filter(|it| it.job.id == job && is_waiting(it))
@@ -231,12 +241,7 @@ pub(crate) fn purge(tx: &mut dyn Editor, keys: &[RecordKey]) -> Result<usize> {
             continue;
         };
         let jobs = Vec::from_iter(KeyRecord::read(&value).jobs.iter().map(|it| it.id));
-        if tx
-            .find_jobs(&jobs, JobLock::None)?
-            .into_queued()
-            .next()
-            .is_none()
-        {
+        if find_listed(tx, &jobs, JobLock::None)?.next().is_none() {
             changes.push(RecordChange::Delete(key.clone()));
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::agenda::Item;
-use super::coalescing::{KeyRecord, Listed, is_waiting, record_key};
+use super::coalescing::{KeyRecord, Listed, find_listed, is_waiting, record_key};
 use super::expiry;
 use super::removal::{self, Cause};
 use crate::backend::{
@@ -103,7 +103,7 @@ impl Batch {
         let ids = Vec::from_iter(listed.map(|job| job.id));
         let mut queued = BTreeMap::new();
         if !ids.is_empty() {
-            let found = tx.find_jobs(&ids, JobLock::Unclaimed)?.into_queued();
+            let found = find_listed(tx, &ids, JobLock::Unclaimed)?;
             queued.extend(found.map(|stored| (stored.job.id, stored)));
         }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use storage_core::backend::Hold;
 use storage_core::{Paused, Timestamp, Verdict};
 
 use super::Ledger;
@@ -16,30 +17,38 @@ impl Ledger<'_> {
             process.empty_rounds = 0;
         }
         match change {
-            Change::Put {
-                job,
-                kind,
-                priority,
-                key,
-                group,
-                due,
-            } => {
-                self.deliveries_owed -= i64::from(kind.as_str() == DELIVERY);
-                self.ticks.extend((kind.as_str() == TICK).then_some(due));
-                let record = Job {
-                    kind: kind.clone(),
-                    priority: *priority,
-                    key: key.clone(),
-                    group: group.clone(),
-                    due: *due,
-                    lease: None,
-                    lapses: 0,
-                    failures: 0,
-                    has_lost_transaction: false,
-                };
-                self.jobs.insert(*job, record);
-                self.note_progress();
+            Change::Put(job, stored) => {
+                self.deliveries_owed -= i64::from(stored.kind.as_str() == DELIVERY);
+                self.ticks
+                    .extend((stored.kind.as_str() == TICK).then_some(stored.due));
+                self.enqueue(*job, Job::new(stored, None));
             }
+            Change::LetGo(job, stored) => {
+                let content = self.end(*job).content;
+                self.enqueue(*job, Job::new(stored, content));
+            }
+            Change::Replayed(job, stored) => {
+                let content = self.dead.remove(job).unwrap().content;
+                self.enqueue(*job, Job::new(stored, content));
+            }
+            Change::Saved(job, stored) => {
+                let old = self.jobs.remove(job).unwrap();
+                let mut new = Job::new(stored, old.content);
+                new.has_lost_transaction = old.has_lost_transaction && stored.content.is_none();
+                self.jobs.insert(*job, new);
+                self.taken_away_at.insert(*job, made_at);
+                self.unbind_outcomes(*job, None);
+            }
+            Change::Stopped(job) => self.jobs.get_mut(job).unwrap().hold = Hold::Stopped,
+            Change::RanNow(job, due) => {
+                let job = self.jobs.get_mut(job).unwrap();
+                job.due = *due;
+                if job.hold == Hold::Stopped {
+                    job.hold = Hold::None;
+                }
+            }
+            Change::Purged(job) => drop(self.dead.remove(job)),
+            Change::Coalesced(..) | Change::WorkflowPut(_) | Change::WorkflowCancelled(_) => {}
             &Change::Claimed {
                 job,
                 lapses,
@@ -51,7 +60,9 @@ impl Ledger<'_> {
                 let line = (record.kind.clone(), record.group.clone());
                 let last = self.rules.last_claims.entry(line).or_insert(Timestamp::MIN);
                 *last = entry.store_time.max(*last);
-                let own = record.lease.filter(|lease| lease.holder == holder);
+                // No earlier run stands for a job with a coalescing key, which may have taken a put.
+                let heir = Some(holder).filter(|_| record.coalescing_key.is_none());
+                let own = record.lease.filter(|lease| Some(lease.holder) == heir);
                 record.lapses = lapses;
                 record.lease = Some(Lease {
                     holder,
@@ -62,7 +73,7 @@ impl Ledger<'_> {
                         .must_follow(self.rules.changed_at, made_at),
                 });
                 self.processes[holder].renewed_at.insert(job, made_at);
-                self.unbind_outcomes(job, Some(holder));
+                self.unbind_outcomes(job, heir);
             }
             &Change::Extended(job, end) => {
                 let lease = self.jobs.get_mut(&job).unwrap().lease.as_mut().unwrap();
@@ -82,9 +93,13 @@ impl Ledger<'_> {
                     .retain(|own| own.job != *job || !own.is_binding);
                 self.settle(*job, verdict, *now);
             }
-            Change::Cancelled(job) => {
-                self.cancelled_at.insert(*job, made_at);
+            Change::Cancelled(job) | Change::Removed(job) => {
+                self.taken_away_at.insert(*job, made_at);
                 self.end(*job);
+            }
+            Change::Buried(job, _) => {
+                self.taken_away_at.insert(*job, made_at);
+                self.bury(*job);
             }
             Change::Paused(kind) => drop(self.paused.insert(kind.clone())),
             Change::Resumed(kind) => drop(self.paused.remove(kind)),
@@ -121,16 +136,34 @@ impl Ledger<'_> {
                 job.failures += 1;
                 job.has_lost_transaction = error.as_str().contains("transaction was lost");
             }
-            _ => self.end(number),
+            Verdict::Dead(_) => self.bury(number),
+            _ => drop(self.end(number)),
         }
         self.note_progress();
     }
 
-    fn end(&mut self, job: JobNo) {
-        self.jobs.remove(&job);
-        for process in &mut self.processes {
-            process.outcomes.retain(|outcome| outcome.job != job);
+    fn enqueue(&mut self, number: JobNo, job: Job) {
+        if let Some(key) = &job.key {
+            self.keys.entry(key.clone()).or_default().push(number);
         }
+        self.jobs.insert(number, job);
+        self.note_progress();
+    }
+
+    fn bury(&mut self, number: JobNo) {
+        let job = self.end(number);
+        self.dead.insert(number, job);
+    }
+
+    fn end(&mut self, number: JobNo) -> Job {
+        let job = self.jobs.remove(&number).unwrap();
+        if let Some(jobs) = job.key.as_ref().and_then(|key| self.keys.get_mut(key)) {
+            jobs.retain(|&own| own != number);
+        }
+        for process in &mut self.processes {
+            process.outcomes.retain(|outcome| outcome.job != number);
+        }
+        job
     }
 
     fn unbind_outcomes(&mut self, job: JobNo, except: Option<ProcessNo>) {

@@ -8,12 +8,13 @@ mod rules;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use storage_core::{Name, Timestamp};
+use storage_core::backend::Hold;
+use storage_core::{Key, Name, Timestamp};
 
 pub(super) use self::records::{Call, Job, Outcome, Process, RunResult};
 use self::rules::Rules;
 pub(super) use self::rules::Sharers;
-use crate::plan::{Action, JobNo, Plan, StoreFault, WorkerPlan};
+use crate::plan::{Action, JobNo, Plan, StoreFault, WorkerPlan, WorkflowNo};
 use crate::trace::{Entry, Event, ProcessNo};
 
 pub(super) struct Ledger<'a> {
@@ -22,6 +23,12 @@ pub(super) struct Ledger<'a> {
     pub(super) at: Duration,
     /// The jobs that are committed and have not ended.
     pub(super) jobs: BTreeMap<JobNo, Job>,
+    /// Those in the dead letters.
+    pub(super) dead: BTreeMap<JobNo, Job>,
+    /// The jobs of each ordering key, in order.
+    keys: BTreeMap<Key, Vec<JobNo>>,
+    /// The workflows that the store has.
+    pub(super) workflows: BTreeSet<WorkflowNo>,
     pub(super) processes: Vec<Process<'a>>,
     paused: BTreeSet<Name>,
     pub(super) rules: Rules,
@@ -32,8 +39,8 @@ pub(super) struct Ledger<'a> {
     /// The targets of published events, less the deliveries that were put.
     pub(super) deliveries_owed: i64,
     pub(super) ticks: BTreeSet<Timestamp>,
-    /// When each job that was cancelled was.
-    pub(super) cancelled_at: BTreeMap<JobNo, Duration>,
+    /// When each job was last removed or rewritten, which ends a lease behind its holder's back.
+    pub(super) taken_away_at: BTreeMap<JobNo, Duration>,
 }
 
 impl<'a> Ledger<'a> {
@@ -42,6 +49,9 @@ impl<'a> Ledger<'a> {
             plan,
             at: Duration::ZERO,
             jobs: BTreeMap::new(),
+            dead: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            workflows: BTreeSet::new(),
             processes: Vec::new(),
             paused: BTreeSet::new(),
             rules: Rules::new(&plan.policies),
@@ -50,7 +60,7 @@ impl<'a> Ledger<'a> {
             progress_at: Duration::ZERO,
             deliveries_owed: 0,
             ticks: BTreeSet::new(),
-            cancelled_at: BTreeMap::new(),
+            taken_away_at: BTreeMap::new(),
         }
     }
 
@@ -66,19 +76,45 @@ impl<'a> Ledger<'a> {
 
     /// The jobs of the ordering key of `job`, in order.
     pub(super) fn with_key_of(&self, job: &Job) -> impl Iterator<Item = JobNo> {
-        let shares_key = move |other: &Job| job.key.is_some() && other.key == job.key;
-        let jobs = self.jobs.iter().filter(move |(_, other)| shares_key(other));
-        jobs.map(|(&number, _)| number)
+        let jobs = job.key.as_ref().and_then(|key| self.keys.get(key));
+        jobs.into_iter().flatten().copied()
+    }
+
+    /// Whether the store must refuse what `job` adds to its workflow.
+    pub(super) fn refuses_additions(&self, job: &Job) -> bool {
+        let (Some(content), Some((workflow, step))) = (&job.content, job.step()) else {
+            return false;
+        };
+        let is_allowed = self.plan.workflows[workflow].takes_additions(step, &content.plan);
+        job.adds_jobs() && !(is_allowed && self.workflows.contains(&workflow))
+    }
+
+    /// Whether `job` may have been past its expiry when the store last wrote.
+    pub(super) fn may_have_expired(&self, job: &Job, entry: &Entry) -> bool {
+        (job.expires_at).is_some_and(|at| at <= entry.store_time || self.has_clock_stepped_back)
+    }
+
+    /// Whether `job` may have been dropped for that.
+    pub(super) fn may_drop_as_expired(&self, job: &Job, entry: &Entry) -> bool {
+        let content = job.content.as_ref();
+        content.is_some_and(|it| it.plan.drops_when_expired) && self.may_have_expired(job, entry)
+    }
+
+    /// Whether some process has been free to do housekeeping from `since` until `now`.
+    pub(super) fn has_had_a_worker(&self, since: Duration, now: Duration) -> bool {
+        self.processes.iter().any(|it| {
+            let has_lived = it.is_alive && it.drain.is_none() && it.launched_at <= since;
+            has_lived && !it.was_disturbed(since, now)
+        })
     }
 
     /// The jobs that a claim could take, but for limits, when the store's clock reads `time`.
     pub(super) fn available(&self, time: Timestamp) -> impl Iterator<Item = (JobNo, &Job)> {
-        let mut keys = BTreeSet::new();
         let jobs = self.jobs.iter().map(|(&number, job)| (number, job));
-        jobs.filter(move |&(_, job)| {
-            let is_first_of_key = job.key.as_ref().is_none_or(|key| keys.insert(key));
+        jobs.filter(move |&(number, job)| {
+            let is_first_of_key = self.with_key_of(job).next().is_none_or(|it| it == number);
             let is_due = job.lease.map_or(job.due, |lease| lease.end) <= time;
-            is_first_of_key && is_due && !self.paused.contains(&job.kind)
+            is_first_of_key && is_due && job.hold == Hold::None && !self.paused.contains(&job.kind)
         })
     }
 
@@ -92,6 +128,11 @@ impl<'a> Ledger<'a> {
                 },
                 _,
             ) => self.change(entry, *made_at, change),
+            (Event::Workflows(statuses), _) => {
+                self.workflows = (0..statuses.len())
+                    .filter(|&it| statuses[it].is_some())
+                    .collect();
+            }
             (Event::Fault(action), None) => self.fault_for_all(action),
             (event, Some(process)) => self.process_event(process, event),
             (_, None) => {}

@@ -1,12 +1,14 @@
 //! What the ledger knows of one job, one process and one call.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
+use storage_core::backend::Hold;
 use storage_core::{ErrorKind, Key, Name, Priority, Timestamp};
 
-use crate::plan::{JobNo, WorkerPlan, ms};
-use crate::trace::{CallNo, ProcessNo, Role, Said, Start, WriteEnd};
+use crate::plan::{JobNo, StepNo, WorkerPlan, WorkflowNo, ms};
+use crate::trace::{CallNo, Content, ProcessNo, Role, Said, Start, Stored, WriteEnd};
 
 /// From this many lapses a job is under suspicion.
 const SUSPECT_LAPSES: u32 = 2;
@@ -23,6 +25,11 @@ pub(crate) struct Job {
     pub(crate) failures: u32,
     /// Whether its last failure was a lost transaction.
     pub(crate) has_lost_transaction: bool,
+    pub(crate) hold: Hold,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) coalescing_key: Option<String>,
+    /// Present if it was put with marks.
+    pub(crate) content: Option<Rc<Content>>,
 }
 
 #[derive(Clone, Copy)]
@@ -105,6 +112,39 @@ pub(crate) enum RunResult {
 }
 
 impl Job {
+    /// It keeps its `old` content, unless it has been given another.
+    pub(super) fn new(stored: &Stored, old: Option<Rc<Content>>) -> Self {
+        Self {
+            kind: stored.kind.clone(),
+            priority: stored.priority,
+            key: stored.key.clone(),
+            group: stored.group.clone(),
+            due: stored.due,
+            lease: None,
+            lapses: stored.lapses,
+            failures: stored.attempts,
+            has_lost_transaction: false,
+            hold: if stored.is_waiting {
+                Hold::Waiting
+            } else {
+                Hold::None
+            },
+            expires_at: stored.expires_at,
+            coalescing_key: stored.coalescing_key.clone(),
+            content: stored.content.clone().or(old),
+        }
+    }
+
+    pub(crate) fn step(&self) -> Option<(WorkflowNo, StepNo)> {
+        self.content.as_ref()?.step
+    }
+
+    pub(crate) fn adds_jobs(&self) -> bool {
+        self.content
+            .as_ref()
+            .is_some_and(|it| !it.plan.adds.is_empty())
+    }
+
     pub(crate) fn is_suspect(&self) -> bool {
         self.lapses >= SUSPECT_LAPSES
     }

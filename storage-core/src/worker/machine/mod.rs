@@ -11,6 +11,7 @@
 //! Any number of calls can be under way, beside one round and one query. `docs/architecture.md`
 //! has the states as diagrams.
 
+mod agenda;
 mod arrival;
 mod availability;
 mod fairness;

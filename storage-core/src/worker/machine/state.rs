@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
+use super::agenda::AgendaReads;
 use super::availability::Availability;
 use super::fairness::Fairness;
 use super::held::HeldJobs;
@@ -76,9 +77,7 @@ pub(crate) struct Machine {
     pub(super) query: Option<QueryUnderWay>,
     pub(super) polls: PollTimer,
     pub(super) housekeeping: Housekeeping,
-    /// When a poll is next to read the agenda. Without a time, every poll does.
-    pub(super) agenda_due: Option<Instant>,
-    pub(super) has_seen_agenda: bool,
+    pub(super) agenda: AgendaReads,
     pub(super) status: StatusTimers,
     /// Present from the end of the run until the worker has left the list: how long that may take.
     pub(super) departure: Option<Instant>,
@@ -117,8 +116,7 @@ impl Machine {
             query: None,
             polls: PollTimer::new(lease),
             housekeeping: Housekeeping::new(tasks, lease),
-            agenda_due: None,
-            has_seen_agenda: false,
+            agenda: AgendaReads::default(),
             status: StatusTimers::default(),
             departure: None,
             notices: Vec::new(),

@@ -7,6 +7,7 @@ use super::outcomes::{Outcomes, Unsaved};
 use super::slots::Slots;
 use super::waiting::{Batching, Queue, WaitingJob};
 use crate::policy::claimer::Freed;
+use crate::time::earliest;
 use crate::worker::call::Call;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::settings::{KindIndex, Settings};
@@ -22,6 +23,8 @@ pub(crate) struct HeldJobs {
     pub(crate) outcomes: Outcomes,
     /// The jobs in all queues.
     waiting: usize,
+    /// No waiting job expires before this.
+    next_expiry: Option<Instant>,
     arrivals: u64,
 }
 
@@ -33,6 +36,7 @@ impl HeldJobs {
             slots: Slots::new(settings),
             outcomes: Outcomes::new(settings.lease),
             waiting: 0,
+            next_expiry: None,
             arrivals: 0,
         }
     }
@@ -58,6 +62,7 @@ impl HeldJobs {
         if let Some(cancelled) = self.leases.get_mut(attempt.id()) {
             return cancelled.lease.adopt(token);
         }
+        self.next_expiry = earliest([self.next_expiry, start_by]);
         self.arrivals += 1;
         self.waiting += 1;
         self.leases.insert(Entry {
@@ -82,8 +87,12 @@ impl HeldJobs {
     /// If a claim brought a job that the worker still holds, keeps the new token for it and
     /// returns true. Its run, or its outcome, goes on under that token. If it was waiting, call
     /// [`prune_queues`](Self::prune_queues) afterwards.
+    ///
+    /// A job with a coalescing key must run again: it may have been back in line meanwhile, and
+    /// taken a put that the earlier run knows nothing of.
     pub(crate) fn adopt(&mut self, claimed: &Arrival, now: Instant) -> bool {
         let job = claimed.job().id;
+        let must_run_again = || claimed.job().coalescing_key().is_some();
         match self.leases.get_mut(job) {
             None => {}
             // What the worker knows of the job is out of date: it may be a suspect by now.
@@ -91,11 +100,14 @@ impl HeldJobs {
             Some(entry) if entry.lease.is_lost() => return false,
             Some(entry) => {
                 entry.lease.adopt(claimed.token);
+                if must_run_again() {
+                    entry.stage = Stage::Cancelled;
+                }
                 return true;
             }
         }
         // Most jobs have no lapse, and need no search.
-        claimed.job().lapses > 0 && self.outcomes.adopt(claimed, now)
+        claimed.job().lapses > 0 && !must_run_again() && self.outcomes.adopt(claimed, now)
     }
 
     /// Puts the first `size` jobs of `kind` in a slot.
@@ -147,6 +159,28 @@ impl HeldJobs {
         for kind in 0..self.queues.len() {
             self.release_waiting(kind, now);
         }
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Instant> {
+        self.next_expiry.filter(|_| self.waiting > 0)
+    }
+
+    /// Gives back the waiting jobs that have expired, which nobody else can end while they are
+    /// leased. Returns whether there were any.
+    pub(crate) fn release_expired(&mut self, now: Instant) -> bool {
+        if self.next_expiry.take_if(|at| *at <= now).is_none() {
+            return false;
+        }
+        let waiting = self.queues.iter().flat_map(Queue::iter);
+        let waiting_before = self.waiting;
+        for job in Vec::from_iter(waiting.map(|job| job.attempt.id())) {
+            match self.leases.get(job).and_then(|entry| entry.start_by) {
+                Some(by) if by <= now => self.release(job, now),
+                start_by => self.next_expiry = earliest([self.next_expiry, start_by]),
+            }
+        }
+        self.prune_queues();
+        self.waiting < waiting_before
     }
 
     /// Drops the waiting jobs that were released or lost.

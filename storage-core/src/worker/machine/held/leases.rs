@@ -70,7 +70,8 @@ pub(crate) enum Stage {
     /// misses it proves nothing.
     InTransaction,
     /// Its handler was told that the lease is lost, and has not returned. If a claim brings the
-    /// job again meanwhile, it is held unstarted, and released when the handler returns.
+    /// job again meanwhile, it is held unstarted, and released when the handler returns. So is a job
+    /// with a coalescing key that a claim brings again before its handler has been told.
     Cancelled,
 }
 

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use crate::editing::agenda::Upkeep;
 use crate::time::{after, earliest};
+use crate::worker::machine::agenda::AgendaReads;
 use crate::worker::machine::housekeeping::{Need, TaskResult};
 use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::polling::{Interest, PollRequest, PollResult, Query};
@@ -54,9 +55,11 @@ impl Machine {
         let has_timers = self.mode == Mode::Background;
         let for_rules = self.policies.read_by();
         let for_rules = for_rules.filter(|_| has_timers || !self.policies.are_fresh());
+        // Only a poll makes the agenda's task due, and that must not wait for a free slot.
+        let has_agenda = has_timers && self.agenda == AgendaReads::EveryPoll;
         earliest([
             self.housekeeping.runs_at(now),
-            self.polls.due().filter(|_| self.watches_store()),
+            (self.polls.due()).filter(|_| has_agenda || self.watches_store()),
             for_rules.map(|due| self.polls.backoff.postpone(due)),
         ])
     }
@@ -98,7 +101,7 @@ impl Machine {
             count_unclaimable: is_idle && self.settings.until == Until::Empty,
             triggers: self.housekeeping.triggers(),
             suspect: self.isolation.awaited().map(|(suspect, _)| suspect),
-            reads_agenda: self.agenda_due.is_none_or(|due| due <= now)
+            reads_agenda: self.agenda.postponed_until(now).is_none()
                 || ends_run.is_some_and(|until| until != Until::Drained),
             ..PollRequest::default()
         };
@@ -159,9 +162,7 @@ impl Machine {
         for &need in &seen.rules.needs {
             self.housekeeping.start_task_for(need);
         }
-        if let Some(upkeep) = seen.upkeep {
-            self.agenda_seen(upkeep, began);
-        }
+        self.agenda_seen(seen.upkeep, began);
         if seen.rules.has_records {
             let is_listed = self.settings.listing.is_some();
             self.status.records_seen(is_listed, now);
@@ -205,15 +206,20 @@ impl Machine {
         }
     }
 
-    /// Once the agenda has had an item, every poll reads it. Until then, one in an interval does.
-    fn agenda_seen(&mut self, upkeep: Upkeep, began: Instant) {
+    fn agenda_seen(&mut self, upkeep: Option<Upkeep>, began: Instant) {
         match upkeep {
-            Upkeep::None if self.has_seen_agenda => return,
-            Upkeep::None => return self.agenda_due = Some(after(began, self.settings.poll)),
-            Upkeep::Routine => self.housekeeping.start_task_for(Need::Agenda),
-            Upkeep::Urgent => self.housekeeping.hurry_task_for(Need::Agenda),
+            // The commit that this poll was woken by may have added an item.
+            None => {
+                if let Some(due) = self.agenda.postponed_until(began) {
+                    self.polls.poll_by(due);
+                }
+                return;
+            }
+            Some(Upkeep::None) => return self.agenda.found_empty(began, self.settings.poll),
+            Some(Upkeep::Routine) => self.housekeeping.start_task_for(Need::Agenda),
+            Some(Upkeep::Urgent) => self.housekeeping.hurry_task_for(Need::Agenda),
         }
-        (self.has_seen_agenda, self.agenda_due) = (true, None);
+        self.agenda = AgendaReads::EveryPoll;
     }
 
     pub(crate) fn on_task_stepped(&mut self, result: Result<TaskResult>, now: Instant) {

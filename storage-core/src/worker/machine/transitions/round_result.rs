@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::policy::claimer::Freed;
 use crate::time::after;
 use crate::worker::context::Cancellation;
+use crate::worker::machine::agenda::AgendaReads;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
 use crate::worker::machine::isolation::{Standing, poison_reason};
@@ -20,6 +21,9 @@ use crate::{Error, ErrorKind, Fenced, JobId, Result, Verdict};
 /// After this many failed rounds in a row, even an error that reads as the whole store's may come
 /// from one part, such as a statement that breaks its connection.
 const FAILURES_TO_SUSPECT_A_PART: u32 = 3;
+
+/// The store's time is rounded down to this, so a claim may read one that is almost over.
+const CLOCK_TICK: Duration = Duration::from_millis(1);
 
 impl Machine {
     pub(crate) fn on_round_ended(&mut self, result: Result<()>, now: Instant) {
@@ -59,13 +63,13 @@ impl Machine {
         }
         self.held.leases.reserve(claiming.kept.len());
         // An inline run may have a clock that stands still, and must not find a job late for ever.
-        let began = if self.mode == Mode::Inline {
+        let tick_began = if self.mode == Mode::Inline {
             now
         } else {
-            claiming.began
+            (claiming.began.checked_sub(CLOCK_TICK)).unwrap_or(claiming.began)
         };
         for arrival in claiming.kept.drain(..) {
-            self.admit(arrival, began, claiming.valid_until, now);
+            self.admit(arrival, tick_began, claiming.valid_until, now);
         }
         if !self.held.outcomes.has_pending() {
             for queue in &mut self.held.queues {
@@ -77,7 +81,7 @@ impl Machine {
         }
     }
 
-    /// `began` is no later than the moment at which the claim read the store's clock.
+    /// `began` is no later than the moment at which the store's clock turned to the claim's time.
     fn admit(&mut self, arrival: Arrival, began: Instant, valid_until: Instant, now: Instant) {
         let (kind, job) = (arrival.kind, arrival.job());
         let standing = Standing::of(job, self.settings.max_lapses);
@@ -87,6 +91,9 @@ impl Machine {
             .map(|time| time.since(arrival.attempt.claimed_at()));
         let start_by = life.map(|life| after(began, life));
         let policy = self.settings.kinds[kind].policy;
+        if job.headers.has_marks() {
+            self.agenda = AgendaReads::EveryPoll;
+        }
         let verdict = if standing == Standing::Poison {
             let (id, lapses) = (job.id, job.lapses);
             self.notices.push(Notice::Poisoned { job: id, lapses });

@@ -28,6 +28,9 @@ impl Machine {
                 self.supply.room_gained();
             }
         }
+        if self.held.release_expired(now) {
+            self.supply.room_gained();
+        }
         self.advance_drain(now);
     }
 
@@ -51,6 +54,7 @@ impl Machine {
             self.query_due(now),
             self.status_due(),
             self.held.slots.overdue_at(),
+            self.held.next_expiry(),
         ]);
         // The first job of this round's claim will set a timer to save its outcome. To be awake
         // by then is cheaper than to be woken for it, round after round.

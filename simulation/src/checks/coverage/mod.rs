@@ -1,5 +1,7 @@
 //! Which faults have struck. One that is injected and meets no work proves nothing.
 
+mod marks;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -79,27 +81,71 @@ reached! {
     CancelRecorded,
     EndNotRecordedOnFullStore,
     WorkerCannotListItself,
+    AdditionInUnknownCommit,
+    CrashWithUnsavedAdditions,
+    WorkflowDone,
+    WorkflowStuck,
+    WorkflowCancelled,
+    WorkflowPruned,
+    MemberInBatch,
+    MemberInTransaction,
+    StepRunsAfterFailure,
+    AdditionWaits,
+    AdditionInRound,
+    AdditionInTransaction,
+    SuccessorPut,
+    HousekeepingLetsGo,
+    OperatorLetsGo,
+    MemberJoinsItsKey,
+    MemberUnderCap,
+    AdditionRefused,
+    WaitingMemberDropped,
+    RetryOfMemberDropped,
+    MemberCancelled,
+    MemberReplayed,
+    MemberPurged,
+    MemberExpires,
+    UnhandledJobExpires,
+    RetryExpires,
+    ClaimedJobExpires,
+    ExpiredJobDropped,
+    RequeuedJobSuperseded,
+    SupersededAtSecondLook,
+    SupersededByPut,
+    PutKeepsJob,
+    PutRewritesJob,
+    LeaseEndedByOperator,
+    Rescheduled,
+    StoppedJobHoldsItsKey,
+    StoppedJobRun,
+    WaitingMemberRun,
 }
 
-/// How often each was reached.
 #[derive(Default)]
-pub(crate) struct Coverage(BTreeMap<Reached, u64>);
+pub(crate) struct Coverage {
+    /// How often each was reached.
+    times: BTreeMap<Reached, u64>,
+    /// Whether the transaction that is being committed has added a job to a workflow.
+    commit_has_added: bool,
+}
 
 impl Coverage {
     pub(crate) fn merge(&mut self, other: Self) {
-        for (reached, times) in other.0 {
-            *self.0.entry(reached).or_default() += times;
+        for (reached, times) in other.times {
+            *self.times.entry(reached).or_default() += times;
         }
     }
 
     pub(crate) fn missed(&self) -> Vec<Reached> {
-        let missed = ALL.iter().filter(|reached| !self.0.contains_key(reached));
+        let missed = ALL
+            .iter()
+            .filter(|reached| !self.times.contains_key(reached));
         missed.copied().collect()
     }
 
     fn count_if(&mut self, holds: bool, reached: Reached) {
         if holds {
-            *self.0.entry(reached).or_default() += 1;
+            *self.times.entry(reached).or_default() += 1;
         }
     }
 
@@ -117,6 +163,7 @@ impl Coverage {
             let has_jobs = ledger.jobs.values().any(|job| job.lease.is_some());
             self.count_if(has_jobs, Reached::PolicyChangesWithJobs);
         }
+        self.note_marks(ledger, entry);
         if let Some(process) = ledger.process(entry) {
             self.note_limits(ledger, entry, process);
             self.note_process(ledger, entry, process);
@@ -206,9 +253,7 @@ impl Coverage {
         change: &Change,
     ) {
         match change {
-            Change::Put { .. } => {
-                self.count_if(matches!(role, Role::Handler(_)), Reached::HandlerPut)
-            }
+            Change::Put(..) => self.count_if(matches!(role, Role::Handler(_)), Reached::HandlerPut),
             Change::Claimed { job, .. } => {
                 let is_own = ledger.jobs[job].is_held_by(process.number) && process.runs(*job);
                 self.count_if(is_own, Reached::OwnLapsedLeaseClaimed);
@@ -344,7 +389,7 @@ impl Coverage {
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut counts = self.0.iter();
+        let mut counts = self.times.iter();
         counts.try_for_each(|(reached, times)| writeln!(f, "{times:>10}  {reached:?}"))
     }
 }

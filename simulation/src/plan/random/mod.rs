@@ -1,5 +1,7 @@
 //! Drawing a plan from a seed.
 
+mod marks;
+
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -54,8 +56,8 @@ impl Plan {
             latency: Duration::from_micros(draw.pick([50, 500, 2000])),
             locking: draw.pick([Locking::Database, Locking::Rows]),
             wakes: draw.pick([Wakes::Always, Wakes::WhenItMust]),
-            policies: Vec::new(),
             has_history: draw.chance(0.5),
+            ..Self::default()
         };
         if draw.has_rules {
             draw.rules(&mut plan);
@@ -67,6 +69,10 @@ impl Plan {
         draw.cover_every_kind(&mut plan);
         for _ in 0..draw.pick([0, 1, 1, 2, 4, 8]) {
             draw.fault(&mut plan);
+        }
+        // Last, and for every third seed, so that the others keep their plans when this changes.
+        if seed % 3 == 2 {
+            draw.marks(&mut plan);
         }
         plan
     }
@@ -145,6 +151,7 @@ impl Draw {
             timeout: ms(self.pick([50, 300, 2000])),
             max_attempts: self.pick([1, 2, 3, 5]),
             concurrency: self.pick([1, 2, usize::MAX, usize::MAX]),
+            holds_key: false,
         }
     }
 
