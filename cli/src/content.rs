@@ -14,6 +14,12 @@ impl<'a> Content<'a> {
         Self { job, delivery }
     }
 
+    /// A job that waits for its step has yet to join its key.
+    pub(crate) fn ordering_key(&self) -> Option<&'a str> {
+        let joined = self.job.ordering_key.as_ref().map(AsRef::as_ref);
+        joined.or_else(|| self.job.member()?.ordering_key)
+    }
+
     /// The bytes that were put, or published.
     pub(crate) fn payload(&self) -> &[u8] {
         match &self.delivery {

@@ -7,9 +7,10 @@ use crate::{Error, Result};
 pub const NAME_BYTES: usize = 255;
 /// Bytes in a key of any sort, a group or a workflow's id.
 pub const KEY_BYTES: usize = 1024;
-/// Bytes in all of a job's header names and values. A job with an expiry, a coalescing key or a
-/// workflow has 4 KiB less.
+/// Bytes in all of a job's header names and values.
 pub const HEADER_BYTES: usize = 64 << 10;
+/// The same for a job with an expiry, a coalescing key or a workflow, which are stored with them.
+pub const MARKED_HEADER_BYTES: usize = 60 << 10;
 /// Bytes in a payload.
 pub const PAYLOAD_BYTES: usize = 16 << 20;
 /// Bytes kept of an error text. A longer one is cut, not refused.

@@ -161,10 +161,7 @@ fn fields(content: &Content<'_>, now: Timestamp) -> Vec<(&'static str, String)> 
     ];
     let optional = [
         ("group", job.group.as_ref().map(ToString::to_string)),
-        (
-            "ordering key",
-            job.ordering_key.as_ref().map(ToString::to_string),
-        ),
+        ("ordering key", content.ordering_key().map(str::to_owned)),
         ("coalescing key", job.coalescing_key().map(str::to_owned)),
         ("expires", job.expires_at().map(|it| moment(it, now))),
         ("workflow", member.map(|it| it.workflow.to_owned())),

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use crate::support::{Call, Site, eventually, numbers, sized};
 
 const KEYS: usize = 3;
+const PARTS: usize = 100;
 
 #[test]
 #[ignore = "needs release 1's command"]
@@ -105,4 +106,51 @@ fn check_upgrade(site: &Site, target: &str) {
     }
     let new = site.outbox("work mail --until-empty -- cat");
     assert_eq!(new.with(|it| it.env("OUTBOX_DB", target)).ok(), "last");
+}
+
+#[test]
+#[ignore = "needs release 1's command"]
+fn sqlite_workflow_outlasts_release_1() {
+    check_workflow(&Site::sqlite());
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs release 1's command"]
+fn postgres_workflow_outlasts_release_1() {
+    check_workflow(&Site::postgres());
+}
+
+/// Release 1 finishes, buries and replays members, and knows nothing of their workflow.
+fn check_workflow(site: &Site) {
+    let old = |words: &str| release_1(site, &site.target, words);
+    let part = |n| format!(r#"{{"step":"parts","name":"part","payload":"{n}"}}"#);
+    let mut lines = Vec::from_iter((0..PARTS).map(part));
+    lines.push(r#"{"step":"zip","name":"zip","payload":"zipped","after":["parts"]}"#.into());
+    site.write("export.jsonl", &lines.join("\n"));
+    site.outbox("migrate").ok();
+    site.outbox("workflow put --id export --jobs export.jsonl")
+        .ok();
+
+    let zip = old("list --name zip --json").object()["id"].clone();
+    old("run-now").arg(zip.as_str().unwrap()).ok();
+    let work = "work part --until-empty --max-attempts 1 -- sh -c";
+    old(work).arg("test $(cat) != 70").ok();
+    let stats = old("stats --json").object();
+    assert_eq!(
+        [&stats["available"], &stats["blocked"], &stats["dead"]],
+        [0, 1, 1]
+    );
+
+    let mut worker = site.outbox("work zip -- sh -c").arg("cat > ran").start();
+    let state = || site.outbox("workflow show export --json").object()["state"].clone();
+    eventually("the death is noticed", || state() == "stuck");
+
+    old("dead replay --all").ok();
+    old(work).arg("true").ok();
+    eventually("the workflow is done", || state() == "done");
+    assert!(worker.is_alive(), "{}", worker.stderr());
+    assert_eq!(site.read("ran"), "zipped");
+    let shown = site.outbox("workflow show export --json").object();
+    assert_eq!(shown["done"], PARTS + 1);
 }

@@ -28,6 +28,14 @@ fn every_field_is_stored(site: &Site) {
         &site.jobs()[0],
         &json!({"name": "text", "state": "scheduled"}),
     );
+
+    let waiting = r#"{"step":"b","name":"late","ordering_key":"bob","after":["a"]}"#;
+    site.put_workflow("y", format!("{GOOD}\n{waiting}")).ok();
+    let shown = site.outbox("list --name late --json").object();
+    assert_fields(
+        &shown,
+        &json!({"blocked_by": "steps", "ordering_key": "bob"}),
+    );
 }
 
 fn the_same_id_puts_once(site: &Site) {

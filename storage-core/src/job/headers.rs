@@ -8,9 +8,6 @@ use super::text;
 use crate::encoding::{Decoder, Encoder};
 use crate::{Error, ErrorKind, Result, limits};
 
-/// The header of marks never takes more of the headers' limit than this.
-const MARK_BYTES: usize = 4 << 10;
-
 /// Names and values that travel with a job, such as its trace context: 64 KiB in all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Headers {
@@ -120,7 +117,7 @@ impl Headers {
     /// Release 1 reads the marks as a header, and so within the limit of all headers.
     pub(crate) fn check_room_for_marks(&self) -> Result<()> {
         let what = "the set of headers of a job with an expiry, a coalescing key or a workflow";
-        limits::at_most(what, self.bytes, limits::HEADER_BYTES - MARK_BYTES, "bytes")
+        limits::at_most(what, self.bytes, limits::MARKED_HEADER_BYTES, "bytes")
     }
 
     /// Adds what the put hook gives, where the caller set nothing and there is room.

@@ -42,9 +42,10 @@ pub struct Member<'a> {
     /// For a step that runs [even after failure](crate::Step::even_after_failure): what had become
     /// of the jobs of the steps that it comes after, when it began.
     pub before: Option<StepCounts>,
+    /// The ordering key that a job which was put to wait has, or will have once its step begins.
+    pub ordering_key: Option<&'a str>,
     pub(crate) step_index: u16,
     pub(crate) page: u32,
-    pub(crate) ordering_key: Option<&'a str>,
 }
 
 impl<'a> Marks<'a> {

@@ -18,6 +18,17 @@ pub enum OnWaiting {
     Replace,
 }
 
+impl OnWaiting {
+    /// Its name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Keep => "keep",
+            Self::Update => "update",
+            Self::Replace => "replace",
+        }
+    }
+}
+
 /// What becomes of a job whose expiry has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum OnExpiry {

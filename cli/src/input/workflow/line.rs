@@ -13,9 +13,6 @@ use crate::input::{at_most, json_line, time};
 pub(super) const FORM: &str =
     r#"give one {"step":"...","name":"...","payload":...,"after":["..."]} a line"#;
 
-/// What [`limits::HEADER_BYTES`] leaves to a job of a workflow.
-const HEADER_BYTES: usize = limits::HEADER_BYTES - (4 << 10);
-
 /// Unknown fields are refused, because a misspelt `after` would start a step early.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,7 +66,12 @@ impl Fields<'_> {
 
         let headers = self.headers.unwrap_or_default();
         let bytes = headers.iter().map(|(name, value)| name.len() + value.len());
-        at_most("the set of headers", bytes.sum(), HEADER_BYTES, "bytes")?;
+        at_most(
+            "the set of headers",
+            bytes.sum(),
+            limits::MARKED_HEADER_BYTES,
+            "bytes",
+        )?;
         for (name, value) in headers {
             job = job.header(name, value);
         }

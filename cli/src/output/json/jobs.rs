@@ -23,15 +23,10 @@ pub(crate) struct Receipt {
 
 impl Receipt {
     pub(crate) fn new(receipt: core::Receipt, has_coalescing_key: bool) -> Self {
-        let name = |mode| match mode {
-            OnWaiting::Keep => "keep",
-            OnWaiting::Update => "update",
-            _ => "replace",
-        };
         Self {
             id: Text(receipt.id),
             created: receipt.created,
-            coalesced: has_coalescing_key.then(|| receipt.coalesced.map(name)),
+            coalesced: has_coalescing_key.then(|| receipt.coalesced.map(OnWaiting::as_str)),
         }
     }
 }
@@ -138,7 +133,7 @@ impl<'a> From<&'a Content<'a>> for Job<'a> {
             schema_version: job.kind.version(),
             priority: job.priority.as_str(),
             group: job.group.as_ref().map(AsRef::as_ref),
-            ordering_key: job.ordering_key.as_ref().map(AsRef::as_ref),
+            ordering_key: content.ordering_key(),
             coalescing_key: job.coalescing_key(),
             workflow: member.map(|it| it.workflow),
             step: member.map(|it| it.step),
