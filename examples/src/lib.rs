@@ -69,8 +69,10 @@ pages! {
     guarantees = "docs/guarantees.md",
     guide = "docs/guide.md",
     history = "docs/history.md",
+    keys = "docs/keys.md",
     #[cfg(feature = "drivers")]
     postgres = "docs/postgres.md",
     sqlite = "docs/sqlite.md",
     tenants = "docs/tenants.md",
+    workflows = "docs/workflows.md",
 }
