@@ -94,6 +94,11 @@ fn a_seed_gives_the_same_run_each_time() {
 /// them ordinary.
 #[test]
 fn every_check_holds_for_the_seeds_of_rare_faults() {
-    let (_, failures) = check_each([73_081, 104_691, 134_008, 134_319, 163_530].into_iter());
+    let (_, failures) = check_each(
+        [
+            12_110, 29_645, 45_587, 73_081, 104_691, 134_008, 134_319, 163_530,
+        ]
+        .into_iter(),
+    );
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }

@@ -44,15 +44,23 @@ pub(crate) fn follow_up<'a>(
 ) -> Result<Vec<JobId>> {
     let mut events = Vec::from_iter(events);
     let requeued = Vec::from_iter((0..events.len()).filter(|&n| events[n].fate.is_queued()));
-    stop_and_clear(tx, &events)?;
-    // Each of these may end a job that was requeued, and then changes its event for the next.
-    expiry::follow(tx, &mut events)?;
-    coalescing::follow(tx, &mut events)?;
-    members::follow(tx, &mut events)?;
+    follow_without_counting(tx, &mut events)?;
+    members::count(tx, &events)?;
     let ended = requeued
         .into_iter()
         .filter(|&n| !events[n].fate.is_queued());
     Ok(ended.map(|n| events[n].job.id).collect())
+}
+
+/// All of [`follow_up`] that locks no workflow. A requeued job that it ends gets that as its fate.
+///
+/// The members that a transaction has ended must then be counted in one call. A count looks other
+/// members up, and would take one that has gone uncounted for done, with no result and no additions.
+pub(crate) fn follow_without_counting(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()> {
+    stop_and_clear(tx, events)?;
+    expiry::follow(tx, events)?;
+    coalescing::follow(tx, events)?;
+    members::drop_cancelled(tx, events)
 }
 
 /// Stops the jobs that are to hold their keys, and takes from each replayed job its expiry and its

@@ -64,9 +64,10 @@ fn put_back(tx: &mut dyn Editor, stored: &StoredJob, now: Timestamp) -> Result<(
         job.lapses = job.lapses.saturating_add((!stored.is_running(now)).into());
         if let Some(retention) = retention::of(tx, job.kind.name())? {
             let mut attempt = unreported_attempt(tx, lease)?;
-            if attempt.verdict != AttemptVerdict::Lapse {
-                attempt.verdict = AttemptVerdict::Release;
-            }
+            attempt.verdict = match stored.is_running(now) {
+                true => AttemptVerdict::Release,
+                false => AttemptVerdict::Lapse,
+            };
             let (attempt, after) = (Some(attempt), After::queued(&job, job.due.into()));
             recorder::record(
                 tx,

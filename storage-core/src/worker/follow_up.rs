@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use crate::editing::follow_up::{Event, Fate, follow_up};
+use crate::backend::Editor;
+use crate::editing::follow_up::{Event, Fate, follow_up, follow_without_counting};
 use crate::store::editor::edit;
 use crate::store::records::unless_lacking;
 use crate::workflow::members::{Addition, check_additions};
@@ -17,6 +18,8 @@ pub(crate) enum Settled {
     Requeued,
     /// It is to hold its ordering key.
     Stopped,
+    /// It went back in line, and was removed from there.
+    Dropped,
 }
 
 impl Settled {
@@ -46,6 +49,32 @@ pub(crate) fn refused_additions<S: Store + ?Sized>(
 }
 
 pub(crate) fn apply<S: Store + ?Sized>(tx: &mut S, jobs: &[(Context, Settled)]) -> Result<()> {
+    with_events(tx, jobs, |tx, events| follow_up(tx, events).map(drop))
+}
+
+/// [`apply`] for the jobs that have ended no member. It returns the members that it ends itself,
+/// which must go to `apply` together with all others of this transaction.
+pub(crate) fn apply_without_counting<S: Store + ?Sized>(
+    tx: &mut S,
+    jobs: &[(Context, Settled)],
+) -> Result<Vec<(Context, Settled)>> {
+    with_events(tx, jobs, |tx, mut events| {
+        follow_without_counting(tx, &mut events)?;
+        let ended = |((attempt, _), event): (&(Context, _), Event<'_>)| match event.fate {
+            _ if event.job.member().is_none() => None,
+            Fate::Dead => Some((attempt.clone(), Settled::Dead)),
+            Fate::Dropped => Some((attempt.clone(), Settled::Dropped)),
+            _ => None,
+        };
+        Ok(jobs.iter().zip(events).filter_map(ended).collect())
+    })
+}
+
+fn with_events<S: Store + ?Sized, T: Default>(
+    tx: &mut S,
+    jobs: &[(Context, Settled)],
+    work: impl FnOnce(&mut dyn Editor, Vec<Event<'_>>) -> Result<T>,
+) -> Result<T> {
     let output = |(attempt, _): &(Context, _)| (attempt.result(), attempt.additions());
     let outputs = Vec::from_iter(jobs.iter().map(output));
     let events = jobs
@@ -61,14 +90,15 @@ pub(crate) fn apply<S: Store + ?Sized>(tx: &mut S, jobs: &[(Context, Settled)]) 
                 Settled::Dead => Fate::Dead,
                 Settled::Requeued => Fate::Requeued,
                 Settled::Stopped => Fate::Stopped,
+                Settled::Dropped => Fate::Dropped,
             },
         });
-    let followed = edit(tx, |tx| follow_up(tx, events).map(drop));
+    let followed = edit(tx, |tx| work(tx, events.collect()));
     if jobs.iter().any(|(_, settled)| *settled == Settled::Stopped) {
         return followed;
     }
     // A store with no editor can have marks only as a header that someone has copied.
-    unless_lacking(followed).map(drop)
+    unless_lacking(followed).map(Option::unwrap_or_default)
 }
 
 fn as_slice(additions: &Option<Arc<Vec<Addition>>>) -> &[Addition] {

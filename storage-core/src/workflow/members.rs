@@ -22,9 +22,8 @@ pub(crate) struct Addition {
     pub(crate) put: Put,
 }
 
-/// Updates the workflows of `events`, and drops each requeued job whose step is cancelled.
-pub(crate) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()> {
-    drop_cancelled(tx, events)?;
+/// Updates the workflows of `events`.
+pub(crate) fn count(tx: &mut dyn Editor, events: &[Event<'_>]) -> Result<()> {
     // In the order of their ids, so that two transactions cannot deadlock.
     let mut workflows = BTreeMap::<&str, Vec<(PageId, &Event<'_>)>>::new();
     for event in events
@@ -116,7 +115,7 @@ pub(super) fn read_ancestries<'a>(
 
 /// A job that was running when its step was cancelled gets no further attempt. This takes no lock,
 /// so that retries do not wait for each other.
-fn drop_cancelled(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()> {
+pub(crate) fn drop_cancelled(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()> {
     let mut steps = BTreeMap::<(&str, StepIndex), Vec<&mut Event<'_>>>::new();
     for event in events
         .iter_mut()

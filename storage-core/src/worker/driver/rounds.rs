@@ -51,7 +51,10 @@ impl Engine {
             Statement::CheckAdditions(attempts) => {
                 Answer::Refused(follow_up::refused_additions(tx, &attempts)?)
             }
-            Statement::FollowUp(jobs) => follow_up::apply(tx, &jobs).map(|()| Answer::Done)?,
+            Statement::FollowUp(jobs) => {
+                Answer::Ended(follow_up::apply_without_counting(tx, &jobs)?)
+            }
+            Statement::Count(jobs) => follow_up::apply(tx, &jobs).map(|()| Answer::Done)?,
             Statement::Settle(items) => Answer::Fenced(finish(tx, &items)?),
             Statement::RecordHistory(notes) => {
                 note::record(tx, &self.settings.identity, &notes)?;

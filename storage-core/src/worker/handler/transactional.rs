@@ -67,18 +67,19 @@ pub(super) fn run<D: Transactor>(
                 _ => Rollback::Handler(failure),
             });
         }
+        // The fence comes last: a row locked for the whole handler would stall its extends.
+        let leases = permits.commit().into_iter();
+        let done: Vec<_> = leases.map(|lease| lease.settle(Verdict::Done)).collect();
+        let note = permits.note();
+        if done.is_empty() {
+            return Err(Rollback::Interrupted);
+        }
+        tx.expect_commit(permits.lease_ttl())?;
         if attempt.additions().is_some()
             && let Some((_, reason)) =
                 follow_up::refused_additions(tx, slice::from_ref(attempt))?.pop()
         {
             return Err(Rollback::Handler(Failure::permanent(reason.as_str())));
-        }
-        // The fence comes last: a row locked for the whole handler would stall its extends.
-        let leases = permits.commit().into_iter();
-        let done: Vec<_> = leases.map(|lease| lease.settle(Verdict::Done)).collect();
-        let note = permits.note();
-        if !done.is_empty() {
-            tx.expect_commit(permits.lease_ttl())?;
         }
         require_applied(&finish(tx, &done)?)?;
         if let Some(note) = note {

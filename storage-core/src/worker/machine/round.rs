@@ -26,7 +26,10 @@ pub(crate) enum Statement {
     RecordHistory(Vec<(Note, Verdict)>),
     /// Lets the claims that follow go through with no record of lapses or of damaged rows.
     SkipHistory,
+    /// Follows up on marked jobs, none of which is a member that has ended.
     FollowUp(Vec<(Context, Settled)>),
+    /// Follows up on the rest.
+    Count(Vec<(Context, Settled)>),
     Pause(Vec<PauseRequest>),
     Extend(Vec<Lease>),
     /// Has the leases on these jobs counted against their limits.
@@ -51,6 +54,8 @@ pub(crate) enum Answer {
     /// The jobs whose additions cannot be made, and why.
     Refused(Vec<(JobId, ErrorText)>),
     Fenced(Vec<Fenced>),
+    /// The members that a follow-up has ended.
+    Ended(Vec<(Context, Settled)>),
     Paused(Result<()>),
     Claimed(Vec<LeasedJob>),
     ClaimedRuled(Claimed),
@@ -145,6 +150,8 @@ pub(super) struct Round {
     pub(super) saving: Vec<Unsaved>,
     /// A result for each token of each outcome.
     pub(super) settled: Vec<Fenced>,
+    /// The members that its follow-up has ended, which are yet to be counted.
+    pub(super) ended: Vec<(Context, Settled)>,
     pub(super) pauses: Vec<PauseRequest>,
     /// The kinds of the slots that it frees, and that another worker may be waiting for.
     pub(super) freed_slots: Vec<KindIndex>,
@@ -160,6 +167,7 @@ impl Round {
             progress: Progress::WaitingForLock,
             saving: Vec::new(),
             settled: Vec::new(),
+            ended: Vec::new(),
             pauses: Vec::new(),
             freed_slots: Vec::new(),
             extension: None,

@@ -40,10 +40,11 @@ impl Machine {
 
     pub(super) fn plan_counting(&self, round: &Round) -> Option<Statement> {
         let mut jobs = Vec::from_iter(self.followed(round).filter(is_counted));
+        jobs.extend(round.ended.iter().cloned());
         let given_back = round.claiming.iter().flat_map(|it| &it.given_back);
         let marked = given_back.filter(|arrival| arrival.job().headers.has_marks());
         jobs.extend(marked.map(|arrival| (arrival.attempt.clone(), Settled::Requeued)));
-        (!jobs.is_empty()).then_some(Statement::FollowUp(jobs))
+        (!jobs.is_empty()).then_some(Statement::Count(jobs))
     }
 
     fn followed(&self, round: &Round) -> impl Iterator<Item = (Context, Settled)> {

@@ -93,6 +93,7 @@ impl Machine {
                     claiming.plan.record(&self.settings, jobs);
                 }
             }
+            (Answer::Ended(members), ..) => round.ended = members,
             (Answer::Refused(jobs), ..) => self.fail_refused(&mut round, jobs),
             (Answer::ClaimedRuled(claimed), ..) => self.claimed_ruled(&mut round, claimed, now),
             (Answer::Paused(result), ..) => {
