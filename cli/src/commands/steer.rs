@@ -12,6 +12,8 @@ use super::flags;
 use super::show::not_in_queue;
 use crate::output::{self, blocker, say};
 
+const WHY_ENDED: &str = "it has expired, or has a successor, or its workflow was cancelled";
+
 /// Make a scheduled or stopped job due; it still waits for older jobs of its ordering key
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  outbox run-now \"$id\"")]
@@ -64,6 +66,7 @@ impl Reschedule {
                 bail!("job {id} is running; if its worker is gone, `outbox release` it first")
             }
             Rescheduled::WaitsForSteps => bail!("job {id} waits for earlier steps of its workflow"),
+            Rescheduled::Ended => bail!("job {id} had lost its worker, and has ended: {WHY_ENDED}"),
             _ => bail!(not_in_queue(store, id)),
         };
         let expiry = queued.and_then(|it| it.job.expires_at());
@@ -111,10 +114,7 @@ impl Release {
         let Self { id } = self;
         match store.release(id)? {
             Released::Available => say(format!("released {id}")),
-            Released::Ended => say(format!(
-                "released {id}, which ended it: it has expired, or has a successor, or its \
-                 workflow was cancelled"
-            )),
+            Released::Ended => say(format!("released {id}, which ended it: {WHY_ENDED}")),
             Released::NotRunning => bail!("job {id} is not running, so it has no lease to end"),
             _ => bail!(not_in_queue(store, id)),
         }

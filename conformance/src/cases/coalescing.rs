@@ -5,8 +5,8 @@ use std::thread;
 
 use storage_core::worker::{Failure, HandlerResult};
 use storage_core::{
-    ErrorKind, JobOutcome, NewJob, OnWaiting, Outbox, Priority, Released, Result, StoreExt,
-    Transactor,
+    ErrorKind, JobOutcome, NewJob, OnWaiting, Outbox, Priority, Released, Rescheduled, Result,
+    StoreExt, Transactor,
 };
 
 use super::history::keep_history;
@@ -259,6 +259,34 @@ pub(crate) fn replay_takes_no_put_however_the_job_died(t: Rig) -> Outcome {
         t.drain()?,
         ["first", "later"],
         "a put does not merge into a replay",
+    );
+    Ok(())
+}
+
+pub(crate) fn lapsed_job_gives_way_to_its_successor(t: Rig) -> Outcome {
+    let crash_beside = |successor: NewJob| -> Result<_> {
+        t.put(keyed("stale", OnWaiting::Replace))?;
+        let stale = t.claim_next("stale")?.job.id;
+        t.put(successor).map(|_| stale)
+    };
+    let fresh = || keyed("fresh", OnWaiting::Replace);
+
+    crash_beside(fresh())?;
+    t.advance(LEASE);
+    let rule = "a job is not retaken beside its successor";
+    same(t.run(|_, _| Ok(()))?, ["fresh"], rule);
+
+    crash_beside(fresh())?;
+    t.run(|_, _| Ok(()))?;
+    t.advance(LEASE);
+    none(t.run(|_, _| Ok(()))?, "nor after it");
+
+    let stale = crash_beside(fresh())?;
+    t.advance(LEASE);
+    same(
+        (t.reschedule(stale, ms(1))?, t.queued()?),
+        (Rescheduled::Ended, vec!["fresh".into()]),
+        "nor does a reschedule make it wait beside it",
     );
     Ok(())
 }

@@ -300,6 +300,7 @@ macro_rules! __cases {
                 put_while_the_job_runs_makes_one_successor
                 job_is_dropped_for_its_successor_unless_it_dies
                 replay_takes_no_put_however_the_job_died
+                lapsed_job_gives_way_to_its_successor
                 job_gives_way_to_a_successor_that_is_done
                 kept_job_starts_only_after_the_put_commits
                 release_beside_an_open_put_leaves_one_fresh_job
@@ -332,6 +333,7 @@ macro_rules! __cases {
                 member_adds_jobs_with_its_success
                 large_step_is_let_go_and_its_results_are_paged
                 is_cancelled_as_a_whole
+                lapsed_member_of_a_cancelled_workflow_never_starts
                 cancel_by_filter_tells_the_workflow
                 member_that_ends_unseen_strands_nothing
                 is_listed_until_it_is_pruned

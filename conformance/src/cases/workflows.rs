@@ -372,6 +372,17 @@ pub(crate) fn is_cancelled_as_a_whole(t: Rig) -> Outcome {
     Ok(())
 }
 
+pub(crate) fn lapsed_member_of_a_cancelled_workflow_never_starts(t: Rig) -> Outcome {
+    t.put_workflow(export("w"))?;
+    t.claim_next("a")?;
+    t.cancel_workflow("w")?;
+    t.advance(LEASE);
+    none(t.run(|_, _| Ok(()))?, "a crash gives no further attempt");
+    let steps = [[2, 0, 0, 2], [1, 0, 0, 1]];
+    stands(&t, WorkflowState::Cancelled, &steps, "it is cancelled")?;
+    Ok(())
+}
+
 pub(crate) fn cancel_by_filter_tells_the_workflow(t: Rig) -> Outcome {
     t.put_workflow(Workflow::batch(
         "w",

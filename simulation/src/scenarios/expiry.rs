@@ -39,3 +39,12 @@ fn a_job_that_is_reserved_behind_a_long_one_ends_at_its_expiry() {
         .run();
     assert_eq!(trace.steps(1), "claim release expire");
 }
+
+#[test]
+fn so_does_one_whose_slots_were_taken_before_the_first_expiry_was_put() {
+    let patient = blocking("a").with(|r| r.timeout = ms(200_000));
+    let plan = Plan::of([worker([patient]).with(|w| w.poll = FOR_EVER)]);
+    let plan = plan.put(0, [job("a").takes(100_000)]);
+    let trace = plan.put(10, [job(UNHANDLED).expires(20)]).run();
+    assert_eq!(trace.steps(1), "expire");
+}

@@ -331,8 +331,9 @@ pub trait Outbox: Transactor {
         pace::wait(self, WorkflowWaiter::new(id, timeout)?)
     }
 
-    /// Cancels the jobs of the workflow `id`, in batches. One that is running is left to end, and
-    /// gets no further attempt. False if the workflow is unknown, has ended or was cancelled before.
+    /// Cancels the jobs of the workflow `id`, in batches. One that a worker has claimed is left to
+    /// end, and gets no further attempt. False if the workflow is unknown, has ended or was
+    /// cancelled before.
     fn cancel_workflow(&self, id: &str) -> Result<bool> {
         workflows::cancel(self, id)
     }

@@ -17,7 +17,7 @@ use crate::backend::{
     RecordKey, RecordLock, StoredJob,
 };
 use crate::encoding::{Decoder, Encoder};
-use crate::{JobId, Name, Result, Timestamp};
+use crate::{Job, JobId, Name, Result, Timestamp};
 
 pub(crate) const PREFIX: &[u8] = b"c";
 const END: &[u8] = b"d";
@@ -130,8 +130,12 @@ pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()
     let (mut changes, mut beside_open_put) = (Vec::new(), Vec::new());
     for ((key, mut events), value) in by_key.into_iter().zip(locked.values) {
         let LockedValue::Value(value) = value else {
-            let requeued = events.iter().filter(|it| matches!(it.fate, Fate::Requeued));
-            beside_open_put.extend(requeued.map(|event| event.job.id));
+            for event in events.into_iter().filter(|it| is_requeued(it)) {
+                let committed = read_committed(tx, &key)?;
+                if !drop_if_superseded(tx, &committed, event)? {
+                    beside_open_put.push(event.job.id);
+                }
+            }
             continue;
         };
         let before = KeyRecord::read(&value);
@@ -139,15 +143,14 @@ pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()
         for event in &events {
             record.note(event);
         }
-        for event in &mut events {
-            if matches!(event.fate, Fate::Requeued)
-                && drop_if_superseded(tx, &record, event.job.id)?
-            {
-                event.fate = Fate::Dropped;
+        for event in events.iter_mut().filter(|it| is_requeued(it)) {
+            if drop_if_superseded(tx, &record, event)? {
                 record.forget(event.job.id);
             }
         }
-        if record != before {
+        // Above READ COMMITTED, this write fails a put whose snapshot has the job as running.
+        let waits_again = events.iter().any(|it| is_requeued(it));
+        if record != before || (waits_again && !value.is_empty()) {
             changes.push(record.write(key));
         }
     }
@@ -158,24 +161,47 @@ pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()
     tx.change(&edits, &changes)
 }
 
-fn drop_if_superseded(tx: &mut dyn Editor, record: &KeyRecord, job: JobId) -> Result<bool> {
+fn is_requeued(event: &Event<'_>) -> bool {
+    matches!(event.fate, Fate::Requeued)
+}
+
+fn read_committed(tx: &mut dyn Editor, key: &RecordKey) -> Result<KeyRecord> {
+    let value = tx.get(std::slice::from_ref(key))?.values.pop().flatten();
+    Ok(KeyRecord::read(&value.unwrap_or_default()))
+}
+
+fn is_superseded(tx: &mut dyn Editor, record: &KeyRecord, job: JobId) -> Result<bool> {
     let later = record.after(job);
-    if later.is_empty() {
-        return Ok(false);
+    if later.is_empty() || later.iter().any(|it| it.is_done) {
+        return Ok(!later.is_empty());
     }
-    let ids = Vec::from_iter([job].into_iter().chain(later.iter().map(|it| it.id)));
-    let mut queued = find_listed(tx, &ids, JobLock::None)?;
-    let Some(own) = queued
-        .next()
-        .filter(|it| it.job.id == job && is_waiting(it))
-    else {
+    let ids = Vec::from_iter(later.iter().map(|it| it.id));
+    Ok(find_listed(tx, &ids, JobLock::None)?.next().is_some())
+}
+
+/// Whether a later put of the key of `job` has committed, and its job is queued or done.
+pub(crate) fn has_successor(tx: &mut dyn Editor, job: &Job) -> Result<bool> {
+    let Some(key) = job.coalescing_key() else {
         return Ok(false);
     };
-    let has_successor = later.iter().any(|it| it.is_done) || queued.next().is_some();
-    if has_successor {
-        removal::remove(tx, &[own], Cause::Superseded)?;
+    let record = read_committed(tx, &record_key(job.kind.name(), key))?;
+    is_superseded(tx, &record, job.id)
+}
+
+fn drop_if_superseded(
+    tx: &mut dyn Editor,
+    record: &KeyRecord,
+    event: &mut Event<'_>,
+) -> Result<bool> {
+    if !is_superseded(tx, record, event.job.id)? {
+        return Ok(false);
     }
-    Ok(has_successor)
+    let Some(own) = find_listed(tx, &[event.job.id], JobLock::None)?.find(is_waiting) else {
+        return Ok(false);
+    };
+    removal::remove(tx, &[own], Cause::Superseded)?;
+    event.fate = Fate::Dropped;
+    Ok(true)
 }
 
 /// The open put may yet roll back, so `jobs` must stay. Each keeps its attempt, so that it and its

@@ -30,7 +30,11 @@ pub(crate) fn reschedule(tx: &mut dyn Editor, id: JobId, when: When) -> Result<R
         Some(stored) if stored.hold == Hold::Waiting => Ok(Rescheduled::WaitsForSteps),
         Some(mut stored) => {
             stored.job.due = due;
-            put_back(tx, &stored, now).map(|()| Rescheduled::Due(due))
+            put_back(tx, &stored, now)?;
+            if stored.lease.is_some() && ends_once_requeued(tx, &stored)? {
+                return Ok(Rescheduled::Ended);
+            }
+            Ok(Rescheduled::Due(due))
         }
     }
 }
@@ -45,14 +49,19 @@ pub(crate) fn release(tx: &mut dyn Editor, id: JobId) -> Result<Released> {
         return Ok(Released::NotRunning);
     }
     put_back(tx, &stored, now)?;
+    Ok(match ends_once_requeued(tx, &stored)? {
+        true => Released::Ended,
+        false => Released::Available,
+    })
+}
+
+/// Follows up on a job whose lease this transaction has ended.
+fn ends_once_requeued(tx: &mut dyn Editor, stored: &StoredJob) -> Result<bool> {
     let event = Event {
         job: &stored.job,
         fate: Fate::Requeued,
     };
-    Ok(match follow_up(tx, [event])?[..] {
-        [] => Released::Available,
-        _ => Released::Ended,
-    })
+    Ok(!follow_up(tx, [event])?.is_empty())
 }
 
 /// Saves `stored` with no lease. If it had one, it gets that attempt back. A lease that had run out

@@ -41,6 +41,8 @@ pub enum Rescheduled {
     Running,
     /// The job waits for earlier steps of its workflow, and was left alone.
     WaitsForSteps,
+    /// The job's lease had run out, and it has ended as it would at a [release](Released::Ended).
+    Ended,
     /// The queue has no such job.
     NotFound,
 }

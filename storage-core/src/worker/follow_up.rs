@@ -1,13 +1,15 @@
 //! What a worker's transaction does about the marked jobs that it has settled.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::context::Context;
 use crate::backend::Editor;
+use crate::editing::coalescing::has_successor;
 use crate::editing::follow_up::{Event, Fate, follow_up, follow_without_counting};
 use crate::store::editor::edit;
 use crate::store::records::unless_lacking;
-use crate::workflow::members::{Addition, check_additions};
+use crate::workflow::members::{self, Addition, check_additions};
 use crate::{ErrorText, JobId, Result, Store, Verdict};
 
 /// What a verdict that has passed the fence means for a marked job.
@@ -46,6 +48,30 @@ pub(crate) fn refused_additions<S: Store + ?Sized>(
         Some((attempt.id(), ErrorText::new(reason)))
     };
     Ok(attempts.iter().zip(errors).filter_map(refusal).collect())
+}
+
+/// Of `attempts`, which this transaction has claimed, those that a follow-up would drop.
+pub(crate) fn find_needless<S: Store + ?Sized>(
+    tx: &mut S,
+    attempts: &[Context],
+) -> Result<Vec<JobId>> {
+    let jobs = Vec::from_iter(attempts.iter().map(Context::job));
+    let needless = edit(tx, |tx| {
+        let mut needless = members::of_cancelled_steps(tx, &jobs)?;
+        for job in &jobs {
+            needless.extend(has_successor(tx, job)?.then_some(job.id));
+        }
+        Ok(needless)
+    });
+    unless_lacking(needless).map(Option::unwrap_or_default)
+}
+
+/// Locks those of the workflows `ids` that are free, and returns the others.
+pub(crate) fn lock_if_free<S: Store + ?Sized>(
+    tx: &mut S,
+    ids: BTreeSet<String>,
+) -> Result<BTreeSet<String>> {
+    unless_lacking(edit(tx, |tx| members::lock_if_free(tx, ids))).map(Option::unwrap_or_default)
 }
 
 pub(crate) fn apply<S: Store + ?Sized>(tx: &mut S, jobs: &[(Context, Settled)]) -> Result<()> {

@@ -81,13 +81,21 @@ pub(super) fn find_members(
 
 fn work_off(tx: &mut dyn Editor, ledger: &mut Ledger, pages: &[PageId]) -> Result<Progress> {
     let (now, members) = find_members(tx, ledger, pages, JobLock::IfFree)?;
-    let (mut edits, mut cancelled, mut locked) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let (mut edits, mut cancelled) = (Vec::new(), Vec::new());
+    let mut locked = BTreeSet::<PageId>::new();
     for (slot, presence) in members {
         let step = ledger.step(slot.page.0)?;
         match (presence, step.phase) {
             (Presence::Locked, _) => drop(locked.insert(slot.page)),
             (Presence::Queued(stored), Phase::Begun) if stored.hold == Hold::Waiting => {
-                edits.push(unblock(stored, step.before, now));
+                // The locked job may have the same ordering key, and must join it first.
+                let follows_locked = locked.iter().any(|&(step, _)| step == slot.page.0);
+                let member = stored.job.member();
+                if follows_locked && member.is_some_and(|it| it.ordering_key.is_some()) {
+                    locked.insert(slot.page);
+                } else {
+                    edits.push(unblock(stored, step.before, now));
+                }
             }
             (Presence::Queued(stored), Phase::Cancelled) if !stored.is_running(now) => {
                 ledger.set_standing(slot, Standing::Cancelled)?;

@@ -8,12 +8,15 @@ use super::put::add_members;
 use super::stored::{
     Ancestry, Head, Keys, MemberPage, Phase, Standing, StepIndex, StepRecord, unless_damaged,
 };
-use crate::backend::{Editor, JobLock, ReadRecords};
+use crate::backend::{Editor, JobLock, LockedValue, ReadRecords, RecordLock};
 use crate::editing::follow_up::{Event, Fate};
 use crate::editing::removal::{self, Cause};
 use crate::encoding::Encoder;
 use crate::job::options::Put;
 use crate::{Error, ErrorKind, Job, JobId, Name, Result, limits};
+
+/// A workflow's id, and one of its steps.
+type StepId<'a> = (&'a str, StepIndex);
 
 /// A job that a member adds to a step.
 #[derive(Clone, Debug)]
@@ -116,7 +119,7 @@ pub(super) fn read_ancestries<'a>(
 /// A job that was running when its step was cancelled gets no further attempt. This takes no lock,
 /// so that retries do not wait for each other.
 pub(crate) fn drop_cancelled(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()> {
-    let mut steps = BTreeMap::<(&str, StepIndex), Vec<&mut Event<'_>>>::new();
+    let mut steps = BTreeMap::<StepId<'_>, Vec<&mut Event<'_>>>::new();
     for event in events
         .iter_mut()
         .filter(|it| matches!(it.fate, Fate::Requeued | Fate::Stopped))
@@ -128,17 +131,8 @@ pub(crate) fn drop_cancelled(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> R
                 .push(event);
         }
     }
-    if steps.is_empty() {
-        return Ok(());
-    }
-    let keys = Vec::from_iter(steps.keys().map(|&(id, step)| Keys(id).step(step)));
-    for (events, value) in steps.into_values().zip(tx.get(&keys)?.values) {
-        let phase = value
-            .and_then(|it| StepRecord::read(&it))
-            .map(|it| it.phase);
-        if phase != Some(Phase::Cancelled) {
-            continue;
-        }
+    let cancelled = cancelled_steps(tx, steps.keys().copied().collect())?;
+    for (_, events) in steps.into_iter().filter(|(it, _)| cancelled.contains(it)) {
         for event in events {
             let found = tx.find_jobs(&[event.job.id], JobLock::None)?.into_queued();
             let waiting = Vec::from_iter(found.filter(|stored| stored.lease.is_none()));
@@ -149,6 +143,47 @@ pub(crate) fn drop_cancelled(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> R
         }
     }
     Ok(())
+}
+
+/// Those of `jobs` that are members of a cancelled step.
+pub(crate) fn of_cancelled_steps(tx: &mut dyn ReadRecords, jobs: &[&Job]) -> Result<Vec<JobId>> {
+    fn step_of(job: &Job) -> Option<StepId<'_>> {
+        job.member().map(|it| (it.workflow, it.step_index))
+    }
+    let cancelled = cancelled_steps(tx, jobs.iter().filter_map(|it| step_of(it)).collect())?;
+    let mut members = Vec::new();
+    for job in jobs {
+        if step_of(job).is_some_and(|step| cancelled.contains(&step)) && is_listed(tx, job)? {
+            members.push(job.id);
+        }
+    }
+    Ok(members)
+}
+
+fn cancelled_steps<'a>(
+    tx: &mut dyn ReadRecords,
+    mut steps: BTreeSet<StepId<'a>>,
+) -> Result<BTreeSet<StepId<'a>>> {
+    if steps.is_empty() {
+        return Ok(steps);
+    }
+    let keys = Vec::from_iter(steps.iter().map(|&(id, step)| Keys(id).step(step)));
+    let mut values = tx.get(&keys)?.values.into_iter();
+    steps.retain(|_| {
+        let record = values.next().flatten().and_then(|it| StepRecord::read(&it));
+        record.is_some_and(|it| it.phase == Phase::Cancelled)
+    });
+    Ok(steps)
+}
+
+/// Locks those of the workflows `ids` that are free, and returns the others.
+pub(crate) fn lock_if_free(tx: &mut dyn Editor, ids: BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let mut heads = Vec::from_iter(ids.into_iter().map(|id| (Keys(&id).head(), id)));
+    heads.sort_unstable();
+    let (keys, ids): (Vec<_>, Vec<_>) = heads.into_iter().unzip();
+    let values = tx.lock_records(&keys, RecordLock::IfFree)?.values;
+    let busy = (ids.into_iter().zip(values)).filter(|(_, value)| *value == LockedValue::Busy);
+    Ok(busy.map(|(id, _)| id).collect())
 }
 
 /// Whether the workflow that the marks of `job` name has it as a member.

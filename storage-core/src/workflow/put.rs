@@ -23,7 +23,12 @@ pub(crate) fn put(tx: &mut dyn Editor, workflow: CheckedWorkflow) -> Result<Work
         fingerprint,
         steps,
     } = workflow;
-    let mut locked = tx.lock_records(&[Keys(id.as_str()).head()], RecordLock::Any)?;
+    let head = [Keys(id.as_str()).head()];
+    // A repeat must not lock the workflow, for which the outcomes of its members would wait.
+    if let Some(known) = tx.get(&head)?.values.pop().flatten() {
+        return repeat(&id, &known, &fingerprint);
+    }
+    let mut locked = tx.lock_records(&head, RecordLock::Any)?;
     if let Some(known) = locked.values.pop().and_then(|it| it.into_value()) {
         return repeat(&id, &known, &fingerprint);
     }

@@ -21,15 +21,17 @@ pub(crate) enum Cancel {
 
 pub(crate) fn cancel(tx: &mut dyn Editor, id: &Key) -> Result<Cancel> {
     let ledger = Ledger::lock_whole(tx, id.as_str(), &BTreeSet::new())?;
-    let Some(mut ledger) = ledger.filter(|it| it.head.ended_at.is_none() && !it.head.is_cancelled)
-    else {
+    let Some(mut ledger) = ledger.filter(|it| it.head.ended_at.is_none()) else {
         return Ok(Cancel::Needless);
     };
+    // A second cancel takes the jobs that were running or dead at the first, and now wait.
+    let is_repeat = ledger.head.is_cancelled;
     rules::cancel_all(tx, &mut ledger)?;
-    Ok(if ledger.save(tx)? {
-        Cancel::Begun
-    } else {
-        Cancel::Finished
+    let has_more = ledger.save(tx)?;
+    Ok(match (is_repeat, has_more) {
+        (true, _) => Cancel::Needless,
+        (false, true) => Cancel::Begun,
+        (false, false) => Cancel::Finished,
     })
 }
 

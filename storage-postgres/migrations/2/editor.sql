@@ -75,27 +75,31 @@ $$;
 --
 -- A lock that has waited for a claim is kept, even though the job no longer qualifies, and the job's
 -- worker would then wait for this transaction. Only the end of a subtransaction gives it back.
+-- The more jobs one tries, the likelier a claim gets in, so the chunks shrink and grow with that.
 CREATE FUNCTION outbox_lock_unclaimed(_ids uuid[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
+    _next integer := 1;
+    _size integer := cardinality(_ids);
     _wanted uuid[];
-    _locked uuid[];
+    _locked uuid[] := '{}';
 BEGIN
-    LOOP
-        _wanted := ARRAY(SELECT id FROM outbox_jobs WHERE id = ANY (_ids) AND token IS NULL);
-        IF _wanted = '{}' THEN
-            RETURN _wanted;
-        END IF;
+    WHILE _next <= cardinality(_ids) LOOP
+        _wanted := _ids[_next : _next + _size - 1];
+        _wanted := ARRAY(SELECT id FROM outbox_jobs WHERE id = ANY (_wanted) AND token IS NULL);
         BEGIN
-            _locked := ARRAY(
-                SELECT id FROM outbox_jobs WHERE id = ANY (_wanted) AND token IS NULL FOR UPDATE);
-            IF cardinality(_locked) = cardinality(_wanted) THEN
-                RETURN _locked;
+            IF cardinality(_wanted) > cardinality(ARRAY(
+                SELECT id FROM outbox_jobs WHERE id = ANY (_wanted) AND token IS NULL FOR UPDATE))
+            THEN
+                RAISE USING ERRCODE = 'OB002';
             END IF;
-            RAISE USING ERRCODE = 'OB002';
+            _locked := _locked || _wanted;
+            _next := _next + _size;
+            _size := _size * 2;
         EXCEPTION WHEN SQLSTATE 'OB002' THEN
-            NULL;
+            _size := greatest(_size / 4, 1);
         END;
     END LOOP;
+    RETURN _locked;
 END
 $$;
 

@@ -1,15 +1,20 @@
 //! Coalescing and workflows on the application's connection, and beside open transactions.
 
+use std::sync::mpsc;
 use std::thread;
 
 use anyhow::Result;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
-use storage_core::worker::{Failure, HandlerResult, Worker};
-use storage_core::{ErrorKind, Fenced, JobFilter, JobState, OnWaiting, Paging, Wake, Workflow};
+use storage_core::worker::{Failure, HandlerResult, Observer, Until, Worker};
+use storage_core::{
+    ErrorKind, Fenced, JobFilter, JobState, OnWaiting, Paging, Released, Step, Wake, Workflow,
+};
 use storage_postgres::PostgresStore;
 
-use crate::steps::{LEASE, await_session, begun, done, drain, failure, job, joined, outbox, work};
+use crate::steps::{
+    LEASE, await_session, begun, claim, done, drain, failure, job, joined, outbox, work,
+};
 use crate::support::{PATIENCE, Schema};
 
 fn keyed(label: &str) -> NewJob {
@@ -162,6 +167,105 @@ fn an_old_snapshot_fails_rather_than_making_a_second_job() -> Result<()> {
 
 #[test]
 #[ignore = "needs a server"]
+fn so_does_one_in_which_a_job_that_waits_again_is_running() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let running = store.put(keyed("old"))?.id;
+    claim(&store, 1)?;
+    let mut stale = begun(&schema, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")?;
+    let _ = store.release(running)?;
+    let put = store.on(&mut stale).put(keyed("new"));
+    assert_eq!(failure(put), Some(ErrorKind::Busy));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_job_is_dropped_for_a_committed_successor_beside_an_open_put() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let running = store.put(keyed("old"))?.id;
+    claim(&store, 1)?;
+    store.put(keyed("committed"))?;
+    let mut open = begun(&schema, "BEGIN")?;
+    store.on(&mut open).put(keyed("open"))?;
+    assert_eq!(impatient(&schema)?.release(running)?, Released::Ended);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_repeated_put_of_a_workflow_takes_no_lock() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let workflow = || Workflow::batch("w", [job("part")], job("zip"));
+    store.put_workflow(workflow())?;
+    let mut open = begun(&schema, "BEGIN")?;
+    assert!(!store.on(&mut open).put_workflow(workflow())?.created);
+    let worker = Worker::builder(impatient(&schema)?).handle("work", |_, _| Ok(()));
+    assert_eq!(worker.build()?.run_due()?.done, 2);
+    Ok(())
+}
+
+struct StoreErrors(mpsc::Sender<ErrorKind>);
+
+impl Observer for StoreErrors {
+    fn store_error(&self, error: &storage_core::Error) {
+        self.0.send(error.kind()).ok();
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_locked_workflow_holds_up_no_other_kind() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let parts = Step::new("parts").jobs((0..50).map(|_| job("part")));
+    store.put_workflow(Workflow::new("w").step(parts))?;
+    let last = store.jobs(JobFilter::all(), Paging::limit(1))?.rows[0]
+        .job
+        .id;
+    let mut open = begun(&schema, "BEGIN")?;
+    let _ = store.on(&mut open).cancel(last, false)?;
+    store.put_all((0..200).map(|_| NewJob::new("plain", "")))?;
+
+    let ((ran, plain_runs), (failed, errors)) = (mpsc::channel(), mpsc::channel());
+    let worker = Worker::builder(impatient(&schema)?)
+        .observer(StoreErrors(failed))
+        .handle("work", |_, _| Ok(()))
+        .handle("plain", move |_, _| Ok(ran.send(())?))
+        .until(Until::Empty)
+        .build()?;
+    let running = thread::spawn(|| worker.run());
+    let others = (0..200).try_for_each(|_| plain_runs.recv_timeout(PATIENCE));
+    open.batch_execute("COMMIT")?;
+    let report = running.join().expect("no handler panics")?;
+    assert_eq!((others, report.done, report.lost), (Ok(()), 249, 0));
+    assert_eq!(Vec::from_iter(errors.try_iter()), [ErrorKind::TimedOut]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn no_member_joins_its_ordering_key_before_a_locked_one() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let ordered = ["1", "2", "3"].map(|label| job(label).ordering_key("o"));
+    store.put_workflow(
+        Workflow::new("w")
+            .step(Step::new("first").job(NewJob::new("first", "")))
+            .step(Step::new("ordered").jobs(ordered).after("first")),
+    )?;
+    let locked = store.jobs(JobFilter::all(), Paging::default())?.rows[2]
+        .job
+        .id;
+    let mut open = begun(&schema, "BEGIN")?;
+    let _ = store.on(&mut open).run_now(locked)?;
+    let worker = || Worker::builder(store.clone()).handle("first", |_, _| Ok(()));
+    worker().build()?.run_due()?;
+    open.batch_execute("COMMIT")?;
+    worker().build()?.run_due()?;
+    assert_eq!(drain(&store)?, ["1", "2", "3"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn one_transaction_takes_more_keys_than_the_server_has_locks() -> Result<()> {
     let (_schema, store) = outbox()?;
     let jobs = || (0..20_000).map(|key| job("").coalesce(key.to_string(), OnWaiting::Update));
@@ -177,12 +281,8 @@ fn a_locked_member_delays_only_itself() -> Result<()> {
     let (schema, store) = outbox()?;
     let zip = || NewJob::new("zip", "");
     let workflow = Workflow::new("w")
-        .step(storage_core::Step::new("parts").job(job("part")))
-        .step(
-            storage_core::Step::new("zips")
-                .jobs([zip(), zip()])
-                .after("parts"),
-        );
+        .step(Step::new("parts").job(job("part")))
+        .step(Step::new("zips").jobs([zip(), zip()]).after("parts"));
     store.put_workflow(workflow)?;
     let locked = store.jobs(JobFilter::all(), Paging::default())?.rows[0]
         .job

@@ -159,16 +159,16 @@ impl Reference {
 
     /// Returns whether there was anything to cancel.
     pub(super) fn cancel(&mut self) -> bool {
-        if self.is_cancelled || self.is_over() {
+        if self.is_over() {
             return false;
         }
-        self.is_cancelled = true;
+        let was_cancelled = std::mem::replace(&mut self.is_cancelled, true);
         for step in 0..self.steps.len() {
             if self.steps[step].phase == Phase::Waiting || self.count(step, Fate::Queued) > 0 {
                 self.cancel_step(step);
             }
         }
-        true
+        !was_cancelled
     }
 
     /// The phases of the steps that need every job of `step` to be done. After a last step, the

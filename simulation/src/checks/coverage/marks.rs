@@ -136,8 +136,7 @@ impl Coverage {
                 Reached::ExpiredJobDropped
             }
             Change::Removed(_) if job.coalescing_key.is_some() => match role {
-                Role::Round => Reached::RequeuedJobSuperseded,
-                Role::Housekeeping => Reached::SupersededAtSecondLook,
+                Role::Round | Role::Housekeeping => Reached::RequeuedJobSuperseded,
                 _ => Reached::SupersededByPut,
             },
             Change::Coalesced(_, content) if job.content.as_ref() != Some(content) => {

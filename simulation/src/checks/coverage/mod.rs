@@ -110,7 +110,6 @@ reached! {
     ClaimedJobExpires,
     ExpiredJobDropped,
     RequeuedJobSuperseded,
-    SupersededAtSecondLook,
     SupersededByPut,
     PutKeepsJob,
     PutRewritesJob,

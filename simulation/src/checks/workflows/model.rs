@@ -111,7 +111,7 @@ impl Model {
     }
 
     pub(super) fn cancel(&mut self) {
-        if self.has_ended() || self.is_cancelled {
+        if self.has_ended() {
             return;
         }
         self.is_cancelled = true;

@@ -139,7 +139,7 @@ impl Draw {
             // As when outcomes meet puts that are still open.
             let fault = Action::Store(StoreFault::RowsLocked, self.up_to([500, 3000]));
             plan.actions.push((at, fault));
-            // Housekeeping takes its second look seconds later.
+            // It still waits when housekeeping takes its second look, seconds later.
             let deferral = Run {
                 takes: self.up_to([20, 200]),
                 then: Act::Defer(ms(8000)),

@@ -84,6 +84,9 @@ impl Engine {
             Notice::JobsLocked => {
                 warn!("a due job cannot be claimed; another transaction has locked it");
             }
+            Notice::WorkflowLocked => {
+                warn!("outcomes wait for their workflow, which another transaction has locked");
+            }
             Notice::PolicyLocked => {
                 warn!("jobs cannot be claimed; another worker is stalled with their policy locked");
             }

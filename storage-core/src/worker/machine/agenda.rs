@@ -18,9 +18,13 @@ pub(super) enum AgendaReads {
 impl AgendaReads {
     /// When the next read is due, if a poll at `now` is to go without.
     pub(super) fn postponed_until(self, now: Instant) -> Option<Instant> {
+        self.next_at().filter(|&due| now < due)
+    }
+
+    pub(super) fn next_at(self) -> Option<Instant> {
         match self {
-            Self::NextAt(due) if now < due => Some(due),
-            _ => None,
+            Self::NextAt(due) => Some(due),
+            Self::NeverRead | Self::EveryPoll => None,
         }
     }
 

@@ -256,4 +256,8 @@ impl ClaimPlan {
         jobs.sort_by_key(|arrival| (arrival.job().priority, arrival.cycle));
         jobs
     }
+
+    pub(super) fn jobs(&self) -> &[Arrival] {
+        &self.jobs
+    }
 }

@@ -53,6 +53,8 @@ pub(crate) enum Notice {
     Stuck(JobId),
     /// Claims keep missing a job that polls see to be due.
     JobsLocked,
+    /// A round has waited in vain for the lock of a workflow.
+    WorkflowLocked,
     /// A claim has waited in vain for the lock of a policy.
     PolicyLocked,
     /// A pause that a handler asked for was not saved, although its job's outcome was.

@@ -1,5 +1,6 @@
 //! A round under way: what it has asked of the store, and what the store has answered.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::arrival::Arrival;
@@ -19,6 +20,8 @@ use crate::{
 /// One call in a round's transaction.
 #[derive(Debug)]
 pub(crate) enum Statement {
+    /// Locks those of these workflows that no other transaction has.
+    LockWorkflows(BTreeSet<String>),
     /// Checks the jobs that these attempts have added to their workflows.
     CheckAdditions(Vec<Context>),
     Settle(Vec<Settlement>),
@@ -41,6 +44,8 @@ pub(crate) enum Statement {
         capacity: Capacity,
         rules_read_at: Timestamp,
     },
+    /// Finds those of these claimed jobs that have a successor, or whose step is cancelled.
+    FindNeedless(Vec<Context>),
     /// Gives back the permits of these jobs, which the round has claimed and released.
     Refund(Vec<JobId>),
     WakeWorkers,
@@ -51,6 +56,9 @@ pub(crate) enum Statement {
 pub(crate) enum Answer {
     /// The transaction has its lock. A round is planned only now, since that wait can be long.
     Began,
+    /// The workflows that another transaction has locked.
+    Locked(BTreeSet<String>),
+    Needless(Vec<JobId>),
     /// The jobs whose additions cannot be made, and why.
     Refused(Vec<(JobId, ErrorText)>),
     Fenced(Vec<Fenced>),
@@ -89,10 +97,21 @@ impl Purpose {
     }
 }
 
+/// How rounds get the locks of the workflows whose members they have ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum WorkflowLocks {
+    /// Last, waiting for other workers.
+    Awaited,
+    /// First, and only if they are free, since an application's transaction seems to hold one.
+    Probed,
+}
+
 /// How far a round has come. These are in order, and a round skips those that it does not need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Progress {
     WaitingForLock,
+    /// Finding out which workflows are locked, after a round has waited for one in vain.
+    Probing,
     Checking,
     Settling,
     Recording,
@@ -101,6 +120,7 @@ pub(super) enum Progress {
     Extending,
     Tracking,
     Claiming,
+    FindingNeedless,
     /// Releasing, in the same transaction, the claimed jobs that the worker must not hold.
     GivingBack,
     Refunding,
@@ -134,6 +154,8 @@ pub(super) struct Claiming {
     pub(super) locked_out: Vec<(KindIndex, Instant)>,
     /// The kinds that have reached a limit on concurrency, so that no batch may wait to fill.
     pub(super) saturated: Vec<KindIndex>,
+    /// The claimed jobs that are to be dropped without a run.
+    pub(super) needless: Vec<JobId>,
     pub(super) kept: Vec<Arrival>,
     pub(super) given_back: Vec<Arrival>,
     /// What the worker's isolation becomes if the round commits.
@@ -148,6 +170,8 @@ pub(super) struct Round {
     pub(super) began: Instant,
     pub(super) progress: Progress,
     pub(super) saving: Vec<Unsaved>,
+    /// How many outcomes it has left out, since their workflows are locked.
+    pub(super) postponed: usize,
     /// A result for each token of each outcome.
     pub(super) settled: Vec<Fenced>,
     /// The members that its follow-up has ended, which are yet to be counted.
@@ -166,6 +190,7 @@ impl Round {
             began,
             progress: Progress::WaitingForLock,
             saving: Vec::new(),
+            postponed: 0,
             settled: Vec::new(),
             ended: Vec::new(),
             pauses: Vec::new(),

@@ -16,7 +16,7 @@ use super::phase::{Mode, Phase};
 use super::policies::Policies;
 use super::polling::PollTimer;
 use super::renewal::Renewal;
-use super::round::{Purpose, Round};
+use super::round::{Purpose, Round, WorkflowLocks};
 use super::status::StatusTimers;
 use super::store_backoff::StoreBackoff;
 use super::supply::Supply;
@@ -78,6 +78,7 @@ pub(crate) struct Machine {
     pub(super) polls: PollTimer,
     pub(super) housekeeping: Housekeeping,
     pub(super) agenda: AgendaReads,
+    pub(super) workflow_locks: WorkflowLocks,
     pub(super) status: StatusTimers,
     /// Present from the end of the run until the worker has left the list: how long that may take.
     pub(super) departure: Option<Instant>,
@@ -117,6 +118,7 @@ impl Machine {
             polls: PollTimer::new(lease),
             housekeeping: Housekeeping::new(tasks, lease),
             agenda: AgendaReads::default(),
+            workflow_locks: WorkflowLocks::Awaited,
             status: StatusTimers::default(),
             departure: None,
             notices: Vec::new(),

@@ -162,6 +162,12 @@ impl Outcomes {
         self.fresh_due = earliest([self.fresh_due, Some(due)]);
     }
 
+    /// Takes back an outcome that a round has left out.
+    pub(crate) fn postpone(&mut self, unsaved: Unsaved, due: Instant) {
+        self.fresh.push(unsaved);
+        self.fresh_due = earliest([self.fresh_due, Some(due)]);
+    }
+
     /// If a claim brought a job whose outcome is here, keeps the new token for it and returns
     /// true. The outcome goes in the next round: until then, a crash would count against its job.
     pub(crate) fn adopt(&mut self, claimed: &Arrival, now: Instant) -> bool {

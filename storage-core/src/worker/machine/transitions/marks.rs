@@ -1,18 +1,69 @@
 //! The parts of a round that expiry, coalescing, held keys and workflows add.
 
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
 use crate::worker::context::Context;
 use crate::worker::follow_up::Settled;
 use crate::worker::machine::held::Unsaved;
-use crate::worker::machine::round::{Round, Statement};
+use crate::worker::machine::round::{Claiming, Round, Statement, WorkflowLocks};
 use crate::worker::machine::state::Machine;
-use crate::{ErrorText, JobId, Verdict};
+use crate::{ErrorText, Job, JobId, Verdict};
+
+const NEXT_PROBE: Duration = Duration::from_millis(100);
 
 /// Whether following up on a job will lock its workflow.
 fn is_counted((attempt, settled): &(Context, Settled)) -> bool {
     matches!(settled, Settled::Done | Settled::Dead) && attempt.job().member().is_some()
 }
 
+/// The workflow that saving `unsaved` will lock.
+pub(super) fn workflow_of(unsaved: &Unsaved) -> Option<&str> {
+    let has_ended = matches!(unsaved.verdict, Verdict::Done | Verdict::Dead(_));
+    let member = unsaved.followed.as_ref()?.job().member();
+    member.filter(|_| has_ended).map(|it| it.workflow)
+}
+
+/// No follow-up sees a lapse, nor a successor or a cancel that commits after a retry was saved. So a
+/// job that is claimed once more is looked at before it runs.
+pub(super) fn plan_search_for_needless(claiming: &Claiming) -> Option<Statement> {
+    let may_be_needless = |job: &Job| {
+        (job.lapses > 0 || job.attempts > 1)
+            && (job.coalescing_key().is_some() || job.member().is_some())
+    };
+    let arrivals = claiming.plan.jobs().iter();
+    let attempts = arrivals.filter(|it| may_be_needless(it.job()));
+    let attempts = Vec::from_iter(attempts.map(|it| it.attempt.clone()));
+    (!attempts.is_empty()).then_some(Statement::FindNeedless(attempts))
+}
+
 impl Machine {
+    pub(super) fn plan_probe(&self, round: &Round) -> Option<Statement> {
+        if self.workflow_locks == WorkflowLocks::Awaited {
+            return None;
+        }
+        let workflows = round.saving.iter().filter_map(workflow_of);
+        let workflows = BTreeSet::from_iter(workflows.map(str::to_owned));
+        (!workflows.is_empty()).then_some(Statement::LockWorkflows(workflows))
+    }
+
+    /// Takes the outcomes for `locked` workflows out of the round. Their kinds wait with them, so
+    /// that outcomes do not pile up.
+    pub(super) fn postpone_locked(
+        &mut self,
+        round: &mut Round,
+        locked: &BTreeSet<String>,
+        now: Instant,
+    ) {
+        let must_wait = |it: &mut Unsaved| workflow_of(it).is_some_and(|id| locked.contains(id));
+        let until = now + NEXT_PROBE;
+        for unsaved in round.saving.extract_if(.., must_wait) {
+            self.kinds[unsaved.kind].availability.close_until(until);
+            self.held.outcomes.postpone(unsaved, until);
+            round.postponed += 1;
+        }
+    }
+
     pub(super) fn plan_check(&self, round: &Round) -> Option<Statement> {
         let done = round.saving.iter().filter(|it| it.verdict == Verdict::Done);
         let attempts = done.filter_map(|unsaved| unsaved.followed.as_ref());

@@ -57,10 +57,12 @@ impl Machine {
         let for_rules = for_rules.filter(|_| has_timers || !self.policies.are_fresh());
         // Only a poll makes the agenda's task due, and that must not wait for a free slot.
         let has_agenda = has_timers && self.agenda == AgendaReads::EveryPoll;
+        let for_agenda = self.agenda.next_at();
+        let for_agenda = for_agenda.filter(|_| has_timers && !self.watches_store());
         earliest([
             self.housekeeping.runs_at(now),
             (self.polls.due()).filter(|_| has_agenda || self.watches_store()),
-            for_rules.map(|due| self.polls.backoff.postpone(due)),
+            earliest([for_rules, for_agenda]).map(|due| self.polls.backoff.postpone(due)),
         ])
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::marks::plan_search_for_needless;
 use crate::Verdict;
 use crate::time::earliest;
 use crate::worker::machine::arrival::Arrival;
@@ -93,6 +94,12 @@ impl Machine {
                     claiming.plan.record(&self.settings, jobs);
                 }
             }
+            (Answer::Locked(workflows), ..) => self.postpone_locked(&mut round, &workflows, now),
+            (Answer::Needless(jobs), ..) => {
+                if let Some(claiming) = &mut round.claiming {
+                    claiming.needless = jobs;
+                }
+            }
             (Answer::Ended(members), ..) => round.ended = members,
             (Answer::Refused(jobs), ..) => self.fail_refused(&mut round, jobs),
             (Answer::ClaimedRuled(claimed), ..) => self.claimed_ruled(&mut round, claimed, now),
@@ -107,8 +114,9 @@ impl Machine {
             (round.progress, statement) = match round.progress {
                 Progress::WaitingForLock => {
                     round.saving = self.take_outcomes(round.purpose);
-                    (Progress::Checking, self.plan_check(&round))
+                    (Progress::Probing, self.plan_probe(&round))
                 }
+                Progress::Probing => (Progress::Checking, self.plan_check(&round)),
                 Progress::Checking => {
                     let settle = || Statement::Settle(round.settlements());
                     (Progress::Settling, (!round.saving.is_empty()).then(settle))
@@ -130,9 +138,19 @@ impl Machine {
                             Progress::Claiming,
                             Some(self.claim_statement(claim, claiming)),
                         ),
-                        None => (Progress::GivingBack, self.screen(claiming, now)),
+                        None => (
+                            Progress::FindingNeedless,
+                            plan_search_for_needless(claiming),
+                        ),
                     },
                 },
+                Progress::FindingNeedless => {
+                    let claiming = round.claiming.as_mut();
+                    (
+                        Progress::GivingBack,
+                        claiming.and_then(|it| self.screen(it, now)),
+                    )
+                }
                 Progress::GivingBack => (Progress::Refunding, self.plan_refund(&round)),
                 Progress::Refunding => (Progress::Counting, self.plan_counting(&round)),
                 Progress::Counting if !round.freed_slots.is_empty() => {
@@ -202,6 +220,7 @@ impl Machine {
             spent: Vec::new(),
             locked_out: Vec::new(),
             saturated: Vec::new(),
+            needless: Vec::new(),
             kept: Vec::new(),
             given_back: Vec::new(),
             isolation: Isolation::Off,
@@ -220,6 +239,10 @@ impl Machine {
         }
 
         let standing = |arrival: &Arrival| Standing::of(arrival.job(), self.settings.max_lapses);
+        let is_needless = |job: &mut Arrival| {
+            claiming.needless.contains(&job.job().id) && standing(job) != Standing::Poison
+        };
+        let needless = Vec::from_iter(jobs.extract_if(.., is_needless));
         let keep;
         (claiming.isolation, keep) =
             match adopted.iter().find(|it| standing(it) == Standing::Suspect) {
@@ -247,6 +270,7 @@ impl Machine {
         } else {
             claiming.given_back = jobs;
         }
+        claiming.given_back.extend(needless);
         let release = |arrival: &Arrival| arrival.lease().settle(Verdict::Release);
         let releases: Vec<_> = claiming.given_back.iter().map(release).collect();
         (!releases.is_empty()).then_some(Statement::Settle(releases))

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::marks::workflow_of;
 use crate::policy::claimer::Freed;
 use crate::time::after;
 use crate::worker::context::Cancellation;
@@ -11,7 +12,7 @@ use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
 use crate::worker::machine::isolation::{Standing, poison_reason};
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::{Mode, Phase};
-use crate::worker::machine::round::{Claiming, Extension, Progress, Purpose, Round};
+use crate::worker::machine::round::{Claiming, Extension, Progress, Purpose, Round, WorkflowLocks};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::machine::verdict::must_run_alone;
@@ -128,6 +129,9 @@ impl Machine {
 
     fn round_committed(&mut self, round: &mut Round, now: Instant) {
         self.round_backoff.succeed();
+        if round.purpose == Purpose::Regular && round.postponed == 0 {
+            self.workflow_locks = WorkflowLocks::Awaited;
+        }
         if round.purpose == Purpose::RetryOutcomes {
             self.held.outcomes.stuck_backoff.succeed();
             self.supply.room_gained();
@@ -248,7 +252,15 @@ impl Machine {
         if !is_of_a_part {
             self.round_backoff.fail(now, &mut self.random);
         }
-        let blames_parts = is_of_a_part
+        // The next round finds out which outcomes are at fault, without waiting.
+        let starts_probing = (round.progress, error.kind()) == (Progress::Counting, TimedOut)
+            && round.saving.iter().any(|it| workflow_of(it).is_some())
+            && self.workflow_locks == WorkflowLocks::Awaited;
+        if starts_probing {
+            self.workflow_locks = WorkflowLocks::Probed;
+            self.notices.push(Notice::WorkflowLocked);
+        }
+        let blames_parts = (is_of_a_part && !starts_probing)
             || (has_begun && self.round_backoff.failures() >= FAILURES_TO_SUSPECT_A_PART);
         // A failed statement names its part. A failed wake-up or commit may be the fault of any.
         let is_blamed =
@@ -260,6 +272,7 @@ impl Machine {
         }
         let claim_parts = [
             Progress::Claiming,
+            Progress::FindingNeedless,
             Progress::GivingBack,
             Progress::Refunding,
             Progress::Counting,
@@ -269,6 +282,7 @@ impl Machine {
             self.was_too_full_to_claim = round.saving.is_empty() && error.kind() == Full;
         }
         let outcome_parts = [
+            Progress::Probing,
             Progress::Checking,
             Progress::Settling,
             Progress::Recording,
