@@ -96,7 +96,8 @@ fn a_seed_gives_the_same_run_each_time() {
 fn every_check_holds_for_the_seeds_of_rare_faults() {
     let (_, failures) = check_each(
         [
-            12_110, 29_645, 45_587, 73_081, 104_691, 134_008, 134_319, 163_530,
+            7_697, 12_110, 29_645, 45_587, 52_736, 73_081, 104_691, 134_008, 134_319, 149_156,
+            163_530, 184_868,
         ]
         .into_iter(),
     );

@@ -96,14 +96,22 @@ fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTr
         .held_by(process.number)
         .map(|(_, job)| job.kind.as_str());
     let running = process.calls.values().map(|call| call.start.kind);
-    let busy: BTreeSet<_> = held.chain(running).collect();
-    let has_room = |kind| !busy.contains(kind) && process.plan.route(kind).is_some();
-    // A job that fell due during the round was not there to be taken.
     let (_, asked_at) = process
         .waiting
         .iter()
         .find(|(role, _)| *role == Role::Round)
         .unwrap();
+    // A call that ended during the round may have had its slot when the claims were planned.
+    let just_ended = process
+        .call_ended_at
+        .iter()
+        .filter(|(_, at)| *at > asked_at);
+    let busy: BTreeSet<_> = held
+        .chain(running)
+        .chain(just_ended.map(|(kind, _)| *kind))
+        .collect();
+    let has_room = |kind| !busy.contains(kind) && process.plan.route(kind).is_some();
+    // A job that fell due during the round was not there to be taken.
     let rounded_up = entry.at - *asked_at + ms(1);
     let before = entry.store_time.checked_sub(rounded_up).unwrap();
     let jobs = ledger

@@ -12,19 +12,28 @@ use storage_memory::MemoryTx;
 
 use super::state::{Stage, world};
 use super::transaction::{Transaction, number};
-use crate::trace::Change;
+use crate::trace::{Change, Stored};
+
+/// What a call is meant to do, where a job's disappearance could mean several things.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Intent {
+    Cancel(JobId),
+    Replay,
+    Other,
+}
 
 impl Transaction {
-    /// Notes what `call` does to any job. It is meant to remove the one that is `cancelled`.
+    /// Notes what `call` does to any job.
     fn comparing<T>(
         &mut self,
-        cancelled: Option<JobId>,
+        intent: Intent,
         call: impl FnOnce(&mut MemoryTx) -> Result<T>,
     ) -> Result<T> {
         use Presence::{Dead, Gone, Queued};
 
         let ids = world().jobs.borrow().ids();
-        let before = self.contents().find_jobs(&ids, JobLock::None)?.jobs;
+        let mut earlier = self.contents().clone();
+        let before = earlier.find_jobs(&ids, JobLock::None)?.jobs;
         let value = call(self.contents())?;
         let after = self.contents().find_jobs(&ids, JobLock::None)?.jobs;
 
@@ -38,9 +47,19 @@ impl Transaction {
                     continue;
                 }
                 (Queued(_), Queued(new)) => Change::RanNow(job, new.job.due),
-                (Queued(_), Gone) if cancelled == Some(ids[job]) => Change::Cancelled(job),
+                (Queued(_), Gone) if intent == Intent::Cancel(ids[job]) => Change::Cancelled(job),
                 (Queued(_), Gone) => Change::Removed(job),
                 (Dead, Queued(new)) => Change::Replayed(job, stored(&new.job)),
+                // Its step is still being cancelled.
+                (Dead, Gone) if intent == Intent::Replay => {
+                    let letter = earlier.dead_letter_of(ids[job])?.unwrap();
+                    let replayed = Stored {
+                        expires_at: None,
+                        ..stored(&letter.job)
+                    };
+                    self.note(Change::Replayed(job, replayed));
+                    Change::Removed(job)
+                }
                 (Dead, Gone) => Change::Purged(job),
                 other => panic!("no call should do this to job {job}: {other:?}"),
             };
@@ -71,11 +90,11 @@ fn in_key_order(mut copy: MemoryTx, all: &[JobId], mut jobs: Vec<Job>) -> Result
 
 impl Steer for Transaction {
     fn cancel(&mut self, id: JobId, force: bool) -> Result<Cancelled> {
-        self.comparing(Some(id), |tx| tx.cancel(id, force))
+        self.comparing(Intent::Cancel(id), |tx| tx.cancel(id, force))
     }
 
     fn run_now(&mut self, id: JobId) -> Result<RanNow> {
-        self.comparing(None, |tx| tx.run_now(id))
+        self.comparing(Intent::Other, |tx| tx.run_now(id))
     }
 
     fn set_paused(&mut self, name: &Name, paused: bool) -> Result<bool> {
@@ -89,7 +108,7 @@ impl Steer for Transaction {
 
 impl DeadLetterStore for Transaction {
     fn replay_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
-        self.comparing(None, |tx| tx.replay_batch(sweep))
+        self.comparing(Intent::Replay, |tx| tx.replay_batch(sweep))
     }
 
     fn purge_batch(&mut self, sweep: &Sweep) -> Result<Vec<Position>> {
@@ -98,6 +117,6 @@ impl DeadLetterStore for Transaction {
         if world.stage.get() != Stage::Working && !world.plan.workflows.is_empty() {
             return Ok(Vec::new());
         }
-        self.comparing(None, |tx| tx.purge_batch(sweep))
+        self.comparing(Intent::Other, |tx| tx.purge_batch(sweep))
     }
 }

@@ -162,6 +162,7 @@ impl<'a> Ledger<'a> {
             least_open: 0,
             idle_turns: 0,
             empty_rounds: 0,
+            call_ended_at: BTreeMap::new(),
         });
     }
 

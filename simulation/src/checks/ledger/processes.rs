@@ -56,6 +56,7 @@ impl Ledger<'_> {
             Event::CallEnded(call, told) => {
                 process.empty_rounds = 0;
                 if let Some(call) = process.calls.remove(call) {
+                    process.call_ended_at.insert(call.start.kind, now);
                     let was_told = told.iter().map(Option::is_some);
                     self.call_ended(number, &call, was_told);
                 }

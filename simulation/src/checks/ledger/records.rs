@@ -56,6 +56,8 @@ pub(crate) struct Process<'a> {
     pub(crate) waiting: Vec<(Role, Duration)>,
     /// Those that have started, until the worker hears of their end.
     pub(crate) calls: BTreeMap<CallNo, Call>,
+    /// When it last heard of the end of a call, for each kind.
+    pub(crate) call_ended_at: BTreeMap<&'static str, Duration>,
     /// How its runs ended, until that is saved.
     pub(crate) outcomes: Vec<Outcome>,
     /// When it last took or extended each lease, unless it has since given it up or heard of its
