@@ -127,7 +127,7 @@ fn check_workflow(site: &Site) {
     let part = |n| format!(r#"{{"step":"parts","name":"part","payload":"{n}"}}"#);
     let mut lines = Vec::from_iter((0..PARTS).map(part));
     lines.push(r#"{"step":"zip","name":"zip","payload":"zipped","after":["parts"]}"#.into());
-    site.write("export.jsonl", &lines.join("\n"));
+    site.write("export.jsonl", lines.join("\n"));
     site.outbox("migrate").ok();
     site.outbox("workflow put --id export --jobs export.jsonl")
         .ok();

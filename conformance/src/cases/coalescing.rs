@@ -278,8 +278,9 @@ pub(crate) fn lapsed_job_gives_way_to_its_successor(t: Rig) -> Outcome {
 
     crash_beside(fresh())?;
     t.run(|_, _| Ok(()))?;
+    let _ = t.cancel(t.add(keyed("cancelled", OnWaiting::Replace))?, false)?;
     t.advance(LEASE);
-    none(t.run(|_, _| Ok(()))?, "nor after it");
+    none(t.run(|_, _| Ok(()))?, "nor after it, whatever came since");
 
     let stale = crash_beside(fresh())?;
     t.advance(LEASE);

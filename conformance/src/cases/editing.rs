@@ -298,7 +298,12 @@ pub(crate) fn locked_record_is_read_as_its_holder_left_it(t: Rig) -> Outcome {
     };
     let value = |value: &[u8]| LockedValue::Value(value.into());
     edit(&t, |tx| tx.change(&[], &[put(&keys[1], b"0")]))?;
-    for lock in [RecordLock::Stored, RecordLock::IfFree, RecordLock::Any] {
+    for lock in [
+        RecordLock::Stored,
+        RecordLock::IfFree,
+        RecordLock::Probe,
+        RecordLock::Any,
+    ] {
         let values = edit(&t, |tx| tx.lock_records(&keys, lock))?.values;
         same(
             values,

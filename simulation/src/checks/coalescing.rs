@@ -24,11 +24,14 @@ pub(super) struct Coalescing {
     commit: Commit,
 }
 
+/// The job of a key's last receipt, and the content that it must have, if any.
+type LastPut = (JobNo, Option<Rc<Content>>);
+
 /// What the transaction that is being committed has done.
 #[derive(Default)]
 struct Commit {
-    /// The job of each key's last receipt, and the content that it must have, if any.
-    puts: BTreeMap<(&'static str, &'static str), (JobNo, Option<Rc<Content>>)>,
+    /// By name and key.
+    puts: BTreeMap<(&'static str, &'static str), LastPut>,
     requeued: Vec<JobNo>,
     /// It has met what may be an open put, which it must not wait for.
     has_skipped: bool,

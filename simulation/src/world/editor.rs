@@ -69,7 +69,7 @@ impl Editor for Transaction {
         self.statement(|tx| {
             let mut locked = tx.contents().lock_records(keys, lock)?;
             for value in &mut locked.values {
-                if lock == RecordLock::IfFree && tx.skips_row() {
+                if matches!(lock, RecordLock::IfFree | RecordLock::Probe) && tx.skips_row() {
                     *value = LockedValue::Busy;
                 }
             }

@@ -8,6 +8,7 @@ use super::follow_up::{Event, Fate, follow_up};
 use super::removal::{self, Cause};
 use crate::backend::{Edit, Editor, JobLock, Presence, RecordChange, StoredJob};
 use crate::job::marks::Marks;
+use crate::workflow::members;
 use crate::{DeadLetter, ErrorText, Job, JobId, Result, Timestamp};
 
 const REASON: &str = "expired at ";
@@ -100,7 +101,8 @@ pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()
     tx.change(&edits, &[])
 }
 
-/// Works off these items of the agenda. That of a job which is running or locked stays.
+/// Works off these items of the agenda. That of a job which is running or locked stays, as does that
+/// of a member whose workflow is locked.
 pub(crate) fn sweep(tx: &mut dyn Editor, items: &[(Timestamp, JobId)]) -> Result<()> {
     let mut ids = Vec::from_iter(items.iter().map(|&(_, job)| job));
     ids.sort_unstable();
@@ -122,6 +124,16 @@ pub(crate) fn sweep(tx: &mut dyn Editor, items: &[(Timestamp, JobId)]) -> Result
     if !stale.is_empty() {
         tx.apply(&stale)?;
     }
+    // To wait for one workflow would hold up the expiry of every other job.
+    let workflows = expired
+        .iter()
+        .filter_map(|it| Some(it.job.member()?.workflow.to_owned()));
+    let locked = members::find_locked(tx, workflows.collect())?;
+    expired.retain(|it| {
+        it.job
+            .member()
+            .is_none_or(|it| !locked.contains(it.workflow))
+    });
     let fates = expire(tx, &expired)?;
     let events = expired.iter().zip(fates);
     follow_up(

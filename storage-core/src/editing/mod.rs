@@ -8,8 +8,7 @@
 //!
 //! A worker locks jobs first, by settling and claiming, and then workflows. So whoever has locked a
 //! workflow waits for no job. A coalescing put locks its key and then the key's job, so whoever has
-//! locked a job waits for no key. The one exception is a worker that has waited for a workflow in
-//! vain: it then locks workflows first, and only those that are free.
+//! locked a job waits for no key.
 
 pub(crate) mod agenda;
 pub(crate) mod coalescing;

@@ -27,7 +27,7 @@ enum Target {
 /// One coalescing key.
 struct Line {
     stored: KeyRecord,
-    /// Without the target.
+    /// The jobs that stay listed, without the target.
     running: Vec<Listed>,
     since: Timestamp,
     target: Option<Target>,
@@ -142,6 +142,15 @@ impl Batch {
                     since = record.since;
                 }
                 target = Some(Target::Stored(Box::new(stored), None));
+            }
+        }
+        // The last job that is done has made the running ones before it needless.
+        if let Some(place) = record.jobs.iter().rposition(|it| it.is_done) {
+            let earlier = record.jobs[..place]
+                .iter()
+                .filter(|it| running.contains(it));
+            if let earlier @ 1.. = earlier.count() {
+                running.insert(earlier, record.jobs[place]);
             }
         }
         Line {

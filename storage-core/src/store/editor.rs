@@ -106,6 +106,8 @@ pub enum RecordLock {
     Any,
     /// Those that exist. It waits for nobody, and gives [`LockedValue::Busy`] instead.
     IfFree,
+    /// None. It answers as `IfFree` would, and keeps no lock.
+    Probe,
 }
 
 /// What is under a key that was to be locked.

@@ -66,12 +66,12 @@ pub(crate) fn find_needless<S: Store + ?Sized>(
     unless_lacking(needless).map(Option::unwrap_or_default)
 }
 
-/// Locks those of the workflows `ids` that are free, and returns the others.
-pub(crate) fn lock_if_free<S: Store + ?Sized>(
+/// Those of the workflows `ids` that another transaction has locked.
+pub(crate) fn find_locked<S: Store + ?Sized>(
     tx: &mut S,
     ids: BTreeSet<String>,
 ) -> Result<BTreeSet<String>> {
-    unless_lacking(edit(tx, |tx| members::lock_if_free(tx, ids))).map(Option::unwrap_or_default)
+    unless_lacking(edit(tx, |tx| members::find_locked(tx, ids))).map(Option::unwrap_or_default)
 }
 
 pub(crate) fn apply<S: Store + ?Sized>(tx: &mut S, jobs: &[(Context, Settled)]) -> Result<()> {

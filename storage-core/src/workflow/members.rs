@@ -176,12 +176,15 @@ fn cancelled_steps<'a>(
     Ok(steps)
 }
 
-/// Locks those of the workflows `ids` that are free, and returns the others.
-pub(crate) fn lock_if_free(tx: &mut dyn Editor, ids: BTreeSet<String>) -> Result<BTreeSet<String>> {
+/// Those of the workflows `ids` that another transaction has locked.
+pub(crate) fn find_locked(tx: &mut dyn Editor, ids: BTreeSet<String>) -> Result<BTreeSet<String>> {
+    if ids.is_empty() {
+        return Ok(ids);
+    }
     let mut heads = Vec::from_iter(ids.into_iter().map(|id| (Keys(&id).head(), id)));
     heads.sort_unstable();
     let (keys, ids): (Vec<_>, Vec<_>) = heads.into_iter().unzip();
-    let values = tx.lock_records(&keys, RecordLock::IfFree)?.values;
+    let values = tx.lock_records(&keys, RecordLock::Probe)?.values;
     let busy = (ids.into_iter().zip(values)).filter(|(_, value)| *value == LockedValue::Busy);
     Ok(busy.map(|(id, _)| id).collect())
 }

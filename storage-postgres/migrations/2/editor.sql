@@ -41,14 +41,22 @@ BEGIN
 END
 $$;
 
--- Locks records by their rows, of which a transaction can hold any number. `_lock` is 'stored', 'any'
--- or 'if free'. A content is empty if there is no record, and null if another transaction has it.
+-- Locks records by their rows, of which a transaction can hold any number. `_lock` is 'stored', 'any',
+-- 'if free' or 'probe'. A content is empty if there is no record, and null if another transaction has it.
 CREATE FUNCTION outbox_lock_records(
     _clock bigint, _keys bytea[], _lock text, OUT now bigint, OUT contents bytea[]
 ) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM outbox_check_format();
-    IF _lock = 'if free' THEN
+    IF _lock = 'probe' THEN
+        -- Rolling a subtransaction back frees its locks, and leaves the variables.
+        BEGIN
+            contents := (outbox_lock_records(_clock, _keys, 'if free')).contents;
+            RAISE USING ERRCODE = 'OB002';
+        EXCEPTION WHEN SQLSTATE 'OB002' THEN
+            NULL;
+        END;
+    ELSIF _lock = 'if free' THEN
         contents := ARRAY(
             SELECT coalesce(
                 (SELECT value FROM outbox_records WHERE key = wanted FOR UPDATE SKIP LOCKED),

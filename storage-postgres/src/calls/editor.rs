@@ -149,6 +149,7 @@ impl Editor for Session<'_> {
             RecordLock::Stored => ("stored", Patience::WhileBlocked),
             RecordLock::Any => ("any", Patience::WhileBlocked),
             RecordLock::IfFree => ("if free", Patience::None),
+            RecordLock::Probe => ("probe", Patience::None),
         };
         let query = (self
             .settings

@@ -5,10 +5,12 @@ use std::thread;
 
 use anyhow::Result;
 use diesel::connection::SimpleConnection;
+use storage_core::backend::{LockedValue, Record, RecordChange, RecordLock};
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, HandlerResult, Observer, Until, Worker};
 use storage_core::{
-    ErrorKind, Fenced, JobFilter, JobState, OnWaiting, Paging, Released, Step, Wake, Workflow,
+    ErrorKind, Fenced, JobFilter, JobState, ManualClock, OnWaiting, Paging, Released, Step, Wake,
+    Workflow,
 };
 use storage_postgres::PostgresStore;
 
@@ -238,6 +240,51 @@ fn a_locked_workflow_holds_up_no_other_kind() -> Result<()> {
     let report = running.join().expect("no handler panics")?;
     assert_eq!((others, report.done, report.lost), (Ok(()), 249, 0));
     assert_eq!(Vec::from_iter(errors.try_iter()), [ErrorKind::TimedOut]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_locked_workflow_holds_up_no_other_expiry() -> Result<()> {
+    let schema = Schema::new()?;
+    let clock = ManualClock::default();
+    let url = schema.url_with_setting("lock_timeout", "200");
+    let store = PostgresStore::builder(url).clock(clock.clone()).migrate()?;
+    let parts = Step::new("parts").jobs([job("expires").expires(LEASE), job("cancelled")]);
+    store.put_workflow(Workflow::new("w").step(parts))?;
+    let last = store.jobs(JobFilter::all(), Paging::limit(1))?.rows[0]
+        .job
+        .id;
+    let plain = store.put(job("plain").expires(LEASE))?.id;
+    let mut open = begun(&schema, "BEGIN")?;
+    let _ = store.on(&mut open).cancel(last, false)?;
+
+    clock.advance(LEASE);
+    let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
+    worker.build()?.run_due()?;
+    assert!(store.dead_letter_of(plain)?.is_some());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_probe_sees_a_lock_and_keeps_none() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let keys = [b"key".to_vec()];
+    let record = RecordChange::Put(Record::new(keys[0].clone(), b"value".into(), None));
+    store.write(|tx| tx.edit(&mut |editor| editor.change(&[], std::slice::from_ref(&record))))?;
+    let is_busy = |connection: &mut _, lock| {
+        let mut values = Vec::new();
+        store.on(connection).edit(&mut |editor| {
+            values = editor.lock_records(&keys, lock)?.values;
+            Ok(())
+        })?;
+        anyhow::Ok(values == [LockedValue::Busy])
+    };
+    let (mut first, mut second) = (begun(&schema, "BEGIN")?, begun(&schema, "BEGIN")?);
+    assert!(!is_busy(&mut first, RecordLock::Probe)?);
+    assert!(!is_busy(&mut second, RecordLock::IfFree)?);
+    assert!(is_busy(&mut first, RecordLock::Probe)?);
     Ok(())
 }
 

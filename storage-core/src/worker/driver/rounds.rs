@@ -48,7 +48,7 @@ impl Engine {
 
     fn run_statement(&self, tx: &mut dyn Transaction, statement: Statement) -> Result<Answer> {
         Ok(match statement {
-            Statement::LockWorkflows(ids) => Answer::Locked(follow_up::lock_if_free(tx, ids)?),
+            Statement::FindLocked(ids) => Answer::Locked(follow_up::find_locked(tx, ids)?),
             Statement::FindNeedless(attempts) => {
                 Answer::Needless(follow_up::find_needless(tx, &attempts)?)
             }

@@ -20,8 +20,8 @@ use crate::{
 /// One call in a round's transaction.
 #[derive(Debug)]
 pub(crate) enum Statement {
-    /// Locks those of these workflows that no other transaction has.
-    LockWorkflows(BTreeSet<String>),
+    /// Finds those of these workflows that another transaction has locked.
+    FindLocked(BTreeSet<String>),
     /// Checks the jobs that these attempts have added to their workflows.
     CheckAdditions(Vec<Context>),
     Settle(Vec<Settlement>),
@@ -100,9 +100,9 @@ impl Purpose {
 /// How rounds get the locks of the workflows whose members they have ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum WorkflowLocks {
-    /// Last, waiting for other workers.
+    /// They wait, as a rule only for other workers.
     Awaited,
-    /// First, and only if they are free, since an application's transaction seems to hold one.
+    /// They first leave out the outcomes that would wait, since an application seems to hold one.
     Probed,
 }
 
@@ -154,7 +154,7 @@ pub(super) struct Claiming {
     pub(super) locked_out: Vec<(KindIndex, Instant)>,
     /// The kinds that have reached a limit on concurrency, so that no batch may wait to fill.
     pub(super) saturated: Vec<KindIndex>,
-    /// The claimed jobs that are to be dropped without a run.
+    /// The claimed jobs that are to be released without a run, and so dropped.
     pub(super) needless: Vec<JobId>,
     pub(super) kept: Vec<Arrival>,
     pub(super) given_back: Vec<Arrival>,

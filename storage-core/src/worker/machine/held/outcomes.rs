@@ -116,6 +116,8 @@ pub(crate) enum Cause {
 pub(crate) struct Outcomes {
     fresh: Vec<Unsaved>,
     fresh_due: Option<Instant>,
+    /// Outcomes whose workflows were locked. They go with the next fresh ones.
+    postponed: Vec<Unsaved>,
     /// Groups that were set aside, and have yet to be tried by themselves.
     untried: VecDeque<Vec<Unsaved>>,
     /// Outcomes that failed alone. They are tried again in turn.
@@ -129,6 +131,7 @@ impl Outcomes {
         Self {
             fresh: Vec::new(),
             fresh_due: None,
+            postponed: Vec::new(),
             untried: VecDeque::new(),
             stuck: VecDeque::new(),
             stuck_backoff: StoreBackoff::new(lease),
@@ -137,7 +140,7 @@ impl Outcomes {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        !self.has_pending() && self.stuck.is_empty()
+        !self.has_pending() && self.stuck.is_empty() && self.postponed.is_empty()
     }
 
     /// Whether there are any that may be saved soon.
@@ -151,7 +154,7 @@ impl Outcomes {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Unsaved> {
         let set_aside = self.untried.iter().flatten().chain(&self.stuck);
-        self.fresh.iter().chain(set_aside)
+        self.fresh.iter().chain(&self.postponed).chain(set_aside)
     }
 
     /// Adds an outcome that should be saved by `due`.
@@ -164,7 +167,7 @@ impl Outcomes {
 
     /// Takes back an outcome that a round has left out.
     pub(crate) fn postpone(&mut self, unsaved: Unsaved, due: Instant) {
-        self.fresh.push(unsaved);
+        self.postponed.push(unsaved);
         self.fresh_due = earliest([self.fresh_due, Some(due)]);
     }
 
@@ -194,8 +197,8 @@ impl Outcomes {
         if let Some(position) = self.stuck.iter().position(is_wanted) {
             return self.stuck.remove(position);
         }
-        let mut groups = std::iter::once(&mut self.fresh).chain(&mut self.untried);
-        let removed = groups.find_map(|group| {
+        let groups = [&mut self.fresh, &mut self.postponed].into_iter();
+        let removed = groups.chain(&mut self.untried).find_map(|group| {
             let position = group.iter().position(is_wanted)?;
             Some(group.remove(position))
         });
@@ -213,6 +216,7 @@ impl Outcomes {
 
     pub(crate) fn take_fresh(&mut self) -> Vec<Unsaved> {
         self.fresh_due = None;
+        self.fresh.append(&mut self.postponed);
         // The next round is likely to save as many.
         let next = Vec::with_capacity(self.fresh.len());
         std::mem::replace(&mut self.fresh, next)

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use crate::worker::context::Context;
 use crate::worker::follow_up::Settled;
-use crate::worker::machine::held::Unsaved;
+use crate::worker::machine::arrival::Arrival;
+use crate::worker::machine::held::{HeldLease, Unsaved};
 use crate::worker::machine::round::{Claiming, Round, Statement, WorkflowLocks};
 use crate::worker::machine::state::Machine;
 use crate::{ErrorText, Job, JobId, Verdict};
@@ -17,11 +18,9 @@ fn is_counted((attempt, settled): &(Context, Settled)) -> bool {
     matches!(settled, Settled::Done | Settled::Dead) && attempt.job().member().is_some()
 }
 
-/// The workflow that saving `unsaved` will lock.
+/// The workflow that saving `unsaved` may lock. Even a retry can end its job.
 pub(super) fn workflow_of(unsaved: &Unsaved) -> Option<&str> {
-    let has_ended = matches!(unsaved.verdict, Verdict::Done | Verdict::Dead(_));
-    let member = unsaved.followed.as_ref()?.job().member();
-    member.filter(|_| has_ended).map(|it| it.workflow)
+    Some(unsaved.followed.as_ref()?.job().member()?.workflow)
 }
 
 /// No follow-up sees a lapse, nor a successor or a cancel that commits after a retry was saved. So a
@@ -44,7 +43,7 @@ impl Machine {
         }
         let workflows = round.saving.iter().filter_map(workflow_of);
         let workflows = BTreeSet::from_iter(workflows.map(str::to_owned));
-        (!workflows.is_empty()).then_some(Statement::LockWorkflows(workflows))
+        (!workflows.is_empty()).then_some(Statement::FindLocked(workflows))
     }
 
     /// Takes the outcomes for `locked` workflows out of the round. Their kinds wait with them, so
@@ -62,6 +61,14 @@ impl Machine {
             self.held.outcomes.postpone(unsaved, until);
             round.postponed += 1;
         }
+    }
+
+    /// The follow-up on its release drops it.
+    pub(super) fn release_needless(&mut self, arrival: &Arrival, now: Instant) {
+        let lease = HeldLease::new(arrival.job(), arrival.token);
+        let unsaved = Unsaved::new(lease, arrival.kind, Verdict::Release);
+        let unsaved = unsaved.of(&arrival.attempt, &self.settings.kinds[arrival.kind].policy);
+        self.held.outcomes.push(unsaved, now);
     }
 
     pub(super) fn plan_check(&self, round: &Round) -> Option<Statement> {

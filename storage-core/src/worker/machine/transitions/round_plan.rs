@@ -239,10 +239,6 @@ impl Machine {
         }
 
         let standing = |arrival: &Arrival| Standing::of(arrival.job(), self.settings.max_lapses);
-        let is_needless = |job: &mut Arrival| {
-            claiming.needless.contains(&job.job().id) && standing(job) != Standing::Poison
-        };
-        let needless = Vec::from_iter(jobs.extract_if(.., is_needless));
         let keep;
         (claiming.isolation, keep) =
             match adopted.iter().find(|it| standing(it) == Standing::Suspect) {
@@ -270,7 +266,6 @@ impl Machine {
         } else {
             claiming.given_back = jobs;
         }
-        claiming.given_back.extend(needless);
         let release = |arrival: &Arrival| arrival.lease().settle(Verdict::Release);
         let releases: Vec<_> = claiming.given_back.iter().map(release).collect();
         (!releases.is_empty()).then_some(Statement::Settle(releases))

@@ -70,7 +70,11 @@ impl Machine {
             (claiming.began.checked_sub(CLOCK_TICK)).unwrap_or(claiming.began)
         };
         for arrival in claiming.kept.drain(..) {
-            self.admit(arrival, tick_began, claiming.valid_until, now);
+            if claiming.needless.contains(&arrival.job().id) {
+                self.release_needless(&arrival, now);
+            } else {
+                self.admit(arrival, tick_began, claiming.valid_until, now);
+            }
         }
         if !self.held.outcomes.has_pending() {
             for queue in &mut self.held.queues {
