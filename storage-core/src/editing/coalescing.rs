@@ -172,8 +172,11 @@ fn read_committed(tx: &mut dyn Editor, key: &RecordKey) -> Result<KeyRecord> {
 
 fn is_superseded(tx: &mut dyn Editor, record: &KeyRecord, job: JobId) -> Result<bool> {
     let later = record.after(job);
-    if later.is_empty() || later.iter().any(|it| it.is_done) {
-        return Ok(!later.is_empty());
+    if later.is_empty() {
+        return Ok(false);
+    }
+    if later.iter().any(|it| it.is_done) {
+        return Ok(true);
     }
     let ids = Vec::from_iter(later.iter().map(|it| it.id));
     Ok(find_listed(tx, &ids, JobLock::None)?.next().is_some())

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::worker::context::Context;
 use crate::worker::follow_up::Settled;
-use crate::worker::machine::arrival::Arrival;
-use crate::worker::machine::held::{HeldLease, Unsaved};
+use crate::worker::machine::held::Unsaved;
 use crate::worker::machine::round::{Claiming, Round, Statement, WorkflowLocks};
 use crate::worker::machine::state::Machine;
 use crate::{ErrorText, Job, JobId, Verdict};
@@ -61,14 +60,6 @@ impl Machine {
             self.held.outcomes.postpone(unsaved, until);
             round.postponed += 1;
         }
-    }
-
-    /// The follow-up on its release drops it.
-    pub(super) fn release_needless(&mut self, arrival: &Arrival, now: Instant) {
-        let lease = HeldLease::new(arrival.job(), arrival.token);
-        let unsaved = Unsaved::new(lease, arrival.kind, Verdict::Release);
-        let unsaved = unsaved.of(&arrival.attempt, &self.settings.kinds[arrival.kind].policy);
-        self.held.outcomes.push(unsaved, now);
     }
 
     pub(super) fn plan_check(&self, round: &Round) -> Option<Statement> {

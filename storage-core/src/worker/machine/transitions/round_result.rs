@@ -71,7 +71,9 @@ impl Machine {
         };
         for arrival in claiming.kept.drain(..) {
             if claiming.needless.contains(&arrival.job().id) {
-                self.release_needless(&arrival, now);
+                // The follow-up on its release drops it.
+                let release = self.unstarted(&arrival, Verdict::Release);
+                self.held.outcomes.push(release, now);
             } else {
                 self.admit(arrival, tick_began, claiming.valid_until, now);
             }
@@ -118,12 +120,18 @@ impl Machine {
                 .held
                 .admit(arrival, batching, valid_until, start_by, now);
         };
-        let mut unsaved = Unsaved::new(HeldLease::new(job, arrival.token), kind, verdict)
-            .of(&arrival.attempt, &policy);
+        let mut unsaved = self.unstarted(&arrival, verdict);
         if standing == Standing::Poison {
             unsaved.note = self.note(kind, &arrival.attempt, None).map(Box::new);
         }
         self.held.outcomes.push(unsaved, now);
+    }
+
+    /// The outcome of a claimed job that gets no run.
+    fn unstarted(&self, arrival: &Arrival, verdict: Verdict) -> Unsaved {
+        let lease = HeldLease::new(arrival.job(), arrival.token);
+        let policy = &self.settings.kinds[arrival.kind].policy;
+        Unsaved::new(lease, arrival.kind, verdict).of(&arrival.attempt, policy)
     }
 
     pub(super) fn needs_own_call(&self, arrival: &Arrival) -> bool {
