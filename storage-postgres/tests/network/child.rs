@@ -11,7 +11,7 @@ use std::{env, thread};
 use anyhow::{Result, ensure};
 use storage_core::prelude::*;
 use storage_core::worker::{Backoff, HandlerResult, Schedule, Worker};
-use storage_core::{Event, Target};
+use storage_core::{Event, Prefix, Target};
 use storage_postgres::PostgresStore;
 
 use crate::support::builder_for;
@@ -39,11 +39,17 @@ pub(crate) struct Process {
 
 impl Process {
     /// It notes what it does in the file `journal` of `folder`.
-    pub(crate) fn start(role: Role, url: &str, folder: &Path, name: &str) -> Result<Self> {
+    pub(crate) fn start(
+        role: Role,
+        url: &str,
+        prefix: &Prefix,
+        folder: &Path,
+        name: &str,
+    ) -> Result<Self> {
         let log = folder.join(name);
         let child = Command::new(env::current_exe()?)
             .args([crate::HOST_TEST, "--exact", "--ignored", "--nocapture"])
-            .env(TASK, format!("{role:?} {url}"))
+            .env(TASK, format!("{role:?} {} {url}", prefix.as_str()))
             .current_dir(folder)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -79,9 +85,11 @@ pub(crate) fn run_if_assigned() -> Result<()> {
         std::process::exit(0);
     });
     tracing_subscriber::fmt().with_writer(io::stderr).init();
-    let (role, url) = task.split_once(' ').unwrap_or_default();
+    let (role, rest) = task.split_once(' ').unwrap_or_default();
+    let (prefix, url) = rest.split_once(' ').unwrap_or_default();
     let store = loop {
-        match builder_for(url).call_timeout(CALL_TIMEOUT).open() {
+        let builder = builder_for(url).prefix(prefix.parse()?);
+        match builder.call_timeout(CALL_TIMEOUT).open() {
             Err(error) if error.is_retryable() => tracing::warn!(%error, "cannot open"),
             opened => break opened?,
         }

@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use storage_core::prelude::*;
-use storage_core::{Event, Target};
+use storage_core::{Event, Prefix, Target};
 use storage_postgres::PostgresStore;
 use tempfile::TempDir;
 
@@ -17,7 +17,7 @@ use crate::support::{Schema, eventually};
 /// The work is done so many leases after a fault: the server's limit on an idle transaction, a
 /// lease that was committed unseen, a handler's limit, the work itself, and some to spare.
 const FEW_LEASES: u32 = 8;
-/// Both workers together. Polling and backing off take about half of this, and spinning thousands.
+/// Both workers together. A healthy run takes up to two thirds of its limit, and spinning thousands.
 const STATEMENTS_A_SECOND: f64 = 100.0;
 /// What the work itself takes at most.
 const STATEMENTS_FOR_WORK: f64 = 300.0;
@@ -31,28 +31,35 @@ pub(crate) struct Trial {
     proxy: Proxy,
     store: PostgresStore,
     schema: Schema,
+    prefix: Prefix,
     folder: TempDir,
     role: Role,
     expected: Vec<String>,
+    began: Instant,
 }
 
 impl Trial {
     pub(crate) fn start(role: Role, fault: Option<(Trail, Fault)>) -> Result<Self> {
         let (schema, folder) = (Schema::new()?, tempfile::tempdir()?);
-        let store = schema.builder().migrate()?;
+        // A channel is named by the prefix alone. With the same one, trials would wake each other's
+        // workers, and count the polls that follow as their own.
+        let prefix = Prefix::new(&format!("outbox_{}_", fastrand::u32(..)))?;
+        let store = schema.builder().prefix(prefix.clone()).migrate()?;
         let expected = put_work(&store, role)?;
         let proxy = Proxy::start(&schema.url, move |trail| {
             let (at, fault) = fault.as_ref()?;
             (trail == at).then_some(*fault)
         })?;
         Ok(Self {
-            victim: Process::start(role, &proxy.url, folder.path(), "victim")?,
+            victim: Process::start(role, &proxy.url, &prefix, folder.path(), "victim")?,
             proxy,
             store,
             schema,
+            prefix,
             folder,
             role,
             expected,
+            began: Instant::now(),
         })
     }
 
@@ -116,7 +123,8 @@ impl Trial {
             role => role,
         };
         let counter = Proxy::start(&self.schema.url, |_| None)?;
-        let healthy = Process::start(healthy_role, &counter.url, self.folder.path(), "healthy")?;
+        let (prefix, folder) = (&self.prefix, self.folder.path());
+        let healthy = Process::start(healthy_role, &counter.url, prefix, folder, "healthy")?;
 
         let survives = fault != Fault::Vanish;
         eventually("the work is done", || {
@@ -135,12 +143,7 @@ impl Trial {
         eventually("the victim logs a warning", || {
             Ok(self.victim.log().contains("WARN"))
         })?;
-        let statements = (self.proxy.seen().len() + counter.seen().len()) as f64;
-        let allowed = STATEMENTS_FOR_WORK + STATEMENTS_A_SECOND * struck_at.elapsed().as_secs_f64();
-        ensure!(
-            statements < allowed,
-            "the workers sent {statements} statements"
-        );
+        self.check_nothing_spins(&counter)?;
 
         drop((healthy, counter));
         if survives && self.role != Role::Producer {
@@ -155,6 +158,22 @@ impl Trial {
             );
         }
         Ok(took)
+    }
+
+    fn check_nothing_spins(&self, healthy: &Proxy) -> Result<()> {
+        let sent = [self.proxy.seen(), healthy.seen()].concat();
+        let took = self.began.elapsed();
+        let allowed = STATEMENTS_FOR_WORK + STATEMENTS_A_SECOND * took.as_secs_f64();
+        let mut counts = BTreeMap::<_, usize>::new();
+        for label in sent.iter().filter_map(|trail| trail.last()) {
+            *counts.entry(label).or_default() += 1;
+        }
+        ensure!(
+            (sent.len() as f64) < allowed,
+            "the workers sent {} statements in {took:.1?}: {counts:?}",
+            sent.len()
+        );
+        Ok(())
     }
 
     fn check_journal(&self) -> Result<()> {

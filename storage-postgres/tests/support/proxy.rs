@@ -244,11 +244,17 @@ fn label(sql: &str) -> String {
         "SELECT" if sql.ends_with("COMMIT") => "COMMIT",
         "SELECT" => {
             let name = words.find(|word| word.starts_with("outbox_") || word.starts_with("pg_"));
-            name.map_or(first, |name| name.trim_start_matches("outbox_"))
+            name.map_or(first, without_prefix)
         }
         _ => first,
     };
     label.to_owned()
+}
+
+/// The prefix is `outbox_`, which a number and an underscore may follow.
+fn without_prefix(name: &str) -> &str {
+    name.trim_start_matches("outbox_")
+        .trim_start_matches(|c: char| c.is_ascii_digit() || c == '_')
 }
 
 /// A message's length, which counts itself, and what follows it.
