@@ -41,7 +41,17 @@ impl Machine {
             }
             None => self.settings.batch.max(free) - queue.len(),
         };
-        room.min(self.isolation.claim_limit(kind, self.occupancy()))
+        room.min(self.claim_limit(kind))
+    }
+
+    fn claim_limit(&self, kind: KindIndex) -> usize {
+        let worker = self.occupancy();
+        // To stay empty for a suspect whose kind cannot be claimed would stop every other kind.
+        let is_closed = |(_, kind): (_, KindIndex)| !self.kinds[kind].availability.is_open();
+        if worker == Occupancy::Empty && self.isolation.awaited().is_some_and(is_closed) {
+            return Isolation::Off.claim_limit(kind, worker);
+        }
+        self.isolation.claim_limit(kind, worker)
     }
 
     /// The same, but none while a limit holds the kind back.

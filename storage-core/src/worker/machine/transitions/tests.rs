@@ -101,6 +101,19 @@ fn only_a_suspects_unsaved_outcome_keeps_the_worker_busy() {
 }
 
 #[test]
+fn other_kinds_wait_for_a_suspect_only_while_its_kind_can_be_claimed() {
+    let (mut machine, now) = running(|_| ());
+    let suspect = JobId::from_u128(1);
+    machine.isolation = Isolation::Emptying { suspect, kind: 0 };
+    assert_eq!([machine.room(0), machine.room(1)], [1, 0]);
+    machine.kinds[0].availability.close_until(now + SECOND);
+    assert_eq!([machine.room(0), machine.room(1)], [0, 1]);
+    // The job that it holds may be the suspect itself.
+    reserve(&mut machine, 1, now);
+    assert_eq!([machine.room(0), machine.room(1)], [0, 0]);
+}
+
+#[test]
 fn a_slot_that_a_reserved_job_is_about_to_take_is_no_room_for_another_kind() {
     for (slots, has_room) in [(1, false), (2, true)] {
         let (mut machine, now) = running(|it| it.concurrency = slots);
