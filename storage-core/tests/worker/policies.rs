@@ -2,7 +2,7 @@
 
 use storage_core::backend::ReadRecords;
 use storage_core::worker::Failure;
-use storage_core::{Pause, PolicyChange, Rate, Verdict};
+use storage_core::{OnWaiting, Pause, PolicyChange, Rate, Verdict};
 
 use crate::support::*;
 
@@ -35,6 +35,50 @@ fn run_due_leaves_the_jobs_that_a_rate_holds_back() {
     assert!(queue(&store).iter().all(|row| row.job.attempts == 0));
     clock.advance(secs(1));
     assert_eq!(run_due(&mut worker), "1 done");
+}
+
+/// `prepare` puts a job that is not to start, and the job `next` behind it. They share one permit.
+fn check_next_gets_the_permit(max_lapses: u32, prepare: impl FnOnce(&MemoryStore)) {
+    let ((store, clock), ran) = (frozen(), Log::new());
+    let rate = Rate::new(1, DAY).unwrap();
+    limit(&store, PolicyChange::new("a").rate(rate));
+    prepare(&store);
+    clock.advance(HOUR);
+    let worker = worker(&store)
+        .handle("a", record(&ran))
+        .max_lapses(max_lapses);
+    worker.run_due();
+    assert_eq!(ran.all(), ["next"]);
+}
+
+#[test]
+fn a_job_that_is_dropped_for_its_successor_uses_no_permit() {
+    check_next_gets_the_permit(5, |store| {
+        let job = |label| NewJob::new("a", label).coalesce("k", OnWaiting::Replace);
+        store.put(job("crashed").ordering_key("k")).unwrap();
+        claim(store, "a", 1);
+        store.put(job("next").ordering_key("k")).unwrap();
+    });
+}
+
+#[test]
+fn an_expired_job_uses_no_permit() {
+    check_next_gets_the_permit(5, |store| {
+        let jobs = [
+            NewJob::new("a", "late").expires(secs(1)),
+            NewJob::new("a", "next"),
+        ];
+        store.put_all(jobs).unwrap();
+    });
+}
+
+#[test]
+fn a_poison_job_uses_no_permit() {
+    check_next_gets_the_permit(1, |store| {
+        let job = |label| NewJob::new("a", label).ordering_key("k");
+        store.put_all([job("poison"), job("next")]).unwrap();
+        claim(store, "a", 1);
+    });
 }
 
 #[test]

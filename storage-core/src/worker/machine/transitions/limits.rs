@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use crate::editing::expiry;
 use crate::policy::claimer::{Capacity, Claimed, Freed, Prompt};
 use crate::worker::context::Context;
 use crate::worker::machine::arrival::Arrival;
@@ -158,10 +159,22 @@ impl Machine {
         jobs.extract_if(.., is_late).collect()
     }
 
-    /// Without this, a job that must run alone could lose every permit while its worker empties.
+    /// A claimed job that is known not to start uses no permit. Otherwise the next job would wait
+    /// for nothing, and one that must run alone could lose every permit while its worker empties.
     pub(super) fn plan_refund(&self, round: &Round) -> Option<Statement> {
-        let given_back = round.claiming.as_ref()?.given_back.iter();
-        let rated = given_back.filter(|job| self.policies.of(job.kind).has_rate);
+        let claiming = round.claiming.as_ref()?;
+        if !self.policies.has_ruled() {
+            return None;
+        }
+        let ends_unstarted = |arrival: &&Arrival| {
+            let job = arrival.job();
+            claiming.needless.contains(&job.id)
+                || expiry::is_past(job, arrival.attempt.claimed_at())
+                || Standing::of(job, self.settings.max_lapses) == Standing::Poison
+        };
+        let unstarted =
+            (claiming.given_back.iter()).chain(claiming.kept.iter().filter(ends_unstarted));
+        let rated = unstarted.filter(|job| self.policies.of(job.kind).has_rate);
         let jobs = Vec::from_iter(rated.map(|job| job.attempt.id()));
         (!jobs.is_empty()).then_some(Statement::Refund(jobs))
     }
