@@ -3,6 +3,8 @@
 //! A worker only refuses to start such a job, and gives it back. Whether that or housekeeping finds
 //! it, it ends here. A job's item on the agenda is what confirms its mark.
 
+use std::collections::BTreeMap;
+
 use super::agenda::Item;
 use super::follow_up::{Event, Fate, follow_up};
 use super::removal::{self, Cause};
@@ -101,9 +103,43 @@ pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()
     tx.change(&edits, &[])
 }
 
-/// Works off these items of the agenda. That of a job which is running or locked stays, as does that
-/// of a member whose workflow is locked.
-pub(crate) fn sweep(tx: &mut dyn Editor, items: &[(Timestamp, JobId)]) -> Result<()> {
+/// A job's item on the agenda.
+pub(crate) type Expiry = (Timestamp, JobId);
+
+/// Works off these items, and waits for no lock. That of a job which is running or locked stays. So
+/// do those of members whose workflows are locked, which it returns by workflow.
+pub(crate) fn sweep(
+    tx: &mut dyn Editor,
+    items: &[Expiry],
+) -> Result<BTreeMap<String, Vec<Expiry>>> {
+    let mut expired = find_expired(tx, items)?;
+    let workflows = expired
+        .iter()
+        .filter_map(|it| Some(it.job.member()?.workflow.to_owned()));
+    let locked = members::find_locked(tx, workflows.collect())?;
+    let mut left = BTreeMap::<_, Vec<_>>::new();
+    expired.retain(
+        |StoredJob { job, .. }| match job.member().zip(job.expires_at()) {
+            Some((member, time)) if locked.contains(member.workflow) => {
+                let items = left.entry(member.workflow.to_owned()).or_default();
+                items.push((time, job.id));
+                false
+            }
+            _ => true,
+        },
+    );
+    end(tx, &expired)?;
+    Ok(left)
+}
+
+/// The same, but it waits for the locks of workflows.
+pub(crate) fn sweep_waiting(tx: &mut dyn Editor, items: &[Expiry]) -> Result<()> {
+    let expired = find_expired(tx, items)?;
+    end(tx, &expired)
+}
+
+/// Locks the jobs that can be ended now, and removes the items that no job has any more.
+fn find_expired(tx: &mut dyn Editor, items: &[Expiry]) -> Result<Vec<StoredJob>> {
     let mut ids = Vec::from_iter(items.iter().map(|&(_, job)| job));
     ids.sort_unstable();
     ids.dedup();
@@ -124,17 +160,11 @@ pub(crate) fn sweep(tx: &mut dyn Editor, items: &[(Timestamp, JobId)]) -> Result
     if !stale.is_empty() {
         tx.apply(&stale)?;
     }
-    // To wait for one workflow would hold up the expiry of every other job.
-    let workflows = expired
-        .iter()
-        .filter_map(|it| Some(it.job.member()?.workflow.to_owned()));
-    let locked = members::find_locked(tx, workflows.collect())?;
-    expired.retain(|it| {
-        it.job
-            .member()
-            .is_none_or(|it| !locked.contains(it.workflow))
-    });
-    let fates = expire(tx, &expired)?;
+    Ok(expired)
+}
+
+fn end(tx: &mut dyn Editor, expired: &[StoredJob]) -> Result<()> {
+    let fates = expire(tx, expired)?;
     let events = expired.iter().zip(fates);
     follow_up(
         tx,

@@ -4,18 +4,19 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::Result;
+use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use storage_core::backend::{LockedValue, Record, RecordChange, RecordLock};
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, HandlerResult, Observer, Until, Worker};
 use storage_core::{
-    ErrorKind, Fenced, JobFilter, JobState, ManualClock, OnWaiting, Paging, Released, Step, Wake,
-    Workflow,
+    ErrorKind, Fenced, JobFilter, JobId, JobState, ManualClock, OnWaiting, Paging, Released, Step,
+    Wake, Workflow,
 };
 use storage_postgres::PostgresStore;
 
 use crate::steps::{
-    LEASE, await_session, begun, claim, done, drain, failure, job, joined, outbox, work,
+    LEASE, await_session, begun, claim, done, drain, failure, job, joined, outbox, own_prefix, work,
 };
 use crate::support::{PATIENCE, Schema};
 
@@ -65,7 +66,9 @@ fn every_call_commits_or_rolls_back_with_the_callers_transaction() -> Result<()>
 #[test]
 #[ignore = "needs a server"]
 fn with_no_transaction_open_a_call_is_atomic_and_wakes() -> Result<()> {
-    let (schema, store) = outbox()?;
+    let schema = Schema::new()?;
+    let prefix = own_prefix(&schema)?;
+    let store = schema.builder().prefix(prefix.clone()).migrate()?;
     let mut connection = schema.connect()?;
     store.on(&mut connection).put(keyed("old").due(LEASE))?;
     let watch = store.watch();
@@ -74,7 +77,8 @@ fn with_no_transaction_open_a_call_is_atomic_and_wakes() -> Result<()> {
     store.on(&mut connection).put(keyed("new"))?;
     assert_eq!(watch.wait(mark, PATIENCE), Wake::Changed);
 
-    schema.execute("ALTER TABLE outbox_records ADD CHECK (length(value) > 0) NOT VALID")?;
+    let refuse_items = "ALTER TABLE outbox_records ADD CHECK (length(value) > 0) NOT VALID";
+    schema.execute(&prefix.apply(refuse_items))?;
     assert!(
         store
             .on(&mut connection)
@@ -243,26 +247,60 @@ fn a_locked_workflow_holds_up_no_other_kind() -> Result<()> {
     Ok(())
 }
 
+/// Puts a workflow, and locks it in the connection that is returned with a member that expires.
+fn lock_an_expiring_member(
+    schema: &Schema,
+    store: &PostgresStore,
+) -> Result<(PgConnection, JobId)> {
+    let parts = Step::new("parts").jobs([job("expires").expires(LEASE), job("cancelled")]);
+    store.put_workflow(Workflow::new("w").step(parts))?;
+    let newest = store.jobs(JobFilter::all(), Paging::limit(2))?.rows;
+    let mut open = begun(schema, "BEGIN")?;
+    let _ = store.on(&mut open).cancel(newest[0].job.id, false)?;
+    Ok((open, newest[1].job.id))
+}
+
 #[test]
 #[ignore = "needs a server"]
 fn a_locked_workflow_holds_up_no_other_expiry() -> Result<()> {
-    let schema = Schema::new()?;
-    let clock = ManualClock::default();
+    let ((schema, _), clock) = (outbox()?, ManualClock::default());
     let url = schema.url_with_setting("lock_timeout", "200");
-    let store = PostgresStore::builder(url).clock(clock.clone()).migrate()?;
-    let parts = Step::new("parts").jobs([job("expires").expires(LEASE), job("cancelled")]);
-    store.put_workflow(Workflow::new("w").step(parts))?;
-    let last = store.jobs(JobFilter::all(), Paging::limit(1))?.rows[0]
-        .job
-        .id;
+    let store = PostgresStore::builder(url).clock(clock.clone()).open()?;
+    let (_open, member) = lock_an_expiring_member(&schema, &store)?;
     let plain = store.put(job("plain").expires(LEASE))?.id;
-    let mut open = begun(&schema, "BEGIN")?;
-    let _ = store.on(&mut open).cancel(last, false)?;
 
     clock.advance(LEASE);
     let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
     worker.build()?.run_due()?;
-    assert!(store.dead_letter_of(plain)?.is_some());
+    assert!(store.dead_letter_of(plain)?.is_some() && store.job(member)?.is_some());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn an_expiry_waits_its_turn_for_a_workflow_that_is_briefly_locked() -> Result<()> {
+    let (schema, clock) = (Schema::new()?, ManualClock::default());
+    let store = schema.builder().clock(clock.clone()).migrate()?;
+    let (mut open, member) = lock_an_expiring_member(&schema, &store)?;
+    // The server itself lets go of the lock once somebody waits, so no slow client can miss that.
+    let commit_once_awaited = "
+        DO $$ BEGIN
+            FOR look IN 1..6000 LOOP
+                EXIT WHEN EXISTS (SELECT FROM pg_locks
+                    WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)));
+                PERFORM pg_sleep(0.01);
+            END LOOP;
+        END $$;
+        COMMIT";
+
+    clock.advance(LEASE);
+    let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
+    thread::scope(|scope| {
+        let committing = scope.spawn(|| open.batch_execute(commit_once_awaited));
+        worker.build()?.run_due()?;
+        anyhow::Ok(joined(committing)?)
+    })?;
+    assert!(store.dead_letter_of(member)?.is_some());
     Ok(())
 }
 

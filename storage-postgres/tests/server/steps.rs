@@ -20,7 +20,7 @@ pub(crate) fn outbox() -> Result<(Schema, PostgresStore)> {
     Ok((schema, store))
 }
 
-/// Channels belong to the database, so only a prefix keeps other tests' notifications away.
+/// Channels and the migrations' lock belong to the database, so only a prefix keeps other tests away.
 pub(crate) fn own_prefix(schema: &Schema) -> Result<Prefix> {
     Ok(Prefix::new(&format!("{}_", schema.name))?)
 }

@@ -9,7 +9,7 @@ use storage_core::worker::Worker;
 use storage_core::{ErrorKind, PolicyChange, Prefix, Rate, Timestamp};
 use storage_postgres::{PostgresStore, migration_sql, migration_sql_after};
 
-use crate::steps::{await_session, begun, drain, failure, format_1_sql, job, joined};
+use crate::steps::{await_session, begun, drain, failure, format_1_sql, job, joined, own_prefix};
 use crate::support::proxy::Proxy;
 use crate::support::{Role, Schema, number};
 
@@ -171,10 +171,13 @@ fn roles_with_the_least_grants_go_on_working() -> Result<()> {
 #[test]
 #[ignore = "needs a server"]
 fn the_upgrade_gives_up_at_the_sessions_lock_timeout() -> Result<()> {
-    let schema = format_1()?;
-    let _reader = begun(&schema, "BEGIN; SELECT FROM outbox_unplaced")?;
+    let schema = Schema::new()?;
+    let prefix = own_prefix(&schema)?;
+    schema.execute(&format_1_sql(&prefix)?)?;
+    let _reader = begun(&schema, &prefix.apply("BEGIN; SELECT FROM outbox_unplaced"))?;
     let builder = PostgresStore::builder(schema.url_with_setting("lock_timeout", "1s"));
-    assert_eq!(failure(builder.migrate()), Some(ErrorKind::TimedOut));
-    assert_eq!(schema.number(FORMAT)?, 1);
+    let migrated = builder.prefix(prefix.clone()).migrate();
+    assert_eq!(failure(migrated), Some(ErrorKind::TimedOut));
+    assert_eq!(schema.number(&prefix.apply(FORMAT))?, 1);
     Ok(())
 }

@@ -3,12 +3,15 @@
 //! It has three duties, and a step does a bounded part of each. A step only reads unless it finds
 //! work, so an outbox that is at rest causes no write.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::api::listing::unchecked_job;
 use crate::backend::{Editor, RecordKey};
 use crate::editing::agenda::{self, Item};
-use crate::editing::{coalescing, expiry};
+use crate::editing::coalescing;
+use crate::editing::expiry::{self, Expiry};
 use crate::store::editor::edit;
 use crate::store::records::read_records_of;
 use crate::worker::machine::{Found, TaskResult};
@@ -18,6 +21,8 @@ use crate::{AnyStore, Error, ErrorKind, Result, Timestamp, Transactor};
 const INTERVAL: Duration = Duration::from_secs(5);
 /// After a pass over the running workflows, it rests this long for each read that the pass took.
 const REST_FOR_A_READ: Duration = Duration::from_millis(20);
+/// A workflow that the sweep of expiries has waited for in vain is not waited for again this long.
+const REST_AFTER_A_TIMEOUT: Duration = Duration::from_secs(30);
 
 const DUE_ITEMS: usize = 500;
 /// Each of these may take a transaction of a thousand jobs.
@@ -28,6 +33,8 @@ const CHECKED_KEYS: usize = 20;
 pub(crate) struct Agenda {
     /// Where a pass over the due items goes on.
     due_from: Option<RecordKey>,
+    /// The workflows that an application seems to have locked, and how long that is assumed.
+    locked: BTreeMap<String, Range<Timestamp>>,
     checks: Checks,
 }
 
@@ -38,7 +45,7 @@ struct Checks {
     workflows_from: Option<RecordKey>,
     reads: u32,
     /// The time between two passes.
-    rest: Option<std::ops::Range<Timestamp>>,
+    rest: Option<Range<Timestamp>>,
     /// Each pass also checks the next few coalescing keys.
     keys_from: Option<RecordKey>,
 }
@@ -77,7 +84,7 @@ impl Agenda {
             }
             Ok::<_, Error>((now, due))
         })?;
-        let has_more = self.work_off(store, due)? | self.checks.step(store, now)?;
+        let has_more = self.work_off(store, due, now)? | self.checks.step(store, now)?;
         Ok(TaskResult {
             found: Found::Work,
             ran_at: now,
@@ -90,7 +97,7 @@ impl Agenda {
     }
 
     /// Returns whether there is more to do at once.
-    fn work_off(&mut self, store: &AnyStore, due: agenda::Items) -> Result<bool> {
+    fn work_off(&mut self, store: &AnyStore, due: agenda::Items, now: Timestamp) -> Result<bool> {
         let (mut expiries, mut workflows, mut has_more) = (Vec::new(), 0, false);
         let mut next = due.next;
         for (at, item) in due.items {
@@ -109,11 +116,29 @@ impl Agenda {
                 }
             }
         }
+        self.locked.retain(|_, rest| rest.contains(&now));
         if !expiries.is_empty() {
-            or_skip(write(store, |tx| expiry::sweep(tx, &expiries)))?;
+            self.expire(store, &expiries, now)?;
         }
         self.due_from = next;
         Ok(has_more || self.due_from.is_some())
+    }
+
+    /// Busy workers may never leave a workflow free, so its lock must be waited for. An application
+    /// may keep one for long, so that comes last, and a step ends at its first wait in vain.
+    fn expire(&mut self, store: &AnyStore, items: &[Expiry], now: Timestamp) -> Result<()> {
+        for (workflow, items) in or_skip(write(store, |tx| expiry::sweep(tx, items)))? {
+            if self.locked.contains_key(&workflow) {
+                continue;
+            }
+            let swept = write(store, |tx| expiry::sweep_waiting(tx, &items));
+            if or_skip(swept.map(Some))?.is_none() {
+                let rest = now..now.saturating_add(REST_AFTER_A_TIMEOUT);
+                self.locked.insert(workflow, rest);
+                break;
+            }
+        }
+        Ok(())
     }
 }
 
