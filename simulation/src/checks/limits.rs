@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use storage_core::Timestamp;
+use storage_core::{Rate, Timestamp};
 
 use super::ledger::{Ledger, Process, Sharers};
 use super::{Checked, require};
 use crate::plan::{Action, JobNo, ms};
-use crate::trace::{Change, Entry, Event, Role, Start};
+use crate::trace::{Change, Entry, Event, ProcessNo, Role, Start};
 
 /// From a claim to a start: the round's commit, and a handler's wait for the lock. Neither is slow.
 const START_DELAY: Duration = ms(100);
@@ -18,12 +18,22 @@ const MOST_EMPTY_ROUNDS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Limits {
-    /// The store's time at each claim under each rate, since the rules or the clock last changed.
-    /// A job that its round gave back is left out.
-    claims: BTreeMap<Sharers, Vec<(JobNo, Timestamp)>>,
+    /// The claims under each rate, since the rules or the clock last changed. A job that its round
+    /// gave back is left out.
+    claims: BTreeMap<Sharers, Vec<Claim>>,
     /// The jobs that the round which is being committed has claimed and kept.
     unchecked: Vec<JobNo>,
     stepped_at: Option<Duration>,
+}
+
+#[derive(Clone, Copy)]
+struct Claim {
+    job: JobNo,
+    process: ProcessNo,
+    /// The store's.
+    time: Timestamp,
+    /// A job that may be expired, needless or poison needs a permit only once it starts.
+    needs_permit: bool,
 }
 
 impl Limits {
@@ -53,7 +63,10 @@ impl Limits {
                 self.check_change(ledger, process, *made_at, change)?
             }
             (Event::Wrote(Role::Round, _), _) => self.check_rates(ledger)?,
-            (Event::Started(start), Some(process)) => check_start(ledger, entry, process, start)?,
+            (Event::Started(start), Some(process)) => {
+                check_start(ledger, entry, process, start)?;
+                self.count_starts(ledger, process, start)?;
+            }
             (Event::Asked(Role::Round), Some(process)) => {
                 let rounds = process.empty_rounds;
                 require!(
@@ -79,8 +92,8 @@ impl Limits {
             Change::Claimed {
                 job,
                 attempt,
+                lapses,
                 lease_end,
-                ..
             } => {
                 let (record, time) = (&ledger.jobs[&job], store_time(lease_end));
                 let failures = record.failures;
@@ -92,8 +105,17 @@ impl Limits {
                 check_pauses(ledger, process, job, made_at, time)?;
                 if process.must_follow(ledger.rules.changed_at, made_at) {
                     check_caps(ledger, job, time, |_| true)?;
+                    let may_be_needless = record.content.is_some() && (lapses > 0 || attempt > 1);
+                    let has_expired = record.expires_at.is_some_and(|expiry| expiry <= time);
+                    let is_poison = lapses >= process.plan.max_lapses;
+                    let claim = Claim {
+                        job,
+                        process: process.number,
+                        time,
+                        needs_permit: !(may_be_needless || has_expired || is_poison),
+                    };
                     for (sharers, _) in ledger.rules.rates(record) {
-                        self.claims.entry(sharers).or_default().push((job, time));
+                        self.claims.entry(sharers).or_default().push(claim);
                     }
                     self.unchecked.push(job);
                 } else {
@@ -114,7 +136,7 @@ impl Limits {
                 self.unchecked.retain(|&own| own != job);
                 for (sharers, _) in ledger.rules.rates(&ledger.jobs[&job]) {
                     let claims = self.claims.entry(sharers).or_default();
-                    if let Some(last) = claims.iter().rposition(|&(own, _)| own == job) {
+                    if let Some(last) = claims.iter().rposition(|claim| claim.job == job) {
                         claims.remove(last);
                     }
                 }
@@ -129,23 +151,61 @@ impl Limits {
         for number in std::mem::take(&mut self.unchecked) {
             let job = &ledger.jobs[&number];
             for (sharers, rate) in ledger.rules.rates(job) {
-                let claims = self.claims.get(&sharers).into_iter().flatten().rev();
-                let times = claims.skip_while(|&&(own, _)| own != number);
-                let times = Vec::from_iter(times.map(|&(_, time)| time));
-                let burst = ledger.rules.burst(&job.kind, &sharers);
-                for (count, &from) in (1..).zip(&times) {
-                    let span = times[0].since(from);
-                    let earned = (span * rate.starts()).as_millis() / rate.period().as_millis();
-                    require!(
-                        count <= u128::from(burst) + 1 + earned,
-                        number,
-                        "{sharers:?} have {count} starts in {span:?}, at {rate} and a burst of {burst}"
-                    );
+                let claims = self.claims.get(&sharers).map_or(&[][..], Vec::as_slice);
+                if let Some(last) = claims.iter().rposition(|claim| claim.job == number) {
+                    let burst = ledger.rules.burst(&job.kind, &sharers);
+                    check_spans(&claims[..=last], &sharers, rate, burst)?;
                 }
             }
         }
         Ok(())
     }
+
+    /// Counts the claims that were left out and have led to a start, and checks each span with one.
+    fn count_starts(
+        &mut self,
+        ledger: &Ledger<'_>,
+        process: &Process<'_>,
+        start: &Start,
+    ) -> Checked {
+        for &(number, _) in &start.jobs {
+            let Some(job) = ledger.jobs.get(&number) else {
+                continue;
+            };
+            for (sharers, rate) in ledger.rules.rates(job) {
+                let claims = self.claims.entry(sharers.clone()).or_default();
+                let is_own = |it: &Claim| it.job == number && it.process == process.number;
+                let own = claims.iter().rposition(is_own);
+                let Some(own) = own.filter(|&own| !claims[own].needs_permit) else {
+                    continue;
+                };
+                claims[own].needs_permit = true;
+                let burst = ledger.rules.burst(&job.kind, &sharers);
+                for last in own..claims.len() {
+                    check_spans(&claims[..=last], &sharers, rate, burst)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks each span that ends with the last of `claims`.
+fn check_spans(claims: &[Claim], sharers: &Sharers, rate: Rate, burst: u32) -> Checked {
+    let Some(last) = claims.last().filter(|claim| claim.needs_permit) else {
+        return Ok(());
+    };
+    let counted = claims.iter().rev().filter(|claim| claim.needs_permit);
+    for (count, first) in (1..).zip(counted) {
+        let span = last.time.since(first.time);
+        let earned = (span * rate.starts()).as_millis() / rate.period().as_millis();
+        require!(
+            count <= u128::from(burst) + 1 + earned,
+            last.job,
+            "{sharers:?} have {count} starts in {span:?}, at {rate} and a burst of {burst}"
+        );
+    }
+    Ok(())
 }
 
 fn check_caps(
