@@ -17,6 +17,7 @@ use crate::backend::{
     RecordKey, RecordLock, StoredJob,
 };
 use crate::encoding::{Decoder, Encoder};
+use crate::store::records::value_of;
 use crate::{Job, JobId, Name, Result, Timestamp};
 
 pub(crate) const PREFIX: &[u8] = b"c";
@@ -131,7 +132,7 @@ pub(super) fn follow(tx: &mut dyn Editor, events: &mut [Event<'_>]) -> Result<()
     for ((key, mut events), value) in by_key.into_iter().zip(locked.values) {
         let LockedValue::Value(value) = value else {
             for event in events.into_iter().filter(|it| is_requeued(it)) {
-                let committed = read_committed(tx, &key)?;
+                let committed = read_committed(tx, key.clone())?;
                 if !drop_if_superseded(tx, &committed, event)? {
                     beside_open_put.push(event.job.id);
                 }
@@ -165,8 +166,8 @@ fn is_requeued(event: &Event<'_>) -> bool {
     matches!(event.fate, Fate::Requeued)
 }
 
-fn read_committed(tx: &mut dyn Editor, key: &RecordKey) -> Result<KeyRecord> {
-    let value = tx.get(std::slice::from_ref(key))?.values.pop().flatten();
+fn read_committed(tx: &mut dyn Editor, key: RecordKey) -> Result<KeyRecord> {
+    let value = value_of(tx, key)?;
     Ok(KeyRecord::read(&value.unwrap_or_default()))
 }
 
@@ -187,7 +188,7 @@ pub(crate) fn has_successor(tx: &mut dyn Editor, job: &Job) -> Result<bool> {
     let Some(key) = job.coalescing_key() else {
         return Ok(false);
     };
-    let record = read_committed(tx, &record_key(job.kind.name(), key))?;
+    let record = read_committed(tx, record_key(job.kind.name(), key))?;
     is_superseded(tx, &record, job.id)
 }
 

@@ -112,23 +112,24 @@ pub(crate) fn sweep(
     tx: &mut dyn Editor,
     items: &[Expiry],
 ) -> Result<BTreeMap<String, Vec<Expiry>>> {
-    let mut expired = find_expired(tx, items)?;
+    let expired = find_expired(tx, items)?;
     let workflows = expired
         .iter()
         .filter_map(|it| Some(it.job.member()?.workflow.to_owned()));
     let locked = members::find_locked(tx, workflows.collect())?;
-    let mut left = BTreeMap::<_, Vec<_>>::new();
-    expired.retain(
-        |StoredJob { job, .. }| match job.member().zip(job.expires_at()) {
-            Some((member, time)) if locked.contains(member.workflow) => {
-                let items = left.entry(member.workflow.to_owned()).or_default();
-                items.push((time, job.id));
-                false
-            }
-            _ => true,
-        },
-    );
-    end(tx, &expired)?;
+    let (mut free, mut left) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for stored in expired {
+        let job = &stored.job;
+        if let (Some(member), Some(time)) = (job.member(), job.expires_at())
+            && locked.contains(member.workflow)
+        {
+            let items = left.entry(member.workflow.to_owned()).or_default();
+            items.push((time, job.id));
+        } else {
+            free.push(stored);
+        }
+    }
+    end(tx, &free)?;
     Ok(left)
 }
 

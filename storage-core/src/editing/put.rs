@@ -146,11 +146,10 @@ impl Batch {
         }
         // The last job that is done has made the running ones before it needless.
         if let Some(place) = record.jobs.iter().rposition(|it| it.is_done) {
-            let earlier = record.jobs[..place]
-                .iter()
-                .filter(|it| running.contains(it));
-            if let earlier @ 1.. = earlier.count() {
-                running.insert(earlier, record.jobs[place]);
+            let earlier = record.jobs[..place].iter();
+            let needless = earlier.filter(|it| running.contains(it)).count();
+            if needless > 0 {
+                running.insert(needless, record.jobs[place]);
             }
         }
         Line {

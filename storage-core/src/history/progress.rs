@@ -3,6 +3,7 @@
 use crate::backend::{ReadRecords, Record, RecordChange, RecordKey};
 use crate::encoding::{Decoder, Encoder};
 use crate::job::text::cut;
+use crate::store::records::value_of;
 use crate::{Job, JobId, Result, Timestamp, WorkerId, limits};
 
 /// What a handler has reported with [`set_progress`](crate::worker::Context::set_progress).
@@ -69,7 +70,7 @@ pub(crate) fn read(
     job: &Job,
     worker: WorkerId,
 ) -> Result<Option<Progress>> {
-    let value = tx.get(&[key(job.id, worker)])?.values.pop().flatten();
+    let value = value_of(tx, key(job.id, worker))?;
     let parse =
         |value: Vec<u8>| Progress::read(&mut Decoder(value.strip_prefix(&attempt_of(job)[..])?));
     Ok(value.and_then(parse))

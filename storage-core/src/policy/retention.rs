@@ -3,12 +3,13 @@
 use super::definition::Retention;
 use super::stored::{self, Revision};
 use crate::backend::ReadRecords;
+use crate::store::records::value_of;
 use crate::{Name, Names, Policy, Result};
 
 /// Whether any policy has ever had a history.
 pub(crate) fn has_been_set(tx: &mut dyn ReadRecords) -> Result<bool> {
-    let value = tx.get(&[stored::POLICY_REVISION.into()])?.values.pop();
-    Ok(Revision::read(value.flatten().as_deref()).has_had_history)
+    let value = value_of(tx, stored::POLICY_REVISION.into())?;
+    Ok(Revision::read(value.as_deref()).has_had_history)
 }
 
 /// It reads only the policies that could match `name`. One that is damaged counts as absent, so

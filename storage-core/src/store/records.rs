@@ -139,6 +139,11 @@ pub(crate) fn unless_lacking<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// The value of one record.
+pub(crate) fn value_of(tx: &mut dyn ReadRecords, key: RecordKey) -> Result<Option<Vec<u8>>> {
+    Ok(tx.get(&[key])?.values.pop().flatten())
+}
+
 /// Every record whose key is `prefix` and then text, read a page at a time.
 pub(crate) fn records_under(tx: &mut dyn ReadRecords, prefix: &[u8]) -> Result<Vec<Record>> {
     const PAGE: usize = 1000;

@@ -13,6 +13,7 @@ use crate::editing::follow_up::{Event, Fate};
 use crate::editing::removal::{self, Cause};
 use crate::encoding::Encoder;
 use crate::job::options::Put;
+use crate::store::records::value_of;
 use crate::{Error, ErrorKind, Job, JobId, Name, Result, limits};
 
 /// A workflow's id, and one of its steps.
@@ -195,8 +196,7 @@ fn is_listed(tx: &mut dyn ReadRecords, job: &Job) -> Result<bool> {
         return Ok(false);
     };
     let key = Keys(member.workflow).page(member.step_index, member.page);
-    let page = tx.get(&[key])?.values.pop().flatten();
-    let page = page.and_then(|value| MemberPage::read(&value));
+    let page = value_of(tx, key)?.and_then(|value| MemberPage::read(&value));
     Ok(page.is_some_and(|page| page.0.iter().any(|&(id, _)| id == job.id)))
 }
 
@@ -225,8 +225,7 @@ fn check_job<'a>(
     let gone = || Error::invalid("its workflow has been pruned; put the jobs by themselves");
     let member = job.member().ok_or_else(gone)?;
     let keys = Keys(member.workflow);
-    let head = tx.get(&[keys.head()])?.values.pop().flatten();
-    let head = head
+    let head = value_of(tx, keys.head())?
         .and_then(|it| Head::read(&it))
         .filter(|it| !it.is_being_pruned);
     let head = head.ok_or_else(gone)?;

@@ -11,6 +11,7 @@ use crate::backend::{CheckedJob, Editor, Hold, IdSource, Position, RecordLock};
 use crate::editing::put::{insert, marks_of, schedule_expiry};
 use crate::job::marks::Marks;
 use crate::job::options::Put;
+use crate::store::records::value_of;
 use crate::{Error, ErrorKind, Headers, Key, Member, Result, StepCounts};
 
 /// The most jobs in one insert, so that a large step is not copied whole.
@@ -23,12 +24,12 @@ pub(crate) fn put(tx: &mut dyn Editor, workflow: CheckedWorkflow) -> Result<Work
         fingerprint,
         steps,
     } = workflow;
-    let head = [Keys(id.as_str()).head()];
+    let head = Keys(id.as_str()).head();
     // A repeat must not lock the workflow, for which the outcomes of its members would wait.
-    if let Some(known) = tx.get(&head)?.values.pop().flatten() {
+    if let Some(known) = value_of(tx, head.clone())? {
         return repeat(&id, &known, &fingerprint);
     }
-    let mut locked = tx.lock_records(&head, RecordLock::Any)?;
+    let mut locked = tx.lock_records(&[head], RecordLock::Any)?;
     if let Some(known) = locked.values.pop().and_then(|it| it.into_value()) {
         return repeat(&id, &known, &fingerprint);
     }

@@ -9,6 +9,7 @@ use super::stored::{
 };
 use crate::backend::{Position, ReadRecords, Record, Scan};
 use crate::encoding::Decoder;
+use crate::store::records::value_of;
 use crate::{
     Blocker, Error, JobId, Key, Name, QueuedJob, Result, StepResult, StepStatus, Timestamp,
     WorkflowStatus, WorkflowSummary,
@@ -21,7 +22,7 @@ const RESULT_PAGE_BYTES: usize = 16 << 20;
 pub(crate) type Rows<T> = (Vec<(T, Position)>, Option<Position>);
 
 pub(super) fn head(tx: &mut dyn ReadRecords, keys: Keys<'_>) -> Result<Option<Head>> {
-    read_head(keys, tx.get(&[keys.head()])?.values.pop().flatten())
+    read_head(keys, value_of(tx, keys.head())?)
 }
 
 fn read_head(keys: Keys<'_>, value: Option<Vec<u8>>) -> Result<Option<Head>> {
