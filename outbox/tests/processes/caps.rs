@@ -21,6 +21,7 @@ pub(crate) fn no_group_passes_its_cap_while_workers_are_killed_and_frozen(
         // Enough for every slot, so that only the caps hold jobs back.
         concurrency: groups * CAP / 4 + 4,
         lease: Duration::from_millis(lease),
+        is_listed: true,
     };
     let (store, mut random) = (&site.store, fastrand::Rng::with_seed(16));
     ledger::start(site)?;

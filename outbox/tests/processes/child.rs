@@ -24,8 +24,13 @@ pub(crate) fn play_if_asked() {
         let (role, address) = orders.split_once('@').context("bad orders")?;
         let store = outbox::open(address)?;
         match role.split(' ').collect::<Vec<_>>()[..] {
-            ["sleeper", concurrency, lease] => {
-                workers::sleep(store, concurrency.parse()?, lease.parse()?)
+            ["sleeper", concurrency, lease, is_listed] => {
+                let settings = workers::Settings {
+                    concurrency: concurrency.parse()?,
+                    lease: Duration::from_millis(lease.parse()?),
+                    is_listed: is_listed.parse()?,
+                };
+                workers::sleep(store, settings)
             }
             ["editor", seed, edits] => debounce::edit(&store, seed.parse()?, edits.parse()?),
             ["indexer"] => debounce::index(store),

@@ -16,6 +16,8 @@ const INTERVAL_MILLIS: i64 = 1000 / PER_SECOND;
 const SETTINGS: Settings = Settings {
     concurrency: 4,
     lease: Duration::from_secs(60),
+    // A listed worker writes its entry every 10 s, whether or not it waits.
+    is_listed: false,
 };
 
 pub(crate) fn no_span_passes_the_rate_and_waiting_writes_nothing(site: &Site) -> Result<()> {
