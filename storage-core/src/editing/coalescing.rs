@@ -267,7 +267,8 @@ pub(crate) fn purge(tx: &mut dyn Editor, keys: &[RecordKey]) -> Result<usize> {
         .iter()
         .zip(tx.lock_records(keys, RecordLock::IfFree)?.values)
     {
-        let LockedValue::Value(value) = value else {
+        // An absent record has no lock, so a put may store it at any moment.
+        let Some(value) = value.into_value() else {
             continue;
         };
         let jobs = Vec::from_iter(KeyRecord::read(&value).jobs.iter().map(|it| it.id));

@@ -139,7 +139,8 @@ pub(crate) fn sweep_waiting(tx: &mut dyn Editor, items: &[Expiry]) -> Result<()>
     end(tx, &expired)
 }
 
-/// Locks the jobs that can be ended now, and removes the items that no job has any more.
+/// Locks the jobs that can be ended now, and removes the items that no job has any more. A running
+/// job is not locked, so its items stay.
 fn find_expired(tx: &mut dyn Editor, items: &[Expiry]) -> Result<Vec<StoredJob>> {
     let mut ids = Vec::from_iter(items.iter().map(|&(_, job)| job));
     ids.sort_unstable();
@@ -150,10 +151,9 @@ fn find_expired(tx: &mut dyn Editor, items: &[Expiry]) -> Result<Vec<StoredJob>>
         let place = ids.partition_point(|&id| id < job);
         match found.jobs.get(place) {
             Some(Presence::Locked) => {}
+            Some(Presence::Queued(stored)) if stored.is_running(found.now) => {}
             Some(Presence::Queued(stored)) if stored.job.expires_at() == Some(time) => {
-                if !stored.is_running(found.now) {
-                    expired.push(stored.clone());
-                }
+                expired.push(stored.clone());
             }
             _ => stale.push(Item::Expiry(job).remove(time)),
         }

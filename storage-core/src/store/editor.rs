@@ -98,6 +98,8 @@ impl FoundJobs {
 }
 
 /// Which records [`Editor::lock_records`] locks, until the transaction ends.
+///
+/// Only [`Any`](Self::Any) keeps other transactions from storing a record that was absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecordLock {
     /// Those that exist. It waits for other transactions.

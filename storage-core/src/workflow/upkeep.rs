@@ -7,7 +7,7 @@ use super::ledger::{Ledger, PageId, put_record};
 use super::reading;
 use super::stored::{Keys, Phase, Standing, StepIndex, StepRecord, listing_key, unless_damaged};
 use crate::api::listing::unchecked_job;
-use crate::backend::{Editor, JobLock, RecordChange};
+use crate::backend::{Editor, JobLock, RecordChange, RecordLock};
 use crate::editing::agenda::Item;
 use crate::store::records::read_records_of;
 use crate::{Inspect, Key, Result, Timestamp};
@@ -21,17 +21,31 @@ pub(crate) fn attend(tx: &mut dyn Editor, at: Timestamp, id: &Key) -> Result<boo
     let attended =
         Ledger::lock(tx, id.as_str(), &BTreeSet::new()).and_then(|ledger| match ledger {
             // Another worker has been quicker.
-            Some(ledger) if ledger.head.agenda_at != at => Ok(Some(false)),
-            Some(ledger) if ledger.head.ended_at.is_some() => prune(tx, ledger).map(Some),
-            Some(ledger) => ledger.save(tx).map(Some),
-            None => Ok(None),
+            Some(ledger) if ledger.head.agenda_at != at => Ok(false),
+            Some(ledger) if ledger.head.ended_at.is_some() => prune(tx, ledger),
+            Some(ledger) => ledger.save(tx),
+            None => remove_item_unless_reused(tx, at, id),
         });
-    match unless_damaged(attended)?.flatten() {
+    match unless_damaged(attended)? {
         Some(has_more) => Ok(has_more),
         None => tx
             .apply(&[Item::Workflow(id.clone()).remove(at)])
             .map(|()| false),
     }
+}
+
+/// A workflow that was not found has no lock, so a put may have taken its id since, and added the
+/// same item. Returns whether one has.
+fn remove_item_unless_reused(tx: &mut dyn Editor, at: Timestamp, id: &Key) -> Result<bool> {
+    let head = Keys(id.as_str()).head();
+    let mut locked = tx.lock_records(std::slice::from_ref(&head), RecordLock::Any)?;
+    if locked.values.pop().and_then(|it| it.into_value()).is_some() {
+        return Ok(true);
+    }
+    // The lock may have stored an empty head.
+    let item = Item::Workflow(id.clone()).remove(at);
+    tx.apply(&[item, RecordChange::Delete(head)])?;
+    Ok(false)
 }
 
 /// The head goes last, so that the id is not free while other records are left.

@@ -16,6 +16,7 @@ mod example;
 mod format;
 mod handlers;
 mod history;
+mod housekeeping;
 mod isolation;
 mod kit;
 mod migrations;
