@@ -262,11 +262,14 @@ pub(crate) fn keys_from(
 /// Deletes those of `keys` whose jobs have all left unnoticed, as under a release 1 worker. Returns
 /// how many.
 pub(crate) fn purge(tx: &mut dyn Editor, keys: &[RecordKey]) -> Result<usize> {
+    let values = tx.lock_records(keys, RecordLock::IfFree)?.values;
+    // A put that has failed may leave the empty, expired value by which it locked its key.
+    let mut expired = 0;
+    if values.contains(&LockedValue::Value(Vec::new())) {
+        expired = tx.purge_expired(keys.len())?;
+    }
     let mut changes = Vec::new();
-    for (key, value) in keys
-        .iter()
-        .zip(tx.lock_records(keys, RecordLock::IfFree)?.values)
-    {
+    for (key, value) in keys.iter().zip(values) {
         // An absent record has no lock, so a put may store it at any moment.
         let Some(value) = value.into_value() else {
             continue;
@@ -276,5 +279,5 @@ pub(crate) fn purge(tx: &mut dyn Editor, keys: &[RecordKey]) -> Result<usize> {
             changes.push(RecordChange::Delete(key.clone()));
         }
     }
-    tx.apply(&changes).map(|()| changes.len())
+    tx.apply(&changes).map(|()| expired + changes.len())
 }

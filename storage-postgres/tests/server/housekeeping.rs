@@ -7,10 +7,10 @@ use anyhow::Result;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
 use storage_core::worker::Worker;
-use storage_core::{ManualClock, OnWaiting, Workflow};
+use storage_core::{ErrorKind, ManualClock, OnWaiting, Workflow};
 use storage_postgres::PostgresStore;
 
-use crate::steps::{LEASE, await_session, begun, drain, job, joined};
+use crate::steps::{LEASE, await_session, begun, drain, failure, job, joined};
 use crate::support::{Schema, number};
 
 /// A session with `test.pauses` set then waits for one row of `pauses` before it locks records,
@@ -20,7 +20,7 @@ const ADD_PAUSES: &str = "
     ALTER FUNCTION outbox_lock_records RENAME TO lock_records;
     CREATE FUNCTION outbox_lock_records(
         _clock bigint, _keys bytea[], _lock text, OUT now bigint, OUT contents bytea[]
-    ) LANGUAGE plpgsql AS $$
+    ) LANGUAGE plpgsql SET lock_timeout = 0 AS $$
     DECLARE
         _pauses boolean := current_setting('test.pauses', true) = 'on';
     BEGIN
@@ -30,9 +30,10 @@ const ADD_PAUSES: &str = "
     END
     $$";
 
+/// The worker is unlisted, since writing its entry would purge expired records too.
 fn keep_house(store: &PostgresStore) -> Result<()> {
     let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
-    Ok(worker.build()?.run_due().map(drop)?)
+    Ok(worker.unlisted().build()?.run_due().map(drop)?)
 }
 
 /// Two workers find the same thing to delete. The slower one tries to lock it once the faster one
@@ -99,5 +100,26 @@ fn a_workflow_id_that_is_used_again_stays_on_the_agenda() -> Result<()> {
     race_two_workers(&schema, &clock, || put_and_end(Duration::ZERO))?;
     keep_house(&store)?;
     assert_eq!(store.workflow("w")?, None);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn the_lock_of_a_put_that_failed_leaves_no_record() -> Result<()> {
+    let schema = Schema::new()?;
+    let store = schema.builder().migrate()?;
+    store.put(job("first").unique_key("u"))?;
+    let jobs = [
+        job("new").coalesce("k", OnWaiting::Replace),
+        job("other").unique_key("u"),
+    ];
+    let refusal = store.write(|tx| anyhow::Ok(failure(tx.put_all(jobs))))?;
+    assert_eq!(refusal, Some(ErrorKind::Conflict));
+
+    let mut connection = schema.connect()?;
+    let empty_records = "SELECT count(*) FROM outbox_records WHERE value = ''";
+    assert_eq!(number(&mut connection, empty_records)?, 1);
+    keep_house(&store)?;
+    assert_eq!(number(&mut connection, empty_records)?, 0);
     Ok(())
 }
