@@ -5,8 +5,8 @@ use std::thread;
 
 use storage_core::worker::{Failure, HandlerResult};
 use storage_core::{
-    ErrorKind, JobOutcome, NewJob, OnWaiting, Outbox, Priority, Released, Rescheduled, Result,
-    StoreExt, Transactor,
+    ErrorKind, JobOutcome, NewJob, OnWaiting, Outbox, PolicyChange, Priority, Released,
+    Rescheduled, Result, StoreExt, Transactor,
 };
 
 use super::history::keep_history;
@@ -289,6 +289,18 @@ pub(crate) fn lapsed_job_gives_way_to_its_successor(t: Rig) -> Outcome {
         (Rescheduled::Ended, vec!["fresh".into()]),
         "nor does a reschedule make it wait beside it",
     );
+    Ok(())
+}
+
+pub(crate) fn lapsed_job_gives_way_under_a_limit_too(t: Rig) -> Outcome {
+    t.set_policy(PolicyChange::new("*").concurrency(1))?;
+    t.put(keyed("stale", OnWaiting::Replace))?;
+    t.claim_next("stale")?;
+    t.put(keyed("fresh", OnWaiting::Replace))?;
+    t.advance(LEASE);
+    let rule = "a lapse that a limit has ended still makes a job give way";
+    same(t.run(|_, _| Ok(()))?, ["fresh"], rule);
+    none(t.queued()?, "and the job is dropped");
     Ok(())
 }
 

@@ -301,6 +301,7 @@ macro_rules! __cases {
                 job_is_dropped_for_its_successor_unless_it_dies
                 replay_takes_no_put_however_the_job_died
                 lapsed_job_gives_way_to_its_successor
+                lapsed_job_gives_way_under_a_limit_too
                 job_gives_way_to_a_successor_that_is_done
                 kept_job_starts_only_after_the_put_commits
                 release_beside_an_open_put_leaves_one_fresh_job
