@@ -1,5 +1,6 @@
 //! Eight processes edit a hundred documents, and four workers index them.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -50,7 +51,8 @@ pub(crate) fn edit(store: &AnyStore, seed: u64, edits: usize) -> Result<()> {
             texts_in(
                 tx,
                 &format!(
-                    "UPDATE documents SET body = '{text}' WHERE id = {document} RETURNING body"
+                    "UPDATE documents SET body = '{text}', edits = edits + 1 WHERE id = {document}
+                     RETURNING body"
                 ),
             )?;
             tx.put(job)?;
@@ -96,23 +98,37 @@ pub(crate) fn index(store: AnyStore) -> Result<()> {
     Ok(worker.build()?.run().map(drop)?)
 }
 
-pub(crate) fn last_edit_of_each_document_is_run_while_workers_fail_and_are_killed(
-    site: &Site,
-) -> Result<()> {
-    let rows = Vec::from_iter((0..DOCUMENTS).map(|id| format!("({id}, NULL)"))).join(", ");
-    site.execute(&format!(
-        "CREATE TABLE documents (id integer PRIMARY KEY, body text); CREATE TABLE runs (body text);
-         INSERT INTO documents VALUES {rows};"
-    ))?;
-    let two_fresh = match site.engine {
+/// Finds the documents with two fresh jobs. On PostgreSQL, where races are, it also finds a job that
+/// its key's record has lost: that lasts longer, and only sometimes leads to a second job.
+fn faults_sql(engine: Engine) -> &'static str {
+    match engine {
         Engine::Sqlite => {
-            "SELECT job_group FROM outbox_jobs WHERE attempts = 0 GROUP BY 1 HAVING count(*) > 1"
+            "SELECT 'document ' || job_group || ' has two fresh jobs'
+             FROM outbox_jobs WHERE attempts = 0 GROUP BY job_group HAVING count(*) > 1"
         }
         #[cfg(feature = "postgres")]
         Engine::Postgres => {
-            "SELECT group_name FROM outbox_jobs WHERE attempts = 0 GROUP BY 1 HAVING count(*) > 1"
+            r"SELECT format('document %s has two fresh jobs, or an unlisted one: %s', group_name,
+                 json_agg(json_build_object('id', id, 'attempts', attempts, 'lapses', lapses,
+                     'token', token, 'is_listed', is_listed)))
+             FROM outbox_jobs
+             LEFT JOIN outbox_records ON key = 'creindex\000'::bytea || group_name::bytea,
+             coalesce(position(uuid_send(id) IN value) > 0, false) AS is_listed
+             GROUP BY group_name
+             HAVING count(*) FILTER (WHERE attempts = 0) > 1 OR NOT bool_and(is_listed)"
         }
-    };
+    }
+}
+
+pub(crate) fn last_edit_of_each_document_is_run_while_workers_fail_and_are_killed(
+    site: &Site,
+) -> Result<()> {
+    let rows = Vec::from_iter((0..DOCUMENTS).map(|id| format!("({id}, NULL, 0)"))).join(", ");
+    site.execute(&format!(
+        "CREATE TABLE documents (id integer PRIMARY KEY, body text, edits integer);
+         CREATE TABLE runs (body text);
+         INSERT INTO documents VALUES {rows};"
+    ))?;
 
     let edits = size(150, 5000);
     let editors = (0..8).map(|seed| Process::play(site, &format!("editor {seed} {edits}")));
@@ -123,11 +139,10 @@ pub(crate) fn last_edit_of_each_document_is_run_while_workers_fail_and_are_kille
     let (mut random, mut last_kill) = (fastrand::Rng::with_seed(0), Instant::now());
     let (mut kills, mut looks) = (0, 0);
     while !editors.is_empty() {
-        let twice = site.store.write(|tx| texts_in(tx, two_fresh))?;
-        ensure!(
-            twice.is_empty(),
-            "these documents have two fresh jobs: {twice:?}"
-        );
+        let faults = site
+            .store
+            .write(|tx| texts_in(tx, faults_sql(site.engine)))?;
+        ensure!(faults.is_empty(), "{faults:#?}");
         looks += 1;
         if last_kill.elapsed() > Duration::from_millis(300) {
             workers[random.usize(..4)].replace(site, "indexer")?;
@@ -151,10 +166,10 @@ pub(crate) fn last_edit_of_each_document_is_run_while_workers_fail_and_are_kille
         "an edit that rolled back has run"
     );
     ensure!(kills > 0 && site.store.stats()?.counts.dead == 0);
+    let kept: usize = site.texts("SELECT CAST(sum(edits) AS text) FROM documents")?[0].parse()?;
     ensure!(
-        runs.len() < 8 * edits * 4 / 5,
-        "{} runs: no edits were merged",
-        runs.len()
+        BTreeSet::from_iter(&runs).len() < kept,
+        "all {kept} edits have run, so none was merged"
     );
     let (engine, edits, runs) = (site.engine, 8 * edits, runs.len());
     println!(
