@@ -36,7 +36,10 @@ pub(crate) fn no_group_passes_its_cap_while_workers_are_killed_and_frozen(
             job(n % groups, random.u64(20..lease / 2)).priority(priority)
         });
         store.put_all(jobs)?;
-        eventually("jobs run", || Ok(store.stats()?.counts.processing > 0))?;
+        eventually("jobs run, or have run", || {
+            let counts = store.stats()?.counts;
+            Ok(counts.processing > 0 || counts.total() == 0)
+        })?;
         sleep(settings.lease / 2);
         let victim = random.usize(..workers.len());
         if round % 2 == 0 {

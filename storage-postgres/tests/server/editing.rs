@@ -284,6 +284,7 @@ fn an_expiry_waits_its_turn_for_a_workflow_that_is_briefly_locked() -> Result<()
     let (mut open, member) = lock_an_expiring_member(&schema, &store)?;
     // The server itself lets go of the lock once somebody waits, so no slow client can miss that.
     let commit_once_awaited = "
+        SET LOCAL synchronous_commit = off;
         DO $$ BEGIN
             FOR look IN 1..6000 LOOP
                 EXIT WHEN EXISTS (SELECT FROM pg_locks
