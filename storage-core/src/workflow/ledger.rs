@@ -67,6 +67,13 @@ pub(super) fn put_record(key: RecordKey, value: Vec<u8>) -> RecordChange {
     RecordChange::Put(Record::new(key, value, None))
 }
 
+/// Locks `id` even if no workflow has it. Returns the store's time, and the head if there is one.
+pub(super) fn lock_id(tx: &mut dyn Editor, id: &Key) -> Result<(Timestamp, Option<Vec<u8>>)> {
+    let mut locked = tx.lock_records(&[Keys(id.as_str()).head()], RecordLock::Any)?;
+    let head = locked.values.pop().and_then(|it| it.into_value());
+    Ok((locked.now, head))
+}
+
 impl Ledger {
     /// For a workflow that is not stored yet.
     pub(super) fn new(id: Key, head: Head, steps: Vec<StepRecord>) -> Self {

@@ -1,13 +1,13 @@
 //! Storing a workflow, and the jobs of its steps.
 
 use super::definition::{CheckedStep, CheckedWorkflow, WorkflowReceipt};
-use super::ledger::{Ledger, put_record};
+use super::ledger::{Ledger, lock_id, put_record};
 use super::rules;
 use super::stored::{
     Ancestry, Head, Keys, MemberPage, PAGE_JOBS, Phase, Signals, Standing, StepIndex, StepRecord,
     Trigger, listing_key,
 };
-use crate::backend::{CheckedJob, Editor, Hold, IdSource, Position, RecordLock};
+use crate::backend::{CheckedJob, Editor, Hold, IdSource, Position};
 use crate::editing::put::{insert, marks_of, schedule_expiry};
 use crate::job::marks::Marks;
 use crate::job::options::Put;
@@ -24,17 +24,15 @@ pub(crate) fn put(tx: &mut dyn Editor, workflow: CheckedWorkflow) -> Result<Work
         fingerprint,
         steps,
     } = workflow;
-    let head = Keys(id.as_str()).head();
     // A repeat must not lock the workflow, for which the outcomes of its members would wait.
-    if let Some(known) = value_of(tx, head.clone())? {
+    if let Some(known) = value_of(tx, Keys(id.as_str()).head())? {
         return repeat(&id, &known, &fingerprint);
     }
-    let mut locked = tx.lock_records(&[head], RecordLock::Any)?;
-    if let Some(known) = locked.values.pop().and_then(|it| it.into_value()) {
+    let (time, known) = lock_id(tx, &id)?;
+    if let Some(known) = known {
         return repeat(&id, &known, &fingerprint);
     }
 
-    let time = locked.now;
     let position = Position {
         time,
         id: IdSource::new(time)?.make().join(),

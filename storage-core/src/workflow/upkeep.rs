@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::advance::{PAGES_AT_A_TIME, find_members};
-use super::ledger::{Ledger, PageId, put_record};
+use super::ledger::{Ledger, PageId, lock_id, put_record};
 use super::reading;
 use super::stored::{Keys, Phase, Standing, StepIndex, StepRecord, listing_key, unless_damaged};
 use crate::api::listing::unchecked_job;
-use crate::backend::{Editor, JobLock, RecordChange, RecordLock};
+use crate::backend::{Editor, JobLock, RecordChange};
 use crate::editing::agenda::Item;
 use crate::store::records::read_records_of;
 use crate::{Inspect, Key, Result, Timestamp};
@@ -37,14 +37,13 @@ pub(crate) fn attend(tx: &mut dyn Editor, at: Timestamp, id: &Key) -> Result<boo
 /// A workflow that was not found has no lock, so a put may have taken its id since, and added the
 /// same item. Returns whether one has.
 fn remove_item_unless_reused(tx: &mut dyn Editor, at: Timestamp, id: &Key) -> Result<bool> {
-    let head = Keys(id.as_str()).head();
-    let mut locked = tx.lock_records(std::slice::from_ref(&head), RecordLock::Any)?;
-    if locked.values.pop().and_then(|it| it.into_value()).is_some() {
+    let (_, head) = lock_id(tx, id)?;
+    if head.is_some() {
         return Ok(true);
     }
     // The lock may have stored an empty head.
     let item = Item::Workflow(id.clone()).remove(at);
-    tx.apply(&[item, RecordChange::Delete(head)])?;
+    tx.apply(&[item, RecordChange::Delete(Keys(id.as_str()).head())])?;
     Ok(false)
 }
 

@@ -16,7 +16,8 @@ use storage_core::{
 use storage_postgres::PostgresStore;
 
 use crate::steps::{
-    LEASE, await_session, begun, claim, done, drain, failure, job, joined, outbox, own_prefix, work,
+    LEASE, await_session, begun, claim, done, drain, failure, job, joined, keep_house, outbox,
+    own_prefix, work,
 };
 use crate::support::{PATIENCE, Schema};
 
@@ -270,8 +271,7 @@ fn a_locked_workflow_holds_up_no_other_expiry() -> Result<()> {
     let plain = store.put(job("plain").expires(LEASE))?.id;
 
     clock.advance(LEASE);
-    let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
-    worker.build()?.run_due()?;
+    keep_house(&store)?;
     assert!(store.dead_letter_of(plain)?.is_some() && store.job(member)?.is_some());
     Ok(())
 }
@@ -295,10 +295,9 @@ fn an_expiry_waits_its_turn_for_a_workflow_that_is_briefly_locked() -> Result<()
         COMMIT";
 
     clock.advance(LEASE);
-    let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
     thread::scope(|scope| {
         let committing = scope.spawn(|| open.batch_execute(commit_once_awaited));
-        worker.build()?.run_due()?;
+        keep_house(&store)?;
         anyhow::Ok(joined(committing)?)
     })?;
     assert!(store.dead_letter_of(member)?.is_some());

@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
-use storage_core::worker::Worker;
 use storage_core::{ErrorKind, ManualClock, OnWaiting, Workflow};
 use storage_postgres::PostgresStore;
 
-use crate::steps::{LEASE, await_session, begun, drain, failure, job, joined};
+use crate::steps::{LEASE, await_session, begun, drain, failure, job, joined, keep_house};
 use crate::support::{Schema, number};
 
 /// A session with `test.pauses` set then waits for one row of `pauses` before it locks records,
@@ -29,12 +28,6 @@ const ADD_PAUSES: &str = "
         PERFORM FROM pauses WHERE place = 'after' AND _pauses FOR SHARE;
     END
     $$";
-
-/// The worker is unlisted, since writing its entry would purge expired records too.
-fn keep_house(store: &PostgresStore) -> Result<()> {
-    let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
-    Ok(worker.unlisted().build()?.run_due().map(drop)?)
-}
 
 /// Two workers find the same thing to delete. The slower one tries to lock it once the faster one
 /// has deleted it, and `meanwhile` runs before it goes on.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
+use storage_core::worker::Worker;
 use storage_core::{Claim, ErrorKind, Kind, LeaseTtl, LeasedJob, Prefix, Settlement, Verdict};
 use storage_postgres::{PostgresBuilder, PostgresStore, migration_sql, migration_sql_after};
 
@@ -81,6 +82,12 @@ pub(crate) fn drain(store: &PostgresStore) -> Result<Vec<String>> {
         store.write(|tx| tx.settle(&done(&jobs)))?;
         finished.extend(labels(&jobs));
     }
+}
+
+/// Runs no job. The worker is unlisted, since writing its entry would purge expired records too.
+pub(crate) fn keep_house(store: &PostgresStore) -> Result<()> {
+    let worker = Worker::builder(store.clone()).handle("other", |_, _| Ok(()));
+    Ok(worker.unlisted().build()?.run_due().map(drop)?)
 }
 
 pub(crate) fn failure<T>(result: storage_core::Result<T>) -> Option<ErrorKind> {
