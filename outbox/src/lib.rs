@@ -46,6 +46,7 @@
 //! | `postgres-bundled` | The same with libpq compiled in, which needs OpenSSL's headers |
 //! | `memory` | The backend for tests |
 //! | `conformance` | `Faulty`, a store that fails on demand, and the kit for authors of backends |
+//! | `dashboard` | Web pages for operators, as an axum router |
 //! | `serde` | `TypedJob`: jobs as serde types, stored as JSON |
 //! | `tokio` | Async handlers, `Worker::run_async` and `AsyncOutbox` |
 //! | `cron` | `Schedule::cron`, in IANA time zones |
@@ -66,6 +67,8 @@ pub use address::password_start;
 #[cfg(feature = "conformance")]
 pub use conformance;
 pub use connect::{migrate, open};
+#[cfg(feature = "dashboard")]
+pub use dashboard;
 /// The Diesel whose connections the SQL backends lend.
 #[cfg(any(feature = "sqlite-system", feature = "postgres"))]
 pub use diesel;

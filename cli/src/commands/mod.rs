@@ -22,6 +22,7 @@ mod show;
 mod stats;
 mod steer;
 mod sweep;
+mod ui;
 mod work;
 mod workers;
 mod workflow;
@@ -57,6 +58,7 @@ pub(crate) enum Command {
     Forget(forget::Forget),
     #[command(subcommand)]
     Dead(dead::Dead),
+    Ui(ui::Ui),
     Backup(backup::Backup),
     Completions(completions::Completions),
 }
@@ -88,6 +90,7 @@ impl Command {
             Self::Prune(command) => command.run(&database.open()?),
             Self::Forget(command) => command.run(&database.open()?),
             Self::Dead(command) => command.run(&database.open()?),
+            Self::Ui(command) => command.run(database),
             Self::Backup(command) => command.run(database),
             Self::Completions(command) => command.run(),
         }

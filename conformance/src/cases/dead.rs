@@ -2,8 +2,8 @@
 
 use storage_core::backend::{IdParts, Position, Sweep};
 use storage_core::{
-    DeadFilter, DeadLetterId, Fenced, JobId, JobState, Kind, LeasedJob, NewJob, Outbox, Paging,
-    Priority, Result, Transactor, Verdict,
+    DeadFilter, DeadLetterId, Fenced, JobFilter, JobId, JobState, Kind, LeasedJob, NewJob, Outbox,
+    Paging, Priority, Result, Transactor, Verdict,
 };
 
 use crate::check::{Outcome, holds, none, same};
@@ -289,6 +289,34 @@ pub(crate) fn sweep_ends_at_its_cutoff(t: Rig) -> Outcome {
         replayed,
         520,
         "a replay takes no job that died after it began, even in the same millisecond",
+    );
+    Ok(())
+}
+
+pub(crate) fn batches_keep_to_an_earlier_cutoff(t: Rig) -> Outcome {
+    let now = || t.read(|tx| tx.now());
+    let start = now()?;
+    t.advance(1);
+    t.bury([job("died before")])?;
+    t.put(job("put before").due(ms(60_000)))?;
+    let cutoff = now()?;
+    t.advance(1);
+    t.bury([job("died after")])?;
+    t.put(job("put after"))?;
+
+    let purge = |time| t.purge_all(DeadFilter::all())?.up_to(time)?.total();
+    same(purge(start)?, 0, "nothing died before the first letter");
+    same(
+        purge(cutoff)?,
+        1,
+        "a purge takes what died up to its cutoff",
+    );
+    same(labels(&t.letters()?), ["died after"], "and no more");
+    t.cancel_all(JobFilter::all())?.up_to(cutoff)?.total()?;
+    same(
+        t.queued()?,
+        ["put after"],
+        "a cancel takes what was put up to its cutoff",
     );
     Ok(())
 }

@@ -150,6 +150,7 @@ macro_rules! __cases {
                 batch_is_bounded_and_oldest_first
                 filters_choose_what_is_swept
                 sweep_ends_at_its_cutoff
+                batches_keep_to_an_earlier_cutoff
             }
             stats [] {
                 each_job_has_one_state

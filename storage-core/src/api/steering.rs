@@ -131,6 +131,10 @@ impl Cancellation {
         Ok(Self(scan))
     }
 
+    pub(super) fn stay_below(&mut self, bound: Position) {
+        self.0.before = self.0.before.min(Some(bound));
+    }
+
     /// The next batch, and what is left after it.
     pub(super) fn next<T>(mut self, tx: &mut T) -> Result<(Vec<JobId>, Option<Self>)>
     where

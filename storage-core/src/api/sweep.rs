@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::listing::scan_by_age;
 use super::steering::{Cancellation, cancel_each};
 use crate::backend::{KeySpace, KeySweep, Position, Scan, Sweep, SweepRow};
-use crate::{AnyStore, DeadFilter, JobFilter, JobId, Owner, ReadTransaction, Result, Transactor};
+use crate::{
+    AnyStore, DeadFilter, JobFilter, JobId, Owner, ReadTransaction, Result, Timestamp, Transactor,
+};
 
 /// Small enough that other writers, and the leases that they extend, never wait long.
 const BATCH: usize = 500;
@@ -160,6 +162,39 @@ impl Batches {
         })
     }
 
+    /// Moves the cutoff back to `time`: what was put later stays, and so does a job that died later.
+    /// By it, an operator's consent reaches no further than the count that they were shown.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    pub fn up_to(mut self, time: Timestamp) -> Result<Self> {
+        let bound = Position {
+            time,
+            id: u128::MAX,
+        };
+        if let Some(cancellation) = &mut self.cancellation {
+            cancellation.stay_below(bound);
+        }
+        for mut range in std::mem::take(&mut self.remaining) {
+            match &mut range {
+                Range::Keys(sweep) => sweep.through = sweep.through.min(time),
+                Range::Dead(_, sweep) if sweep.through <= bound => {}
+                Range::Dead(_, sweep) => {
+                    // Backends have only ever been given the position of a letter as the end.
+                    let scan = Scan::new(DeadFilter::all(), Some(bound), 1);
+                    let mut found = self.store.read_as(Owner::Call, |tx| tx.scan_dead(&scan))?;
+                    let Some(newest) = found.pop() else {
+                        continue;
+                    };
+                    sweep.through = Position::from(&newest);
+                }
+            }
+            self.remaining.push(range);
+        }
+        Ok(self)
+    }
+
     /// Runs every batch, and returns how many rows they took in all.
     ///
     /// # Errors
@@ -267,7 +302,6 @@ impl Iterator for Batches {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Timestamp;
 
     fn at(id: usize) -> Position {
         Position {

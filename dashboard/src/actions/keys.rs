@@ -1,0 +1,104 @@
+//! Forgetting unique keys: one, or all that are old.
+
+use std::time::Duration;
+
+use storage_core::backend::{KeySpace, KeySweep};
+use storage_core::{AnyStore, JobId, Key, Outbox, Owner, Result, Timestamp, Transactor, limits};
+
+use super::tasks::{Wording, Work};
+use super::{Action, Count, Effect, Question};
+use crate::http::{Flash, Params, Problem, Visit, missing};
+use crate::reading::Query;
+use crate::view::Placeholder;
+use crate::view::text::quoted;
+
+const CONSEQUENCE: &str = "A later put with a forgotten key makes a new job, which may repeat the \
+                           work. No job is removed.";
+/// A count stops after it has looked at this many keys.
+const MOST_COUNTED: usize = 1_000_000;
+
+pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Problem> {
+    if name == "forget_key" {
+        return Ok(Box::new(Forget(form.require("key")?)));
+    }
+    let age = form.duration("older_than")?;
+    Ok(Box::new(Prune(age.ok_or_else(|| missing("older_than"))?)))
+}
+
+struct Forget(Key);
+
+impl Action for Forget {
+    fn needs_consent(&self) -> bool {
+        true
+    }
+
+    fn question(&self, _: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
+        Ok(Ok(Question::new("Forget 1 key".to_owned(), CONSEQUENCE)))
+    }
+
+    fn perform(self: Box<Self>, store: &AnyStore, _: &Params) -> Result<Effect, Problem> {
+        let key = quoted(&self.0);
+        Ok(Effect::Done(if store.forget_key(self.0.as_str())? {
+            Flash::done(format!("Forgot the key {key}."))
+        } else {
+            Flash::short(format!("Nothing was changed: the key {key} is not known."))
+        }))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Prune(Duration);
+
+impl Query for Prune {
+    type Answer = Count;
+
+    fn read(self, store: &AnyStore) -> Result<Count> {
+        let (mut count, mut seen) = (Count::none_now(store)?, 0);
+        let Some(through) = count.at.checked_sub(self.0) else {
+            return Ok(count);
+        };
+        for space in [KeySpace::Job, KeySpace::Event] {
+            let mut sweep = KeySweep::new(space, through, limits::PAGE_ROWS);
+            loop {
+                let rows = store.read_as(Owner::Call, |tx| tx.preview_keys(&sweep))?;
+                let Some(rows) = rows.filter(|_| seen < MOST_COUNTED) else {
+                    count.is_lower_bound = true;
+                    return Ok(count);
+                };
+                let Some(last) = rows.last() else {
+                    break;
+                };
+                sweep.after_job = Some(JobId::from_u128(last.position.id));
+                seen += rows.len();
+                count.rows += rows.iter().filter(|row| row.bytes.is_some()).count() as u64;
+            }
+        }
+        Ok(count)
+    }
+}
+
+impl Action for Prune {
+    fn needs_consent(&self) -> bool {
+        true
+    }
+
+    fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
+        let count = visit.read(*self)?;
+        Ok(count.map(|count| Question::about("Forget", *count, "key", CONSEQUENCE)))
+    }
+
+    fn perform(self: Box<Self>, store: &AnyStore, form: &Params) -> Result<Effect, Problem> {
+        let cutoff = form.require::<Timestamp>("counted_at")?.checked_sub(self.0);
+        let batches = store.prune_keys(self.0)?;
+        Ok(Effect::Begun(Work {
+            wording: Wording {
+                doing: "Forgetting",
+                done: "Forgot",
+                noun: "key",
+            },
+            expected: form.get("counted")?,
+            steps: Box::new(batches.up_to(cutoff.unwrap_or(Timestamp::MIN))?),
+            gauge: None,
+        }))
+    }
+}

@@ -1,0 +1,73 @@
+//! The question that comes before a destructive action, or one by filter.
+
+use askama::Template;
+
+use super::Page;
+use crate::actions::{self, Question};
+use crate::http::{Link, Problem, Visit};
+use crate::view::{Fields, Placeholder, text};
+
+/// They steer the form, and tell a reader nothing.
+const UNLISTED: [&str; 6] = [
+    "action",
+    "back",
+    "scope",
+    "confirmed",
+    "counted",
+    "counted_at",
+];
+const MOST_LISTED: usize = 16;
+
+#[derive(Template)]
+#[template(path = "pages/confirm.html")]
+struct Confirm {
+    question: Result<Question, Placeholder>,
+    about: Vec<(String, String)>,
+    /// The filter leaves nothing out.
+    is_about_all: bool,
+    fields: Fields,
+    back: Link,
+}
+
+pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
+    if !visit.may_act() {
+        return Err(Problem::Forbidden("this dashboard is read-only for you"));
+    }
+    let form = &visit.params;
+    let question = actions::parse(form)?.question(visit)?;
+    let mut fields = Fields::from(form.clone()).with("confirmed", "yes");
+    if let Ok(Question {
+        count: Some(count), ..
+    }) = &question
+    {
+        let rows = Some(count.rows).filter(|_| !count.is_lower_bound);
+        fields = fields.with("counted", rows.map(|it| it.to_string()).unwrap_or_default());
+        fields = fields.with("counted_at", count.at);
+    }
+
+    let is_listed = |name: &str| !UNLISTED.contains(&name) && !name.starts_with("was_");
+    let listed = form.fields().iter().filter(|(name, _)| is_listed(name));
+    let show = |(name, value): &(String, String)| {
+        (
+            text::line(&name.replace('_', " "), 40),
+            text::line(value, 300),
+        )
+    };
+    let mut about = Vec::from_iter(listed.map(show));
+    if about.len() > MOST_LISTED {
+        let more = about.split_off(MOST_LISTED).len();
+        about.push(("and".to_owned(), format!("{more} more")));
+    }
+    let title = question
+        .as_ref()
+        .map_or("Counting", |it| &it.title)
+        .to_owned();
+    let page = Confirm {
+        is_about_all: form.has("scope") && about.iter().all(|(name, _)| name == "when"),
+        question,
+        about,
+        fields,
+        back: actions::back(form),
+    };
+    Page::new(title, &page)
+}

@@ -1,0 +1,34 @@
+//! The reads whose cost can grow with the outbox, and the cache that keeps pages quick despite them.
+
+mod activity;
+mod cache;
+mod errors;
+mod filters;
+mod listing;
+mod survey;
+mod walk;
+
+pub(crate) use self::activity::{Activity, ActivityOf, BUCKETS, Bucket, Span};
+pub(crate) use self::cache::{Cache, Cause, Lookup, Query};
+pub(crate) use self::errors::{ErrorGroup, ErrorGroups, ErrorsOf};
+pub(crate) use self::filters::{DeadQuery, JobQuery, state_of};
+pub(crate) use self::listing::{HeadOf, Listed, PageOf, Row, ToRow};
+pub(crate) use self::survey::{GroupsOf, Survey, SurveyOf};
+pub(crate) use self::walk::{Source, through, walk};
+
+use storage_core::{ErrorKind, Result};
+
+/// `None` if the backend, or its format, has no such thing.
+pub(crate) fn if_supported<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::Unsupported | ErrorKind::NotMigrated
+            ) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,54 @@
+//! The counts of the whole queue, with all that can explain them.
+
+use storage_core::{
+    AnyStore, GroupStats, Name, Outbox, Paused, Policy, Result, Stats, WorkerInfo, limits,
+};
+
+use super::cache::Query;
+use super::if_supported;
+
+#[derive(Debug)]
+pub(crate) struct Survey {
+    pub(crate) stats: Stats,
+    pub(crate) pauses: Vec<Paused>,
+    pub(crate) policies: Vec<Policy>,
+    pub(crate) workers: Vec<WorkerInfo>,
+}
+
+impl Survey {
+    /// The policies that apply to `name`, in the order in which they are asked for a setting.
+    pub(crate) fn policies_of(&self, name: &Name) -> Vec<&Policy> {
+        let mut policies = Vec::from_iter(self.policies.iter().filter(|it| it.names.matches(name)));
+        policies.sort_by_key(|it| (!it.names.is_prefix(), it.names.text().len()));
+        policies.reverse();
+        policies
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SurveyOf;
+
+impl Query for SurveyOf {
+    type Answer = Survey;
+
+    fn read(self, store: &AnyStore) -> Result<Survey> {
+        Ok(Survey {
+            stats: store.stats()?,
+            pauses: if_supported(store.pauses())?.unwrap_or_default(),
+            policies: if_supported(store.policies())?.unwrap_or_default(),
+            workers: if_supported(store.workers())?.unwrap_or_default(),
+        })
+    }
+}
+
+/// The groups with the most jobs, of one name or of all.
+#[derive(Debug)]
+pub(crate) struct GroupsOf(pub(crate) Option<Name>);
+
+impl Query for GroupsOf {
+    type Answer = Vec<GroupStats>;
+
+    fn read(self, store: &AnyStore) -> Result<Vec<GroupStats>> {
+        store.group_stats(self.0.as_ref().map(Name::as_str), limits::PAGE_ROWS)
+    }
+}
