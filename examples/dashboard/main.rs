@@ -52,11 +52,13 @@ async fn main() -> Result<()> {
     let report = NewJob::new("report.build", "sales");
     let schedule = Schedule::every("sales-report", Duration::from_secs(60), report)?;
     let worker = handlers::worker(store.clone()).schedule(schedule);
-    let worker = worker.concurrency(8).build()?;
+    let worker = worker
+        .concurrency(8)
+        .drain_timeout(Duration::from_millis(200));
     let ctrl_c = async { tokio::signal::ctrl_c().await.unwrap_or(()) };
     tokio::select! {
         served = axum::serve(listener, app) => served?,
-        worked = worker.run_async(ctrl_c) => drop(worked?),
+        worked = worker.build()?.run_async(ctrl_c) => drop(worked?),
         failure = keep_ordering(store, traffic) => failure?,
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use askama::Template;
-use storage_core::{Counts, Kind, Name, Policy};
+use storage_core::{Counts, Kind, Limit, Name, Policy};
 
 use super::Page;
 use crate::http::{Link, Params, Problem, Visit};
@@ -98,7 +98,7 @@ impl<'a> Queue<'a> {
             let own = stats.kinds.get(kind).copied().unwrap_or_default();
             let mut badges = Vec::from_iter(reasons(kind).iter().map(|it| it.badge));
             if badges.is_empty() && stats.paused.contains(kind.name()) {
-                badges.push(Badge::of("paused"));
+                badges.push(Badge::of_limit(&Limit::Pause));
             }
             // The history counts by name, so only a name's first version shows it.
             let is_first = rows.last().is_none_or(|it| it.kind.name() != kind.name());

@@ -23,7 +23,7 @@ impl Tone {
     pub(super) fn of(state: &str) -> Self {
         match state {
             "dead" | "stopped" | "stuck" | "failed" | "gone" | "lapse" => Self::Bad,
-            "blocked" | "expired" | "retry" | "paused" => Self::Warning,
+            "blocked" | "expired" | "retry" => Self::Warning,
             "processing" | "running" => Self::Active,
             "done" | "live" => Self::Good,
             _ => Self::Plain,
@@ -64,7 +64,7 @@ impl Badge {
 
     pub(crate) fn of_limit(limit: &Limit) -> Self {
         let label = match limit {
-            Limit::Pause => "paused",
+            Limit::Pause => "name paused",
             Limit::Concurrency => "concurrency limit",
             Limit::Rate => "rate limit",
             Limit::GroupPause => "group paused",
