@@ -28,7 +28,7 @@ pub(crate) struct Database {
     synchronous: Synchronous,
 
     /// How long PostgreSQL may leave a statement unanswered
-    #[arg(long, global = true, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     #[arg(env = "OUTBOX_CALL_TIMEOUT", default_value = "30s")]
     call_timeout: Duration,
 

@@ -6,7 +6,9 @@ const live = document.getElementById("live");
 const outage = document.getElementById("outage");
 const RETRY_MS = 3000;
 const TIMEOUT_MS = 20000;
+const AIMING_MS = 2000;
 let timer;
+let pointerMovedAt = -Infinity;
 let isFetching = false;
 
 // ---- Changing a page into its newer self ----
@@ -42,7 +44,9 @@ function copyAttributes(old, fresh) {
 
 function update(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue && !hasSelectedText(old)) old.nodeValue = fresh.nodeValue;
+    if (old.nodeValue === fresh.nodeValue) return;
+    if (hasSelectedText(old)) old.parentElement.classList.add("outdated");
+    else old.nodeValue = fresh.nodeValue;
     return;
   }
   copyAttributes(old, fresh);
@@ -56,7 +60,7 @@ function update(old, fresh) {
   const pairs = [...fresh.childNodes].map((child) => [unpaired.get(keyOf(child))?.shift(), child]);
   const leftOver = new Set([...unpaired.values()].flat());
   for (const child of leftOver) {
-    if (isInUse(child)) child.classList?.add("gone");
+    if (isInUse(child)) child.classList?.add("outdated");
     else child.remove();
   }
 
@@ -77,6 +81,12 @@ function showOutage(text) {
   outage.hidden = !text;
   if (outage.textContent !== text) outage.textContent = text;
   main.classList.toggle("stale", Boolean(text));
+}
+
+/** Rows must not move while the pointer is on its way to one of their buttons. */
+function isAiming() {
+  const hasJustMoved = performance.now() - pointerMovedAt < AIMING_MS;
+  return hasJustMoved && main.querySelector(":is(tr, li, .toolbar):hover button") !== null;
 }
 
 function plan(delay = main.dataset.refresh) {
@@ -104,7 +114,9 @@ async function refresh() {
       return plan(RETRY_MS);
     }
     showOutage("");
+    if (isAiming()) return plan(AIMING_MS);
     update(main, fresh);
+    updateSelectAll();
     document.title = page.title;
     plan();
   } catch (error) {
@@ -124,6 +136,7 @@ live.addEventListener("click", () => {
   resume();
 });
 document.addEventListener("visibilitychange", resume);
+main.addEventListener("pointermove", () => (pointerMovedAt = performance.now()));
 
 // ---- The keyboard, and ticking every row ----
 
@@ -133,11 +146,24 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     document.getElementById("search").focus();
   }
+  // It would press the first button of the selection.
+  if (event.key === "Enter" && event.target.type === "checkbox") event.preventDefault();
 });
 
+const rowBoxes = () => [...main.querySelectorAll("td input[type=checkbox]")];
+
+function updateSelectAll() {
+  const all = main.querySelector("[data-select-all]");
+  if (!all) return;
+  all.checked = rowBoxes().every((box) => box.checked);
+  all.indeterminate = !all.checked && rowBoxes().some((box) => box.checked);
+}
+
 main.addEventListener("change", ({ target }) => {
-  if (!target.matches("[data-select-all]")) return;
-  for (const box of main.querySelectorAll("td input[type=checkbox]")) box.checked = target.checked;
+  if (target.matches("[data-select-all]")) {
+    for (const box of rowBoxes()) box.checked = target.checked;
+  }
+  updateSelectAll();
 });
 
 document.documentElement.classList.add("scripted");

@@ -129,7 +129,7 @@ pub use store::queue::{FanoutStore, Store};
 pub use store::stats::{Counts, GroupStats, KindStats, Stats};
 pub use store::steer::{Cancelled, RanNow, Released, Rescheduled, Steer};
 pub use store::transactor::{ReadTransaction, Transaction, Transactor};
-pub use time::{Timestamp, When};
+pub use time::{Timestamp, When, parse_duration};
 pub use workflow::definition::{Step, Workflow, WorkflowReceipt};
 pub use workflow::status::{
     StepCounts, StepResult, StepState, StepStatus, WorkflowState, WorkflowStatus, WorkflowSummary,

@@ -57,6 +57,24 @@ impl Timestamp {
     }
 }
 
+/// For the command and the dashboard. It is not part of the API.
+///
+/// # Errors
+///
+/// As `humantime::parse_duration`, which panics if the parts add up to exactly 2^64 seconds.
+#[doc(hidden)]
+pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    // Fewer than this many years, the largest unit, stay below that.
+    const MOST_UNITS: f64 = 5e11;
+    let numbers = text.split(|c: char| !c.is_ascii_digit() && c != '.' && !c.is_whitespace());
+    let numbers = numbers.filter_map(|it| String::from_iter(it.split_whitespace()).parse().ok());
+    let numbers: Vec<f64> = numbers.collect();
+    if numbers.len() > 1 && numbers.iter().sum::<f64>() >= MOST_UNITS {
+        return Err(humantime::DurationError::NumberOverflow);
+    }
+    humantime::parse_duration(text)
+}
+
 pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
@@ -144,5 +162,26 @@ impl From<Timestamp> for When {
 impl From<Duration> for When {
     fn from(delay: Duration) -> Self {
         Self::After(delay)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_of_2_to_the_64_seconds_is_refused() {
+        for text in [
+            "18446744073709551615s 1000000000ns",
+            "18446744073709551615s0.5s500ms",
+            "18 446 744 073 709 551 615 s 1000 ms",
+        ] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+        assert_eq!(parse_duration("1h 1.5m"), Ok(Duration::from_secs(3690)));
+        assert_eq!(
+            parse_duration("600000000000ns"),
+            Ok(Duration::from_secs(600))
+        );
     }
 }

@@ -94,7 +94,7 @@ pub(crate) struct AgedFilter {
     filter: Filter,
 
     /// Only those that died at least this long ago, such as 30d
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     older_than: Option<Duration>,
 }
 

@@ -70,7 +70,7 @@ pub(crate) struct Wait {
     id: JobId,
 
     /// How long to wait
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     #[arg(default_value = "30s")]
     timeout: Duration,
 

@@ -16,7 +16,7 @@ pub(super) struct Options {
     pub(super) schema_version: u32,
 
     /// Hold it back this long, such as 5m or "1h 30m"
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     delay: Option<Duration>,
 
     /// Hold it back until then, such as 2030-01-31T09:00:00Z or 2030-01-31T10:00+01:00

@@ -46,7 +46,7 @@ impl Pause {
 
 /// The store counts in milliseconds, and to it a pause of none is a resume.
 fn length(text: &str) -> Result<Duration> {
-    let length = humantime::parse_duration(text)
+    let length = storage_core::parse_duration(text)
         .map_err(|problem| anyhow!("{problem}; give a duration such as 30s or \"1h 30m\""))?;
     ensure!(
         length.as_millis() > 0,

@@ -156,7 +156,7 @@ fn age(text: &str) -> Result<OrOff<Duration>> {
     if text == "off" {
         return Ok(None);
     }
-    match humantime::parse_duration(text) {
+    match storage_core::parse_duration(text) {
         Ok(age) if age >= Duration::from_millis(1) => Ok(Some(age)),
         _ => bail!("give an age of 1ms or more, such as 7d or 12h, or `off` to keep no history"),
     }

@@ -22,7 +22,7 @@ Examples:
   outbox prune --older-than 30d")]
 pub(crate) struct Prune {
     /// Only keys first put at least this long ago
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     older_than: Duration,
 
     /// Print {"pruned"}

@@ -49,7 +49,7 @@ pub(crate) struct Stats {
     watch: bool,
 
     /// The pause between two readings of --watch
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     #[arg(default_value = "1s", requires = "watch")]
     interval: Duration,
 }

@@ -47,7 +47,7 @@ pub(crate) struct Reschedule {
     id: JobId,
 
     /// Make it due this long from now
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     delay: Option<Duration>,
 
     /// Make it due at this time

@@ -47,7 +47,7 @@ Examples:
         /// The workflow's id
         id: Key,
         /// How long to wait
-        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
         #[arg(default_value = "30s")]
         timeout: Duration,
         /// Print one JSON object
@@ -112,7 +112,7 @@ pub(crate) struct Put {
     jobs: Source,
 
     /// How long its counts and results are kept once it has ended [default: 7d]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     keep_for: Option<Duration>,
 
     /// Print {"id","created"}

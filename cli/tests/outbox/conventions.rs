@@ -2,7 +2,7 @@
 
 use crate::support::{Site, assert_has, column, numbers};
 
-const COMMANDS: [&str; 34] = [
+const COMMANDS: [&str; 35] = [
     "",
     "migrate",
     "put",
@@ -36,6 +36,7 @@ const COMMANDS: [&str; 34] = [
     "dead show",
     "dead replay",
     "dead purge",
+    "ui",
     "completions",
 ];
 

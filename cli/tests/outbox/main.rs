@@ -33,6 +33,7 @@ mod steer;
 mod target;
 mod terminal;
 mod times;
+mod ui;
 mod upgrade;
 mod work;
 mod workers;

@@ -185,6 +185,7 @@ macro_rules! __cases {
                 history_is_kept_or_refused
                 options_are_obeyed_or_refused
                 cancel_by_filter_takes_bounded_batches
+                cancel_by_ids_takes_only_those
             }
             watch [] {
                 wakes_for_a_put_on_any_handle

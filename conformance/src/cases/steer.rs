@@ -276,3 +276,19 @@ pub(crate) fn cancel_by_filter_takes_bounded_batches(t: Rig) -> Outcome {
     );
     Ok(())
 }
+
+pub(crate) fn cancel_by_ids_takes_only_those(t: Rig) -> Outcome {
+    let running = t.add(job("running"))?;
+    t.claim_next("running")?;
+    let head = t.add(job("head").ordering_key("k"))?;
+    t.put(job("spared").ordering_key("k"))?;
+    let ids = [head, running, JobId::from_u128(7), head];
+    same(
+        t.write(|tx| tx.cancel_jobs(&ids))?,
+        1,
+        "a cancel by ids counts each job that it removes, once",
+    );
+    same(t.queued()?, ["running", "spared"], "it leaves the others");
+    same(t.drain()?, ["spared"], "and strands no ordering key");
+    Ok(())
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use storage_core::backend::{KeySpace, KeySweep};
 use storage_core::{AnyStore, JobId, Key, Outbox, Owner, Result, Timestamp, Transactor, limits};
 
+use super::form::allow_only;
 use super::tasks::{Wording, Work};
 use super::{Action, Count, Effect, Question};
 use crate::http::{Flash, Params, Problem, Visit, missing};
@@ -19,8 +20,10 @@ const MOST_COUNTED: usize = 1_000_000;
 
 pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Problem> {
     if name == "forget_key" {
+        allow_only(form, &[&["key"]])?;
         return Ok(Box::new(Forget(form.require("key")?)));
     }
+    allow_only(form, &[&["older_than"]])?;
     let age = form.duration("older_than")?;
     Ok(Box::new(Prune(age.ok_or_else(|| missing("older_than"))?)))
 }
@@ -83,8 +86,10 @@ impl Action for Prune {
     }
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
-        let count = visit.read(*self)?;
-        Ok(count.map(|count| Question::about("Forget", *count, "key", CONSEQUENCE)))
+        let warning = "A key that is as old, and whose job ends meanwhile, goes too.".to_owned();
+        let count = visit.count(*self)?;
+        Ok(count
+            .map(|count| Question::about("Forget", *count, "key", CONSEQUENCE).warn(Some(warning))))
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, form: &Params) -> Result<Effect, Problem> {

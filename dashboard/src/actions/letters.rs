@@ -8,8 +8,10 @@ use storage_core::{
     limits,
 };
 
+use super::cascade::Cascade;
+use super::form::{allow_only, selection};
 use super::tasks::{self, BATCH, Wording, Work};
-use super::{Action, Count, Effect, Question, selection};
+use super::{Action, Count, Effect, Question};
 use crate::http::{Flash, Params, Problem, Visit};
 use crate::reading::{DeadQuery, Query, Source, through, walk};
 use crate::view::{Placeholder, text};
@@ -59,23 +61,31 @@ pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Proble
         "replay" => Verb::Replay,
         _ => Verb::Purge,
     };
-    Ok(match selection(form)? {
-        Some(ids) => Box::new(Selected(verb, ids)),
-        None => Box::new(Matching(verb, DeadQuery::parse(form)?)),
-    })
+    if let Some(ids) = selection(form)? {
+        allow_only(form, &[&["id"]])?;
+        return Ok(Box::new(Selected(verb, ids)));
+    }
+    allow_only(form, &[&["scope"], DeadQuery::FIELDS])?;
+    Ok(Box::new(Matching(verb, DeadQuery::parse(form)?)))
 }
 
 struct Selected(Verb, Vec<DeadLetterId>);
 
 impl Selected {
     /// Those that are still there, oldest first.
-    fn find(&self, store: &AnyStore) -> Result<Vec<Position>> {
-        let mut found = Vec::new();
+    fn find(&self, store: &AnyStore) -> Result<(Vec<Position>, Cascade)> {
+        let (mut found, mut cascade) = (Vec::new(), Cascade::default());
         for id in &self.1 {
-            found.extend(store.dead_letter(*id)?.as_ref().map(Position::from));
+            let Some(letter) = store.dead_letter(*id)? else {
+                continue;
+            };
+            found.push(Position::from(&letter));
+            if self.0 == Verb::Purge {
+                cascade.add(&letter.job);
+            }
         }
         found.sort();
-        Ok(found)
+        Ok((found, cascade))
     }
 }
 
@@ -86,18 +96,20 @@ impl Action for Selected {
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
         let mut count = Count::none(visit.now);
-        count.rows = self.find(visit.store)?.len() as u64;
-        Ok(Ok(self.0.question(count)))
+        let (letters, cascade) = self.find(visit.store)?;
+        count.rows = letters.len() as u64;
+        Ok(Ok(self.0.question(count).warn(cascade.warning())))
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, _: &Params) -> Result<Effect, Problem> {
-        let (verb, letters) = (self.0, self.find(store)?);
-        let taken = tasks::commit(store, &letters, |tx, &letter| verb.apply(tx, letter))?;
+        let (verb, (letters, cascade)) = (self.0, self.find(store)?);
+        let taken = tasks::commit_each(store, &letters, |tx, &letter| verb.apply(tx, letter))?;
         let did = format!("{} {}", verb.wording().done, text::count(taken, NOUN));
+        let beyond = cascade.aftermath(store);
         Ok(Effect::Done(match self.1.len() - taken {
-            0 => Flash::done(format!("{did}.")),
+            0 => Flash::done(format!("{did}.{beyond}")),
             gone => Flash::short(format!(
-                "{did}; {gone} had been replayed or purged already."
+                "{did}; {gone} had been replayed or purged already.{beyond}"
             )),
         }))
     }
@@ -146,8 +158,9 @@ impl Action for Matching {
     }
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
-        let count = visit.read(self.clone())?;
-        Ok(count.map(|count| self.0.question(*count)))
+        let warning = Cascade::general_warning(visit.store)?.filter(|_| self.0 == Verb::Purge);
+        let count = visit.count(self.clone())?;
+        Ok(count.map(|count| self.0.question(*count).warn(warning)))
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, form: &Params) -> Result<Effect, Problem> {
@@ -175,7 +188,7 @@ impl Action for Matching {
                 if batch.is_empty() {
                     return Ok(None);
                 }
-                tasks::commit(&store, &batch, |tx, &letter| verb.apply(tx, letter)).map(Some)
+                tasks::commit_each(&store, &batch, |tx, &letter| verb.apply(tx, letter)).map(Some)
             })
         };
         Ok(Effect::Begun(Work {

@@ -2,6 +2,7 @@
 
 use storage_core::{AnyStore, Key, Name, Outbox, Owner, Pause, Transactor, When};
 
+use super::form::allow_only;
 use super::{Action, Effect};
 use crate::http::{Flash, Params, Problem};
 use crate::view::text::{self, quoted};
@@ -21,6 +22,8 @@ struct Change {
 
 pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Problem> {
     let group: Option<Key> = form.get("group")?;
+    let end: &[&str] = if name == "pause" { &["until"] } else { &[] };
+    allow_only(form, &[&["name", "group"], end])?;
     let verb = match name {
         "pause" => Verb::Pause(form.when("until")?),
         "resume" if group.is_none() => Verb::Resume,

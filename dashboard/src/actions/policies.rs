@@ -7,6 +7,7 @@ use storage_core::{
     AnyStore, HistoryFilter, Key, Name, Names, Outbox, PolicyChange, Result, limits,
 };
 
+use super::form::allow_only;
 use super::{Action, Count, Effect, Question};
 use crate::http::{Flash, Params, Problem, Visit};
 use crate::reading::{Query, walk};
@@ -28,8 +29,12 @@ pub(crate) const SETTINGS: [&str; 8] = [
 pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Problem> {
     let names: Names = form.require("names")?;
     if name == "clear_policy" {
+        allow_only(form, &[&["names"]])?;
         return Ok(Box::new(Clear(names)));
     }
+    let shown = SETTINGS.map(|field| format!("was_{field}"));
+    let shown = shown.each_ref().map(String::as_str);
+    allow_only(form, &[&["names", "group"], &SETTINGS, &shown])?;
     let group: Option<Key> = form.get("group")?;
     let mut set = Set {
         change: group
@@ -37,7 +42,7 @@ pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Proble
             .fold(PolicyChange::new(&names), PolicyChange::group),
         names,
         edited: Vec::new(),
-        shorter_history: None,
+        history: None,
     };
     // Only what was edited is sent, so that two operators do not undo each other.
     for field in SETTINGS {
@@ -56,9 +61,13 @@ pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Proble
             _ => set.change.history_payload(form.get(field)?),
         };
     }
-    // With none of its own, it may have had a longer one from a prefix.
-    let old_age = form.duration("was_history")?.unwrap_or(Duration::MAX);
-    set.shorter_history = form.duration("history")?.filter(|age| *age < old_age);
+    set.history = match (form.duration("was_history")?, form.duration("history")?) {
+        (None, None) => None,
+        (Some(old), Some(new)) if new >= old => None,
+        // With none of its own before, it may have had a longer one from a prefix.
+        (_, Some(new)) => Some(NewHistory::Own(new)),
+        (Some(_), None) => Some(NewHistory::Inherited),
+    };
     Ok(Box::new(set))
 }
 
@@ -66,33 +75,73 @@ struct Set {
     names: Names,
     change: PolicyChange,
     edited: Vec<String>,
-    shorter_history: Option<Duration>,
+    /// A change by which records may be lost.
+    history: Option<NewHistory>,
+}
+
+#[derive(Clone, Copy)]
+enum NewHistory {
+    Own(Duration),
+    Inherited,
+}
+
+/// What will become of the records of `names`.
+fn warn_of_loss(
+    visit: &Visit<'_>,
+    names: &Names,
+    history: NewHistory,
+) -> Result<Result<Option<String>, Placeholder>, Problem> {
+    let age = match history {
+        NewHistory::Own(age) => Some(age),
+        NewHistory::Inherited => inherited_age(visit.store, names)?,
+    };
+    let Some(age) = age else {
+        return Ok(Ok(None));
+    };
+    let count = visit.count(OlderRecords(names.clone(), age))?;
+    Ok(count.map(|count| {
+        let (age, records) = (text::exact(&age), text::count(count.rows, "older record"));
+        match (count.rows, count.is_lower_bound) {
+            (0, false) => None,
+            (_, false) => Some(format!(
+                "Records will be kept for {age}, so workers delete up to {records}."
+            )),
+            (_, true) => Some(format!(
+                "Records will be kept for {age}, so workers delete {records} or more."
+            )),
+        }
+    }))
+}
+
+fn inherited_age(store: &AnyStore, names: &Names) -> Result<Option<Duration>> {
+    let policies = store.policies()?.into_iter();
+    let wider = policies.filter(|it| {
+        it.names != *names && it.names.is_prefix() && names.text().starts_with(it.names.text())
+    });
+    let ages = wider.filter_map(|it| Some((it.names.text().len(), it.history?)));
+    Ok(ages.max().map(|(_, age)| age))
 }
 
 impl Action for Set {
     fn needs_consent(&self) -> bool {
-        self.shorter_history.is_some()
+        self.history.is_some()
     }
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
-        let age = self.shorter_history.unwrap_or(Duration::MAX);
-        let count = visit.read(OlderRecords(self.names.clone(), age))?;
-        Ok(count.map(|count| {
-            let records = text::count(count.rows, "older record");
-            let bound = if count.is_lower_bound {
-                "at least"
-            } else {
-                "up to"
-            };
-            let loss = match count.rows {
-                0 if !count.is_lower_bound => String::new(),
-                _ => format!(", and delete {bound} {records}"),
-            };
-            let consequence = "Workers delete each record of these names once it is older, unless \
-                               a more exact policy keeps it.";
-            let button = format!("Keep the history for {}{loss}", text::exact(&age));
-            Question::new(button, consequence)
-        }))
+        let Some(history) = self.history else {
+            return Err(Problem::invalid("that action needs no confirmation"));
+        };
+        let question = match history {
+            NewHistory::Own(age) => Question::new(
+                format!("Keep the history for {}", text::exact(&age)),
+                "The new age applies to the records that there are.",
+            ),
+            NewHistory::Inherited => Question::new(
+                "Unset the history".to_owned(),
+                "That of a shorter prefix takes over. If there is none, nothing more is recorded.",
+            ),
+        };
+        Ok(warn_of_loss(visit, &self.names, history)?.map(|it| question.warn(it)))
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, _: &Params) -> Result<Effect, Problem> {
@@ -147,8 +196,12 @@ impl Action for Clear {
             0 => "Clear 1 policy".to_owned(),
             overrides => format!("Clear 1 policy and {}", text::count(overrides, "override")),
         };
-        let consequence = "Its limits end at once, and its history records nothing more.";
-        Ok(Ok(Question::new(button, consequence)))
+        let consequence = "Its settings end at once. Those of a shorter prefix take over, if any.";
+        let question = Question::new(button, consequence);
+        if policy.history.is_none() {
+            return Ok(Ok(question));
+        }
+        Ok(warn_of_loss(visit, &self.0, NewHistory::Inherited)?.map(|it| question.warn(it)))
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, _: &Params) -> Result<Effect, Problem> {

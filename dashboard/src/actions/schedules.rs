@@ -2,6 +2,7 @@
 
 use storage_core::{AnyStore, Name, Outbox};
 
+use super::form::allow_only;
 use super::{Action, Effect};
 use crate::http::{Flash, Params, Problem};
 use crate::view::text::quoted;
@@ -9,6 +10,7 @@ use crate::view::text::quoted;
 struct Run(Name);
 
 pub(super) fn parse(form: &Params) -> Result<Box<dyn Action>, Problem> {
+    allow_only(form, &[&["name"]])?;
     Ok(Box::new(Run(form.require("name")?)))
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use storage_core::{AnyStore, Error, ErrorKind, Owner, Result, Transaction, Transactor};
 
-use super::Log;
+use super::log::Log;
 use crate::app::App;
 use crate::http::{Flash, Link, Problem};
 use crate::sync::lock;
@@ -48,20 +48,11 @@ pub(super) fn steps(mut step: impl FnMut() -> Result<Option<usize>> + Send + 'st
 }
 
 /// Commits one batch. It can lose a deadlock to a worker, and is then tried again.
-pub(super) fn commit<T>(
+pub(super) fn commit(
     store: &AnyStore,
-    rows: &[T],
-    change: impl Fn(&mut dyn Transaction, &T) -> Result<bool>,
+    change: impl Fn(&mut dyn Transaction) -> Result<usize>,
 ) -> Result<usize> {
-    if rows.is_empty() {
-        return Ok(0);
-    }
-    let attempt = || {
-        store.write_as(Owner::Call, |tx| {
-            let changed = rows.iter().map(|row| change(tx, row).map(usize::from));
-            changed.sum::<Result<usize>>()
-        })
-    };
+    let attempt = || store.write_as(Owner::Call, |tx| change(tx));
     for _ in 0..3 {
         match attempt() {
             Err(error) if error.kind() == ErrorKind::Busy => {}
@@ -69,6 +60,19 @@ pub(super) fn commit<T>(
         }
     }
     attempt()
+}
+
+/// The same, with a call for each row that tells whether it has changed it.
+pub(super) fn commit_each<T>(
+    store: &AnyStore,
+    rows: &[T],
+    change: impl Fn(&mut dyn Transaction, &T) -> Result<bool>,
+) -> Result<usize> {
+    commit(store, |tx| {
+        rows.iter()
+            .map(|row| change(tx, row).map(usize::from))
+            .sum()
+    })
 }
 
 /// A task, as it stands.

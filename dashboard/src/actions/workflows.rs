@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use storage_core::{AnyStore, Key, Outbox, Result, StepCounts, WorkflowSummary};
+use storage_core::{AnyStore, Key, Outbox, Result, StepCounts, WorkflowState, WorkflowSummary};
 
+use super::form::allow_only;
 use super::tasks::{Wording, Work};
 use super::{Action, Count, Effect, Question};
 use crate::http::{Flash, Params, Problem, Visit};
@@ -11,6 +12,7 @@ use crate::view::Placeholder;
 use crate::view::text::{self, quoted};
 
 pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Problem> {
+    allow_only(form, &[&["workflow"]])?;
     let id = form.require("workflow")?;
     Ok(match name {
         "cancel_workflow" => Box::new(Cancel(id)),
@@ -85,9 +87,14 @@ impl Action for Replay {
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
         let mut count = Count::none(visit.now);
-        count.rows = find(visit.store, &self.0)?.counts.dead;
-        let consequence =
-            "Each goes back to the queue, and the workflow goes on once they are done.";
+        let workflow = find(visit.store, &self.0)?;
+        count.rows = workflow.counts.dead;
+        let consequence = match workflow.state {
+            WorkflowState::Running | WorkflowState::Stuck => {
+                "Each goes back to the queue, and the steps that wait for them go on once they are done."
+            }
+            _ => "Each runs again. The workflow has ended, so no later step does.",
+        };
         Ok(Ok(Question::about(
             "Replay",
             count,

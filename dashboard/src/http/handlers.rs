@@ -117,11 +117,9 @@ pub(super) async fn page(
         let began = Instant::now();
         let visit = Visit::begin(app, route.path, query?, &visitor, cause)?;
         let page = (route.show)(&visit)?;
-        let refresh = if visit.awaits_more() {
-            Refresh::Soon
-        } else {
-            route.pace.refresh(began.elapsed())
-        };
+        let refresh = visit
+            .refresh()
+            .unwrap_or(route.pace.refresh(began.elapsed()));
         Ok((page, visit.age(), refresh))
     };
     match asked.app.run(draw).await {

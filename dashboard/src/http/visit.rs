@@ -10,7 +10,7 @@ use super::{Link, Params, Problem};
 use crate::Visitor;
 use crate::app::App;
 use crate::reading::{Cause, Listed, Lookup, PageOf, Query, Source, ToRow};
-use crate::view::{Button, Fields, Moment, Placeholder, Shown};
+use crate::view::{Button, Fields, Moment, Placeholder, Refresh, Shown};
 
 pub(crate) struct Visit<'a> {
     pub(crate) app: &'a App,
@@ -23,7 +23,8 @@ pub(crate) struct Visit<'a> {
     cause: Cause,
     /// Of the oldest cached answer that the page has used.
     age: Cell<Option<Duration>>,
-    awaits_more: Cell<bool>,
+    /// In place of the page's own pace.
+    refresh: Cell<Option<Refresh>>,
 }
 
 impl<'a> Visit<'a> {
@@ -44,13 +45,25 @@ impl<'a> Visit<'a> {
             visitor,
             cause,
             age: Cell::new(None),
-            awaits_more: Cell::new(false),
+            refresh: Cell::new(None),
         })
     }
 
     /// Answers a query that can be slow, through the cache.
     pub(crate) fn read<Q: Query + Debug>(&self, query: Q) -> Result<Shown<Q::Answer>, Problem> {
-        match self.app.cache.get(query, self.cause) {
+        self.look_up(query, self.cause)
+    }
+
+    /// The same for a count that a question rests on.
+    pub(crate) fn count<Q: Query + Debug>(&self, query: Q) -> Result<Shown<Q::Answer>, Problem> {
+        self.look_up(query, Cause::Question)
+    }
+
+    fn look_up<Q>(&self, query: Q, cause: Cause) -> Result<Shown<Q::Answer>, Problem>
+    where
+        Q: Query + Debug,
+    {
+        match self.app.cache.get(query, cause) {
             Lookup::Fresh(answer) => Ok(Ok(answer)),
             Lookup::Cached {
                 answer,
@@ -59,7 +72,7 @@ impl<'a> Visit<'a> {
             } => {
                 self.age.set(self.age.get().max(Some(age)));
                 if is_refreshing {
-                    self.await_more();
+                    self.refresh.set(self.refresh.get().or(Some(Refresh::Soon)));
                 }
                 Ok(Ok(answer))
             }
@@ -93,11 +106,11 @@ impl<'a> Visit<'a> {
 
     /// Makes the browser ask again soon, even without scripts.
     pub(crate) fn await_more(&self) {
-        self.awaits_more.set(true);
+        self.refresh.set(Some(Refresh::UntilComplete));
     }
 
-    pub(super) fn awaits_more(&self) -> bool {
-        self.awaits_more.get()
+    pub(super) fn refresh(&self) -> Option<Refresh> {
+        self.refresh.get()
     }
 
     pub(super) fn age(&self) -> Option<Duration> {

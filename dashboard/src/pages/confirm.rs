@@ -3,19 +3,10 @@
 use askama::Template;
 
 use super::Page;
-use crate::actions::{self, Question};
+use crate::actions::{self, Question, STEP_FIELDS};
 use crate::http::{Link, Problem, Visit};
 use crate::view::{Fields, Placeholder, text};
 
-/// They steer the form, and tell a reader nothing.
-const UNLISTED: [&str; 6] = [
-    "action",
-    "back",
-    "scope",
-    "confirmed",
-    "counted",
-    "counted_at",
-];
 const MOST_LISTED: usize = 16;
 
 #[derive(Template)]
@@ -45,7 +36,8 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
         fields = fields.with("counted_at", count.at);
     }
 
-    let is_listed = |name: &str| !UNLISTED.contains(&name) && !name.starts_with("was_");
+    let is_listed =
+        |name: &str| !STEP_FIELDS.contains(&name) && name != "scope" && !name.starts_with("was_");
     let listed = form.fields().iter().filter(|(name, _)| is_listed(name));
     let show = |(name, value): &(String, String)| {
         (

@@ -11,6 +11,7 @@ mod overview;
 mod policies;
 mod search;
 mod task;
+mod wait;
 mod workers;
 mod workflows;
 

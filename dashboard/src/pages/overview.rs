@@ -114,10 +114,15 @@ impl<'a> Queue<'a> {
                 sparkline: buckets.filter(|_| is_first).map(Sparkline::new),
             });
         }
+        let stuck = survey
+            .stuck
+            .iter()
+            .filter(|_| name.is_none())
+            .map(Reason::of_stuck);
         Ok(Self {
             counts,
             oldest_wait: oldest.iter().min().map(|it| stats.observed_at.since(*it)),
-            reasons: Reasons::new(kinds.iter().flat_map(reasons).collect()),
+            reasons: Reasons::new(kinds.iter().flat_map(reasons).chain(stuck).collect()),
             rows,
             pager,
             lists_workers: stats.live_workers.is_some(),

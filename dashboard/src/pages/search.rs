@@ -33,6 +33,7 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
             return Ok(Page::Elsewhere(Link::to("job").with("id", id)));
         }
     }
+    let words = words.trim_matches(char::is_control);
     // A key may have spaces at its ends, but more often they came along with a paste.
     let mut page = Search::new(visit, words)?;
     if !page.has_found() && words != words.trim() {

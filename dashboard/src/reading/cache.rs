@@ -39,6 +39,8 @@ pub(crate) trait Query: Send + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     Person,
+    /// A person who will act on the answer, and would rather wait than get an old one.
+    Question,
     Timer,
 }
 
@@ -47,7 +49,7 @@ impl Cause {
     /// Timers together keep the store busy for at most 1/33 of the time.
     fn rest(self, cost: Duration, watched: usize) -> Duration {
         let factor = match self {
-            Self::Person => 5,
+            Self::Person | Self::Question => 5,
             Self::Timer => 32 * watched.max(1),
         };
         cost.saturating_mul(u32::try_from(factor).unwrap_or(u32::MAX))
@@ -150,9 +152,15 @@ impl Cache {
         {
             return lookup(unseen, Lookup::Fresh);
         }
+        let is_due = |kept: &Reading| {
+            now.duration_since(kept.began) > kept.cost + cause.rest(kept.cost, watched)
+        };
+        entry
+            .kept
+            .take_if(|kept| cause == Cause::Question && is_due(kept));
         if let Some(kept) = entry.kept.clone() {
             let age = now.duration_since(kept.began);
-            if entry.pending.is_none() && age > kept.cost + cause.rest(kept.cost, watched) {
+            if entry.pending.is_none() && is_due(&kept) {
                 entry.pending = Some(self.start(query));
             }
             let is_refreshing = entry.pending.is_some();

@@ -1,11 +1,15 @@
 //! The counts of the whole queue, with all that can explain them.
 
 use storage_core::{
-    AnyStore, GroupStats, Name, Outbox, Paused, Policy, Result, Stats, WorkerInfo, limits,
+    AnyStore, GroupStats, Name, Outbox, Paging, Paused, Policy, Result, Stats, WorkerInfo,
+    WorkflowState, WorkflowSummary, limits,
 };
 
 use super::cache::Query;
 use super::if_supported;
+
+/// The store cannot list workflows by state.
+const NEWEST_WORKFLOWS: usize = 500;
 
 #[derive(Debug)]
 pub(crate) struct Survey {
@@ -13,6 +17,8 @@ pub(crate) struct Survey {
     pub(crate) pauses: Vec<Paused>,
     pub(crate) policies: Vec<Policy>,
     pub(crate) workers: Vec<WorkerInfo>,
+    /// Those that are among the newest workflows.
+    pub(crate) stuck: Vec<WorkflowSummary>,
 }
 
 impl Survey {
@@ -32,8 +38,15 @@ impl Query for SurveyOf {
     type Answer = Survey;
 
     fn read(self, store: &AnyStore) -> Result<Survey> {
+        let (stats, mut stuck) = (store.stats()?, Vec::new());
+        if stats.counts.dead > 0 {
+            let newest = if_supported(store.workflows(Paging::limit(NEWEST_WORKFLOWS)))?;
+            stuck.extend(newest.into_iter().flat_map(|page| page.rows));
+            stuck.retain(|workflow| workflow.state == WorkflowState::Stuck);
+        }
         Ok(Survey {
-            stats: store.stats()?,
+            stats,
+            stuck,
             pauses: if_supported(store.pauses())?.unwrap_or_default(),
             policies: if_supported(store.policies())?.unwrap_or_default(),
             workers: if_supported(store.workers())?.unwrap_or_default(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use askama::Template;
-use storage_core::{Kind, KindStats, Limit, Name, PauseScope, Policy, WorkerInfo};
+use storage_core::{Kind, KindStats, Limit, Name, PauseScope, Policy, WorkerInfo, WorkflowSummary};
 
 use super::text::{self, count, quoted};
 use super::{Badge, Button, Moment, Tone};
@@ -20,12 +20,20 @@ enum Remedy {
     See(&'static str, Link),
 }
 
+/// Which jobs a reason holds up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Affects {
+    AllThatAreDue,
+    GroupsAt(Limit),
+    BlockedOnes,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Reason {
     pub(crate) badge: Badge,
-    /// The limit, if it is one.
-    pub(crate) limit: Option<Limit>,
-    kind: Kind,
+    pub(crate) affects: Affects,
+    /// The kind or the workflow, and its page.
+    subject: (String, Link),
     text: String,
     remedy: Remedy,
 }
@@ -48,12 +56,23 @@ impl Reason {
         if reasons.is_empty() {
             reasons.extend(case.backlog());
         }
-        reasons.extend(case.stopped());
+        reasons.extend(case.stopped().or_else(|| case.only_blocked()));
         reasons
     }
 
-    pub(crate) fn is_about_available_jobs(&self) -> bool {
-        self.badge.label != "stopped"
+    pub(crate) fn of_stuck(workflow: &WorkflowSummary) -> Self {
+        let dead = count(workflow.counts.dead, "dead job");
+        let queued = count(workflow.counts.queued(), "job");
+        Self {
+            badge: Badge::of("stuck"),
+            affects: Affects::BlockedOnes,
+            subject: (
+                workflow.id.to_string(),
+                Link::to("workflow").with("id", &workflow.id),
+            ),
+            text: format!("This workflow is held up by {dead}, with {queued} still to run."),
+            remedy: Remedy::See("See why", Link::to("dead").with("workflow", &workflow.id)),
+        }
     }
 }
 
@@ -91,10 +110,14 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn reason(&self, (tone, label): (Tone, &'static str), text: String, remedy: Remedy) -> Reason {
+        let subject = match self.kind.version() {
+            1 => self.name.to_string(),
+            _ => self.kind.to_string(),
+        };
         Reason {
             badge: Badge { tone, label },
-            limit: None,
-            kind: self.kind.clone(),
+            affects: Affects::AllThatAreDue,
+            subject: (subject, Link::to("overview").with("name", self.name)),
             text,
             remedy,
         }
@@ -207,8 +230,12 @@ impl Case<'_> {
             ),
         };
         let Badge { tone, label } = Badge::of_limit(&limit);
+        let affects = match limit {
+            Limit::Pause | Limit::Concurrency | Limit::Rate => Affects::AllThatAreDue,
+            _ => Affects::GroupsAt(limit),
+        };
         Reason {
-            limit: Some(limit),
+            affects,
             ..self.reason((tone, label), text, remedy)
         }
     }
@@ -278,6 +305,31 @@ impl Case<'_> {
         let jobs = Link::to("jobs")
             .with("name", self.name)
             .with("state", "stopped");
-        Some(self.reason((Tone::Bad, "stopped"), text, Remedy::See("Show", jobs)))
+        Some(Reason {
+            affects: Affects::BlockedOnes,
+            ..self.reason((Tone::Bad, "stopped"), text, Remedy::See("Show", jobs))
+        })
+    }
+
+    /// Blocked jobs are no trouble while others of their kind move.
+    fn only_blocked(&self) -> Option<Reason> {
+        let counts = self.own.counts;
+        if counts.blocked == 0 || counts.available + counts.processing > 0 {
+            return None;
+        }
+        let mut text = format!(
+            "Nothing of it is due or running, with {} behind an ordering key or an earlier step.",
+            count(counts.blocked, "job")
+        );
+        if counts.scheduled > 0 {
+            text += " A job that is scheduled, as for a retry, holds its key until it has run.";
+        }
+        let jobs = Link::to("jobs")
+            .with("name", self.name)
+            .with("state", "blocked");
+        Some(Reason {
+            affects: Affects::BlockedOnes,
+            ..self.reason((Tone::Plain, "blocked"), text, Remedy::See("Show", jobs))
+        })
     }
 }

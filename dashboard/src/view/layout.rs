@@ -41,10 +41,11 @@ impl Pace {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refresh {
     Never,
-    /// Only with scripts, since a reload would take the reader's place and focus.
     Every(Duration),
-    /// Something is loading or under way.
+    /// A cached answer is being read again.
     Soon,
+    /// Something is loading or under way.
+    UntilComplete,
     AfterOutage,
 }
 
@@ -53,13 +54,15 @@ impl Refresh {
         match self {
             Self::Never => None,
             Self::Every(interval) => Some(interval),
-            Self::Soon => Some(Duration::from_secs(1)),
+            Self::Soon | Self::UntilComplete => Some(Duration::from_secs(1)),
             Self::AfterOutage => Some(Duration::from_secs(3)),
         }
     }
 
+    /// A reload takes the reader's place and focus, so it is only for a page that is of no use yet.
     fn without_scripts(self) -> Option<Duration> {
-        self.interval().filter(|_| !matches!(self, Self::Every(_)))
+        self.interval()
+            .filter(|_| matches!(self, Self::UntilComplete | Self::AfterOutage))
     }
 }
 

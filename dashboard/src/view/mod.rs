@@ -15,7 +15,7 @@ pub(crate) mod text;
 pub(crate) use self::chart::{Charts, Sparkline};
 pub(crate) use self::content::Content;
 pub(crate) use self::controls::{Button, Fields};
-pub(crate) use self::diagnosis::{Reason, Reasons};
+pub(crate) use self::diagnosis::{Affects, Reason, Reasons};
 pub(crate) use self::graph::Graph;
 pub(crate) use self::layout::{Layout, Pace, Refresh};
 pub(crate) use self::pager::Pager;

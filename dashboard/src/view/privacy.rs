@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
-use storage_core::{Delivery, Job, JobRecord, Kind, Names};
+use storage_core::{Delivery, Job, JobRecord, Key, Kind, Names};
 
 use super::text;
 
@@ -61,9 +61,10 @@ impl Privacy {
         if let Ok(delivery) = Delivery::from_job(job) {
             return Payload::Bytes(delivery.event.payload.into());
         }
-        let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
-        if job.kind.name().as_str().starts_with("fanout.") && !job.payload.iter().all(is_text) {
-            return Payload::Withheld("This delivery is damaged, and its bytes may hold a secret.");
+        if looks_like_delivery(&job.payload) {
+            return Payload::Withheld(
+                "It looks like a damaged or copied delivery, which may hold a secret.",
+            );
         }
         Payload::Bytes(Cow::Borrowed(&job.payload))
     }
@@ -93,6 +94,17 @@ impl Privacy {
             _ => Payload::Withheld("It is no JSON object, so a secret could not be left out."),
         }
     }
+}
+
+/// A delivery begins with the byte 1, and then with its event's id and topic, each after its length.
+fn looks_like_delivery(payload: &[u8]) -> bool {
+    fn after_text(bytes: &[u8]) -> Option<&[u8]> {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let (text, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        Key::new(str::from_utf8(text).ok()?).ok().map(|_| rest)
+    }
+    let after_id = payload.strip_prefix(&[1]).and_then(after_text);
+    after_id.and_then(after_text).is_some()
 }
 
 /// The parser has bounded the depth.

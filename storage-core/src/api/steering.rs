@@ -1,5 +1,7 @@
 //! Moving, releasing, cancelling and replaying, inside a transaction.
 
+use std::cmp::Reverse;
+
 use crate::backend::{Position, Scan, Sweep};
 use crate::editing::steering;
 use crate::job::new_job::check_due;
@@ -25,7 +27,7 @@ const BATCH_BYTES: usize = 4 << 20;
 /// [`Invalid`](crate::ErrorKind::Invalid) writes nothing and leaves the transaction usable. So do
 /// [`Unsupported`](crate::ErrorKind::Unsupported), on a backend with no
 /// [editor](crate::Store::edit), and [`NotMigrated`](crate::ErrorKind::NotMigrated), on format 1.
-/// `cancel_all` and the replays of one job need neither.
+/// `cancel_all`, `cancel_jobs` and the replays of one job need neither.
 #[allow(clippy::missing_errors_doc, reason = "stated once, on the trait")]
 pub trait SteerExt: Store + Steer + DeadLetterStore + Inspect {
     /// Moves the job `id` to another due time.
@@ -54,6 +56,15 @@ pub trait SteerExt: Store + Steer + DeadLetterStore + Inspect {
             cancelled += cancel_each(self, &jobs)?;
         }
         Ok(cancelled)
+    }
+
+    /// Cancels those of `jobs` that are queued and not running, and returns how many. It is quicker
+    /// than a cancel for each.
+    fn cancel_jobs(&mut self, jobs: &[JobId]) -> Result<usize> {
+        let mut jobs = jobs.to_vec();
+        jobs.sort_unstable_by_key(|&job| Reverse(job));
+        jobs.dedup();
+        jobs.chunks(BATCH).map(|it| cancel_each(self, it)).sum()
     }
 
     /// Puts the dead job `id` back. False if it is not in the dead letters.

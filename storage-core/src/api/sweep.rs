@@ -163,7 +163,7 @@ impl Batches {
     }
 
     /// Moves the cutoff back to `time`: what was put later stays, and so does a job that died later.
-    /// By it, an operator's consent reaches no further than the count that they were shown.
+    /// It is for an operator who agrees, some time later, to what was counted then.
     ///
     /// # Errors
     ///

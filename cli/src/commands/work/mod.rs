@@ -57,12 +57,12 @@ pub(crate) struct Work {
     batch: usize,
 
     /// How long this worker's jobs stay hidden if it crashes
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     #[arg(default_value = "5m")]
     lease: Duration,
 
     /// How long a command may run before its process group is ended
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     #[arg(default_value = "30s")]
     timeout: Duration,
 
@@ -71,12 +71,12 @@ pub(crate) struct Work {
     max_attempts: u32,
 
     /// The longest wait after the first failure; it doubles with each
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     #[arg(default_value = "1s")]
     backoff: Duration,
 
     /// Where the doubling stops [default: 1h, or --backoff if that is longer]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
     max_backoff: Option<Duration>,
 
     /// Stop a job with an ordering key instead of making a dead letter, so that none overtakes it

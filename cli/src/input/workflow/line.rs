@@ -100,7 +100,7 @@ impl Fields<'_> {
     fn due(&self) -> Result<When> {
         match (&self.delay, &self.due_at) {
             (Some(_), Some(_)) => bail!("`delay` and `due_at` cannot go together; keep one"),
-            (Some(delay), None) => humantime::parse_duration(delay)
+            (Some(delay), None) => storage_core::parse_duration(delay)
                 .map(When::After)
                 .map_err(|problem| anyhow!("in `delay`: {problem}; give one such as \"5m\"")),
             (None, Some(at)) => time(at)

@@ -1,0 +1,155 @@
+//! An action on the jobs that match a filter.
+
+use std::ops::ControlFlow::Continue;
+
+use storage_core::{
+    AnyStore, Cursor, JobId, JobState, Owner, Result, SteerExt, Timestamp, Transactor, limits,
+};
+
+use super::verb::Verb;
+use crate::actions::cascade::Cascade;
+use crate::actions::tasks::{self, BATCH, Work};
+use crate::actions::{Action, Count, Effect, Question};
+use crate::http::{Params, Problem, Visit};
+use crate::reading::{JobQuery, Query, Source, through, walk};
+use crate::view::Placeholder;
+
+/// The store cancels this many in a few statements.
+const CANCEL_BATCH: usize = 500;
+
+#[derive(Clone, Debug)]
+pub(super) struct Matching(pub(super) Verb, pub(super) JobQuery);
+
+impl Query for Matching {
+    type Answer = Count;
+
+    fn read(self, store: &AnyStore) -> Result<Count> {
+        let (Self(verb, query), mut count) = (&self, Count::none_now(store)?);
+        let (now, filter) = (count.at, &query.filter);
+        let is_by_kind =
+            query.is_native() && filter.group.is_none() && filter.ordering_key.is_none();
+        if *verb == Verb::Cancel && is_by_kind {
+            return count_by_kind(store, query);
+        }
+        let start = (Some(through(now)), limits::PAGE_ROWS);
+        let walked = walk(store, query, start, |queued| {
+            count.rows += u64::from(verb.would_change(queued, now));
+            Continue(())
+        })?;
+        count.is_lower_bound = walked.rest.is_some();
+        Ok(count)
+    }
+}
+
+/// The jobs that match and are not running. It reads no payloads, and so has no limit.
+fn count_by_kind(store: &AnyStore, JobQuery { filter, .. }: &JobQuery) -> Result<Count> {
+    let stats = store.read_as(Owner::Call, |tx| tx.stats())?;
+    let mut count = Count::none(stats.observed_at);
+    for (kind, own) in &stats.kinds {
+        let is_of_kind = filter.name.as_ref().is_none_or(|it| it == kind.name())
+            && filter.version.is_none_or(|it| it == kind.version());
+        for (state, jobs) in [
+            (JobState::Available, own.counts.available),
+            (JobState::Scheduled, own.counts.scheduled),
+            (JobState::Blocked, own.counts.blocked),
+        ] {
+            if is_of_kind && filter.state.is_none_or(|it| it == state) {
+                count.rows += jobs;
+            }
+        }
+    }
+    Ok(count)
+}
+
+impl Action for Matching {
+    fn needs_consent(&self) -> bool {
+        true
+    }
+
+    fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
+        let warning = Cascade::general_warning(visit.store)?.filter(|_| self.0.is_cancel());
+        let count = visit.count(self.clone())?;
+        Ok(count.map(|count| self.0.question(*count).warn(warning)))
+    }
+
+    fn perform(self: Box<Self>, store: &AnyStore, form: &Params) -> Result<Effect, Problem> {
+        let (cutoff, counted) = (form.require("counted_at")?, form.get("counted")?);
+        let wording = self.0.wording().1;
+        let mut run = Run {
+            action: *self,
+            store: store.clone(),
+            cutoff,
+            counted,
+            after: Some(through(cutoff)),
+            found: Vec::new(),
+        };
+        Ok(Effect::Begun(Work {
+            wording,
+            expected: counted.map(|it| it as u64),
+            steps: tasks::steps(move || run.step()),
+            gauge: None,
+        }))
+    }
+}
+
+/// It finds all the jobs before it changes any, so that it can keep to the number that was agreed.
+struct Run {
+    action: Matching,
+    store: AnyStore,
+    cutoff: Timestamp,
+    counted: Option<usize>,
+    /// Where the search goes on; `None` once it has ended.
+    after: Option<Cursor>,
+    /// Each with its due time, or for a release the end of its lease.
+    found: Vec<(Timestamp, JobId)>,
+}
+
+impl Run {
+    fn step(&mut self) -> Result<Option<usize>> {
+        if self.after.is_some() {
+            self.search()?;
+            return Ok(Some(0));
+        }
+        if self.found.is_empty() {
+            return Ok(None);
+        }
+        let verb = self.action.0;
+        let size = if verb.is_cancel() {
+            CANCEL_BATCH
+        } else {
+            BATCH
+        };
+        // Newest first, so that no job of an ordering key is let go before its own turn here.
+        let newest = self.found.drain(self.found.len().saturating_sub(size)..);
+        let batch = Vec::from_iter(newest.rev().map(|(_, id)| id));
+        let changed = if verb.is_cancel() {
+            tasks::commit(&self.store, |tx| tx.cancel_jobs(&batch))
+        } else {
+            tasks::commit_each(&self.store, &batch, |tx, &id| {
+                Ok(verb.apply(tx, id)?.is_ok())
+            })
+        };
+        changed.map(Some)
+    }
+
+    fn search(&mut self) -> Result<()> {
+        let Matching(verb, query) = &self.action;
+        let page = query.page(&self.store, limits::PAGE_ROWS, self.after)?;
+        for queued in page.rows {
+            if query.keeps(&queued) && verb.would_change(&queued, self.cutoff) {
+                let lease_end = queued.lease_end.filter(|_| *verb == Verb::Release);
+                self.found
+                    .push((lease_end.unwrap_or(queued.job.due), queued.job.id));
+            }
+        }
+        self.after = page.next;
+        if self.after.is_none() {
+            // A job that has fallen due, been replayed or been leased since the count has a later
+            // time than those that were counted.
+            self.found.sort_unstable();
+            self.found.truncate(self.counted.unwrap_or(usize::MAX));
+            self.found.sort_unstable_by_key(|&(_, id)| id);
+        }
+        Ok(())
+    }
+}

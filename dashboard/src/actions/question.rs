@@ -1,0 +1,84 @@
+//! What an operator is asked before an action.
+
+use storage_core::{AnyStore, Owner, Result, Timestamp, Transactor};
+
+use crate::view::text;
+
+pub(crate) struct Question {
+    /// Such as `Cancel 12 jobs?`
+    pub(crate) title: String,
+    pub(crate) consequence: &'static str,
+    /// What else it will do.
+    pub(crate) warning: Option<String>,
+    /// `None` if there is nothing to do.
+    pub(crate) button: Option<String>,
+    /// How many it will touch, and the store's time when they were counted.
+    pub(crate) count: Option<Count>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Count {
+    pub(crate) rows: u64,
+    /// The count gave up before the end.
+    pub(crate) is_lower_bound: bool,
+    pub(crate) at: Timestamp,
+}
+
+impl Count {
+    pub(super) fn none(at: Timestamp) -> Self {
+        Self {
+            rows: 0,
+            is_lower_bound: false,
+            at,
+        }
+    }
+
+    pub(super) fn none_now(store: &AnyStore) -> Result<Self> {
+        store.read_as(Owner::Call, |tx| tx.now()).map(Self::none)
+    }
+}
+
+impl Question {
+    pub(super) fn new(button: String, consequence: &'static str) -> Self {
+        Self {
+            title: format!("{button}?"),
+            consequence,
+            warning: None,
+            button: Some(button),
+            count: None,
+        }
+    }
+
+    pub(super) fn about(verb: &str, count: Count, noun: &str, consequence: &'static str) -> Self {
+        let rows = text::count(count.rows, noun);
+        let question = match count {
+            Count {
+                is_lower_bound: true,
+                ..
+            } => Self::new(format!("{verb} {rows} or more"), consequence),
+            Count { rows: 0, .. } => {
+                Self::needless(format!("No {noun}s to {}", verb.to_lowercase()))
+            }
+            _ => Self::new(format!("{verb} {rows}"), consequence),
+        };
+        Self {
+            count: Some(count),
+            ..question
+        }
+    }
+
+    pub(super) fn warn(mut self, warning: Option<String>) -> Self {
+        self.warning = warning.filter(|_| self.button.is_some());
+        self
+    }
+
+    pub(super) fn needless(title: String) -> Self {
+        Self {
+            title,
+            consequence: "Nothing that this action can change matches now.",
+            warning: None,
+            button: None,
+            count: None,
+        }
+    }
+}
