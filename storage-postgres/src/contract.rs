@@ -136,6 +136,10 @@ macro_rules! impl_inspect {
                 self.call(|session| session.preview_dead(sweep)).map(Some)
             }
 
+            fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
+                self.call(|session| session.preview_keys(sweep)).map(Some)
+            }
+
             fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {
                 Some(self)
             }

@@ -54,6 +54,11 @@ impl Question {
         let question = match count {
             Count {
                 is_lower_bound: true,
+                rows: 0,
+                ..
+            } => Self::new(format!("{verb} all such {noun}s"), consequence),
+            Count {
+                is_lower_bound: true,
                 ..
             } => Self::new(format!("{verb} {rows} or more"), consequence),
             Count { rows: 0, .. } => {

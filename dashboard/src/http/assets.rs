@@ -3,9 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
-use axum::extract::Path;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
 
 const FILES: [(&str, &str, &str); 3] = [
     (
@@ -36,13 +36,14 @@ pub(super) static VERSION: LazyLock<u64> = LazyLock::new(|| {
     hasher.finish()
 });
 
-pub(super) async fn serve(Path(file): Path<String>) -> Response {
-    let Some((_, media_type, text)) = FILES.into_iter().find(|(name, ..)| *name == file) else {
-        return StatusCode::NOT_FOUND.into_response();
-    };
-    let headers = [
-        (header::CONTENT_TYPE, media_type),
-        (header::CACHE_CONTROL, "private, max-age=86400"),
-    ];
-    (headers, text).into_response()
+pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    let mut router = Router::new();
+    for (name, media_type, text) in FILES {
+        let headers = [
+            (header::CONTENT_TYPE, media_type),
+            (header::CACHE_CONTROL, "private, max-age=86400"),
+        ];
+        router = router.route(&format!("/assets/{name}"), get((headers, text)));
+    }
+    router
 }

@@ -26,17 +26,17 @@ use crate::pages::ROUTES;
 
 /// Every page is one segment deep, so that relative links work wherever the router is mounted.
 pub(crate) fn router(app: Arc<App>) -> Router {
-    let mut router = Router::new()
+    let mut router = assets::routes()
         .route("/", get(handlers::front_page))
         .route("/download", get(handlers::download))
-        .route("/actions", post(handlers::act))
-        .route("/assets/{file}", get(assets::serve));
+        .route("/actions", post(handlers::act));
     for route in ROUTES {
         let show = move |app, request| handlers::page(route, app, request);
         router = router.route(&format!("/{}", route.path), get(show));
     }
     router
-        .fallback(handlers::unknown_page)
+        // Unlike a fallback, this is kept however the router is nested.
+        .route("/{*other}", get(handlers::unknown_page))
         .layer(middleware::from_fn_with_state(
             Arc::clone(&app),
             guard::check,

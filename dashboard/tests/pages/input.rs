@@ -22,7 +22,7 @@ fn a_wrong_parameter_is_named_with_its_fix() {
         ("history?since=today", "write it as 2030-01-31 09:00"),
         ("overview?hours=2", "give 1, 6 or 24"),
         ("job", "The field “id” is missing"),
-        ("search?q=%00", "has a control character"),
+        ("search?q=a%00b", "has a control character"),
         (&format!("jobs?{}", "a=1&".repeat(201)), "the limit is 200"),
         (&format!("dead?error={}", long.repeat(12)), "is too long"),
         ("confirm?action=pause&name=a", "needs no confirmation"),

@@ -30,31 +30,22 @@ fn with_history() -> Site {
 fn a_hidden_name_shows_no_payload_result_or_header() {
     let site = with_history();
     let job = |name, text: &str| NewJob::new(name, text).header("card", text);
-    let done = site.put(job("billing.charge", "4242"));
-    let dead = site.put(job("billing.refund", "4242"));
+    let done = site.put(job("billing.charge", "visa"));
+    let dead = site.put(job("billing.refund", "visa"));
     let worker = site.worker().handle("billing.charge", |payload, context| {
         context.set_result(payload);
         Ok(())
     });
     let worker = worker.handle("billing.refund", |_, _| Err(Failure::permanent("declined")));
     worker.build().unwrap().run_due().unwrap();
-    let queued = site.put(job("billing.charge", "4242"));
+    let queued = site.put(job("billing.charge", "visa"));
     let jobs = [done, dead, queued, site.put(job("mail", "hello"))];
 
-    // Ids are random, and may have the digits.
-    let without_ids = |server: &Server| {
-        let text = everything(server, &jobs);
-        Vec::from_iter(
-            text.split(' ')
-                .filter(|word| word.len() != 36 && word.len() != 8),
-        )
-        .join(" ")
-    };
-    assert_has(&without_ids(&Server::new(&site.store)), "card 4242");
+    assert_has(&everything(&Server::new(&site.store), &jobs), "card visa");
     let dashboard = Dashboard::new(site.store.clone(), Access::localhost(Role::Operator));
     let server = Server::of(MOUNT, dashboard.hide_payloads("billing.*").unwrap());
-    let shown = without_ids(&server);
-    assert_lacks(&shown, "4242");
+    let shown = everything(&server, &jobs);
+    assert_lacks(&shown, "visa");
     assert_has(&shown, "card hello");
     assert_has(&shown, "declined");
     assert_eq!(server.get(&format!("download?id={queued}")).status, 403);

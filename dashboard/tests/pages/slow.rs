@@ -99,7 +99,7 @@ fn a_long_action_can_be_stopped() {
         2 => Ok(()),
         _ => Err("the second batch has not begun".to_owned()),
     });
-    server.act(&server.page(&task).form());
+    assert_eq!(server.post(&server.page(&task).form()).status, 303);
     store.writes.allow(usize::MAX);
     assert_eq!(
         server.result_of(&task),

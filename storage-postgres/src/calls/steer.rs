@@ -27,6 +27,16 @@ const PREVIEW: &str = "
         ORDER BY id LIMIT $3
     ) letter ORDER BY id";
 
+/// The oldest keys, with a size for each whose job has gone.
+const PREVIEW_KEYS: &str = "
+    SELECT job AS id, CASE
+        WHEN NOT EXISTS (SELECT FROM outbox_jobs WHERE id = old.job OFFSET 0)
+            AND NOT EXISTS (SELECT FROM outbox_dead_letters WHERE job = old.job OFFSET 0)
+        THEN octet_length(key)::bigint END AS bytes
+    FROM outbox_unique_keys old
+    WHERE space + 0 = $1 AND job >= $2 AND job < $3
+    ORDER BY job LIMIT $4";
+
 /// The job `$2`, unless it is running and `$3` does not force it. `$4` asks for its payload.
 const LOCK_TO_CANCEL: &str = "
     SELECT id, name, version, priority, due, attempts, lapses, ordering_key, group_name, last_error,
@@ -77,8 +87,15 @@ impl Taken {
 struct Previewed {
     #[diesel(sql_type = sql_types::Uuid)]
     id: Uuid,
-    #[diesel(sql_type = BigInt)]
-    bytes: i64,
+    #[diesel(sql_type = Nullable<BigInt>)]
+    bytes: Option<i64>,
+}
+
+impl Previewed {
+    fn read(self) -> SweepRow {
+        let size = |bytes| usize::try_from(bytes).unwrap_or(usize::MAX);
+        SweepRow::new(position_of(self.id), self.bytes.map(size))
+    }
 }
 
 /// Binds the first and last id of `sweep`, its limit and its filter.
@@ -95,6 +112,19 @@ fn bind_sweep(query: Query, sweep: &Sweep) -> Query {
         .bind::<BigInt, _>(bigint(sweep.limit));
     let keys = [&filter.group, &filter.ordering_key];
     bind_parts(query, &filter.name, filter.version, keys)
+}
+
+/// Binds the space, the first job's id, the id to stay below, and the limit.
+fn bind_keys(query: Query, sweep: &KeySweep) -> Query {
+    let edge = |time, id| id_at(Position { time, id });
+    let above = |job: JobId| job.as_u128().saturating_add(1);
+    let from = edge(sweep.from, 0).max(sweep.after_job.map_or(0, above));
+    let before = edge(sweep.through, u128::MAX).min(sweep.through_job.map_or(u128::MAX, above));
+    query
+        .bind::<SmallInt, _>(sweep.space.code() as i16)
+        .bind::<sql_types::Uuid, _>(Uuid::from_u128(from))
+        .bind::<sql_types::Uuid, _>(Uuid::from_u128(before))
+        .bind::<BigInt, _>(bigint(sweep.limit))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -186,26 +216,21 @@ impl Session<'_> {
     }
 
     pub(crate) fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
-        let edge = |time, id| Uuid::from_u128(id_at(Position { time, id }));
-        let query = self
-            .settings
-            .query("SELECT * FROM outbox_prune_keys($1, $2, $3, $4) value")
-            .bind::<SmallInt, _>(sweep.space.code() as i16)
-            .bind::<sql_types::Uuid, _>(edge(sweep.from, 0))
-            .bind::<sql_types::Uuid, _>(edge(sweep.through, u128::MAX))
-            .bind::<BigInt, _>(bigint(sweep.limit));
-        let pruned = self.positions(query)?;
+        let sql = "SELECT * FROM outbox_prune_keys($1, $2, $3, $4) value";
+        let pruned = self.positions(bind_keys(self.settings.query(sql), sweep))?;
         Ok(pruned.into_iter().map(|position| position.time).collect())
+    }
+
+    pub(crate) fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Vec<SweepRow>> {
+        let rows: Vec<Previewed> =
+            self.rows(bind_keys(self.settings.query(PREVIEW_KEYS), sweep))?;
+        Ok(rows.into_iter().map(Previewed::read).collect())
     }
 
     /// Only those that match: a batch that passes over the others locks none of them.
     pub(crate) fn preview_dead(&mut self, sweep: &Sweep) -> Result<Vec<SweepRow>> {
         let rows: Vec<Previewed> = self.rows(bind_sweep(self.settings.query(PREVIEW), sweep))?;
-        let read = |row: Previewed| {
-            let bytes = usize::try_from(row.bytes).unwrap_or(usize::MAX);
-            SweepRow::new(position_of(row.id), Some(bytes))
-        };
-        Ok(rows.into_iter().map(read).collect())
+        Ok(rows.into_iter().map(Previewed::read).collect())
     }
 
     pub(crate) fn sweep(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {

@@ -153,7 +153,7 @@ impl Tour {
         site.put(NewJob::new("mail", "").unique_key(MARKUP));
         browser.fill("#search", &format!("{MARKUP}{ENTER}"));
         browser.press("Forget");
-        self.agree("Forget 1 key?", "Nothing has the id or key");
+        self.agree("Forget 1 key?", "Forgot the key");
         self.open("policies");
         browser.fill("[name=older_than]", "30d");
         browser.press("Forget");

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use outbox::backend::Claimer;
 use outbox::prelude::*;
 use outbox::worker::{Failure, Payload, Route, Worker, WorkerBuilder};
 use outbox::{AnyStore, Claim, Counts, JobId, Kind, LeaseTtl, ManualClock, SqliteStore, Timestamp};
@@ -118,7 +119,8 @@ impl Site {
     pub(crate) fn lease(&self, name: &str) {
         let claim = Claim::new(1, LeaseTtl::new(super::MINUTE * 30).unwrap()).unwrap();
         let claim = claim.with_kind(Kind::new(name, 1).unwrap(), 1);
-        assert_eq!(self.store.write(|tx| tx.claim(&claim)).unwrap().len(), 1);
+        let leased = self.store.write(|tx| Claimer::new().claim(tx, &claim));
+        assert_eq!(leased.unwrap().len(), 1);
     }
 
     pub(crate) fn counts(&self) -> Counts {
