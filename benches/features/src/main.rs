@@ -1,4 +1,4 @@
-//! What limits, fairness, history, coalescing and workflows cost, on both SQL backends.
+//! What limits, fairness, history, coalescing, workflows and the dashboard cost, on both SQL backends.
 //!
 //! ```text
 //! scripts/with-postgres cargo run --release -p bench-features -- drains claims
@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod coalescing;
+mod dashboard;
 mod history;
 mod site;
 mod tenants;
@@ -21,7 +22,7 @@ const NAME: &str = "work";
 
 type Part = fn(Engine) -> Result<()>;
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 11] = [
     ("drains", tenants::drains::run),
     ("claims", tenants::claims::run),
     ("lookups", history::lookups::run),
@@ -31,6 +32,8 @@ const PARTS: [(&str, Part); 9] = [
     ("members", workflows::members::run),
     ("steps", workflows::steps::run),
     ("sizes", workflows::sizes::run),
+    ("pages", dashboard::pages::run),
+    ("watchers", dashboard::watchers::run),
 ];
 
 fn median(mut samples: Vec<f64>) -> f64 {

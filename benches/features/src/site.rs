@@ -60,6 +60,18 @@ impl Site {
         Ok(())
     }
 
+    /// Does at once what a server's autovacuum would do in the midst of a measurement.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        let Some(server) = &mut self.server else {
+            return Ok(());
+        };
+        for table in ["jobs", "dead_letters", "history"] {
+            let schema = schema(&self.folder);
+            server.batch_execute(&format!("VACUUM ANALYZE {schema}.outbox_{table}"))?;
+        }
+        Ok(server.batch_execute("CHECKPOINT")?)
+    }
+
     /// The size of its files, or of its tables and indexes.
     pub(crate) fn bytes(&mut self) -> Result<u64> {
         let Some(server) = &mut self.server else {
