@@ -64,6 +64,7 @@ pages! {
     architecture = "docs/architecture.md",
     backends = "docs/backends.md",
     cli = "docs/cli.md",
+    dashboard = "docs/dashboard.md",
     #[cfg(feature = "drivers")]
     drivers = "docs/drivers.md",
     guarantees = "docs/guarantees.md",
