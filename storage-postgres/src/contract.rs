@@ -136,8 +136,8 @@ macro_rules! impl_inspect {
                 self.call(|session| session.preview_dead(sweep)).map(Some)
             }
 
-            fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Option<Vec<SweepRow>>> {
-                self.call(|session| session.preview_keys(sweep)).map(Some)
+            fn count_keys(&mut self, sweep: &KeySweep) -> Result<Option<u64>> {
+                self.call(|session| session.count_keys(sweep)).map(Some)
             }
 
             fn read_records(&mut self) -> Option<&mut dyn ReadRecords> {

@@ -92,7 +92,8 @@ fn a_password_is_asked_for_and_never_printed() {
     ui.running.signal(Signal::INT);
     let ended = ui.running.exits(0);
     assert_has(&ended.stderr(), r#"visitor="ada""#);
-    assert!(!(ended.stdout() + &ended.stderr()).contains("sesame"));
+    let printed = ended.stdout() + &ended.stderr();
+    assert!(!printed.contains("sesame") && !printed.contains("YWRhOnNl"));
 }
 
 #[test]

@@ -78,6 +78,7 @@ macro_rules! __cases {
                 spares_keys_of_queued_and_dead_jobs
                 batch_is_bounded_and_oldest_first
                 works_through_many_keys_of_one_time
+                count_is_what_a_prune_takes
             }
             limits [] {
                 longest_texts_are_kept

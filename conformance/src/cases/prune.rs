@@ -95,3 +95,26 @@ pub(crate) fn works_through_many_keys_of_one_time(t: Rig) -> Outcome {
     );
     Ok(())
 }
+
+pub(crate) fn count_is_what_a_prune_takes(t: Rig) -> Outcome {
+    t.bury([keyed("dead")])?;
+    t.put_all(["a", "b", "c"].map(keyed))?;
+    t.put(keyed("scheduled").due(ms(100 * LEASE)))?;
+    let sweep = KeySweep::new(KeySpace::Job, t.read(|tx| tx.now())?, 2);
+    t.advance(1);
+    t.put(keyed("young"))?;
+    t.drain()?;
+    let counted = t.read(|tx| tx.count_keys(&sweep))?;
+    same(
+        t.prune_keys(ms(1))?.total()?,
+        3,
+        "old keys of jobs that are gone are pruned",
+    );
+    holds(
+        counted.is_none_or(|keys| keys == 3),
+        "3, or no count",
+        counted,
+        "a count of keys is what a prune would take, whatever the limit of a batch",
+    );
+    Ok(())
+}

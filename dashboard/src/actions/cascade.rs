@@ -40,7 +40,7 @@ impl Cascade {
         };
         match &Vec::from_iter(self.0.iter().filter(is_cancelled))[..] {
             [] => String::new(),
-            ids => format!(" The workflow {} is now cancelled.", text::some_of(ids)),
+            ids => format!(" The workflow {} is cancelled.", text::some_of(ids)),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::view::text::quoted;
 pub(crate) const STEP_FIELDS: [&str; 5] = ["action", "back", "confirmed", "counted", "counted_at"];
 
 /// The most ids that one form may name.
-const MOST_SELECTED: usize = 100;
+pub(super) const MOST_SELECTED: usize = 100;
 
 pub(crate) fn back(form: &Params) -> Link {
     Link::parse(form.text("back")).unwrap_or(Link::to("overview"))

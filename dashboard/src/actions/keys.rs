@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use storage_core::backend::{KeySpace, KeySweep};
-use storage_core::{AnyStore, JobId, Key, Outbox, Owner, Result, Timestamp, Transactor, limits};
+use storage_core::{AnyStore, Key, Outbox, Owner, Result, Timestamp, Transactor, limits};
 
 use super::form::allow_only;
 use super::tasks::{Wording, Work};
@@ -15,8 +15,6 @@ use crate::view::text::quoted;
 
 const CONSEQUENCE: &str = "A later put with a forgotten key makes a new job, which may repeat the \
                            work. No job is removed.";
-/// A count stops after it has looked at this many keys.
-const MOST_COUNTED: usize = 1_000_000;
 
 pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Problem> {
     if name == "forget_key" {
@@ -56,24 +54,15 @@ impl Query for Prune {
     type Answer = Count;
 
     fn read(self, store: &AnyStore) -> Result<Count> {
-        let (mut count, mut seen) = (Count::none_now(store)?, 0);
+        let mut count = Count::none_now(store)?;
         let Some(through) = count.at.checked_sub(self.0) else {
             return Ok(count);
         };
         for space in [KeySpace::Job, KeySpace::Event] {
-            let mut sweep = KeySweep::new(space, through, limits::PAGE_ROWS);
-            loop {
-                let rows = store.read_as(Owner::Call, |tx| tx.preview_keys(&sweep))?;
-                let Some(rows) = rows.filter(|_| seen < MOST_COUNTED) else {
-                    count.is_lower_bound = true;
-                    return Ok(count);
-                };
-                let Some(last) = rows.last() else {
-                    break;
-                };
-                sweep.after_job = Some(JobId::from_u128(last.position.id));
-                seen += rows.len();
-                count.rows += rows.iter().filter(|row| row.bytes.is_some()).count() as u64;
+            let sweep = KeySweep::new(space, through, limits::PAGE_ROWS);
+            match store.read_as(Owner::Call, |tx| tx.count_keys(&sweep))? {
+                Some(keys) => count.rows += keys,
+                None => count.is_lower_bound = true,
             }
         }
         Ok(count)

@@ -26,6 +26,11 @@ impl Log {
         tracing::info!(visitor, action, fields, "a dashboard action began");
     }
 
+    pub(super) fn goes_on(&self, done: u64) {
+        let (visitor, action, fields) = (&self.visitor, &self.action, &self.fields);
+        tracing::info!(visitor, action, fields, done, "a dashboard action goes on");
+    }
+
     pub(super) fn ended(&self, result: &str) {
         let (visitor, action, fields) = (&self.visitor, &self.action, &self.fields);
         tracing::info!(visitor, action, fields, result, "a dashboard action ended");

@@ -74,6 +74,11 @@ pub(crate) struct Outcome {
 
 pub(crate) fn take(app: &Arc<App>, visitor: &Visitor, form: &Params) -> Result<Outcome, Problem> {
     let outcome = |flash, next| Ok(Outcome { flash, next });
+    // The buttons of a toolbar share one form, and its time is for one of them.
+    let form = &match form.text("action") {
+        "reschedule" => form.clone(),
+        _ => form.clone().with("when", ""),
+    };
     let log = Log::new(visitor, form);
     if form.text("action") == "stop_task" {
         let flash = app.tasks.stop(form.require("id")?);

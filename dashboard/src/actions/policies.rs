@@ -61,13 +61,11 @@ pub(super) fn parse(name: &str, form: &Params) -> Result<Box<dyn Action>, Proble
             _ => set.change.history_payload(form.get(field)?),
         };
     }
-    set.history = match (form.duration("was_history")?, form.duration("history")?) {
-        (None, None) => None,
-        (Some(old), Some(new)) if new >= old => None,
-        // With none of its own before, it may have had a longer one from a prefix.
-        (_, Some(new)) => Some(NewHistory::Own(new)),
-        (Some(_), None) => Some(NewHistory::Inherited),
-    };
+    // Even an age that looks longer may replace one that the form never saw.
+    if form.text("history") != form.text("was_history") {
+        let age = form.duration("history")?;
+        set.history = Some(age.map_or(NewHistory::Inherited, NewHistory::Own));
+    }
     Ok(Box::new(set))
 }
 

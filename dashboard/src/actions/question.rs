@@ -1,7 +1,8 @@
 //! What an operator is asked before an action.
 
-use storage_core::{AnyStore, Owner, Result, Timestamp, Transactor};
+use storage_core::{AnyStore, JobId, Owner, Result, Timestamp, Transactor};
 
+use crate::http::Params;
 use crate::view::text;
 
 pub(crate) struct Question {
@@ -13,7 +14,9 @@ pub(crate) struct Question {
     /// `None` if there is nothing to do.
     pub(crate) button: Option<String>,
     /// How many it will touch, and the store's time when they were counted.
-    pub(crate) count: Option<Count>,
+    count: Option<Count>,
+    /// The very jobs that were counted, if a form can name them all.
+    pub(super) jobs: Option<Vec<JobId>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +49,7 @@ impl Question {
             warning: None,
             button: Some(button),
             count: None,
+            jobs: None,
         }
     }
 
@@ -72,6 +76,24 @@ impl Question {
         }
     }
 
+    /// The form that takes the action, given the one that asked for it.
+    pub(crate) fn answer(&self, asked: &Params) -> Params {
+        let mut form = asked.clone();
+        if let Some(jobs) = &self.jobs {
+            form = form
+                .only(&["action", "back", "when", "force"])
+                .with_each("id", jobs);
+        } else if let Some(count) = self.count {
+            let rows = (!count.is_lower_bound).then_some(count.rows);
+            form = form.with("counted_at", count.at).with_each("counted", rows);
+        }
+        form.with("confirmed", "yes")
+    }
+
+    pub(crate) fn is_open_ended(&self) -> bool {
+        self.count.is_some_and(|count| count.is_lower_bound)
+    }
+
     pub(super) fn warn(mut self, warning: Option<String>) -> Self {
         self.warning = warning.filter(|_| self.button.is_some());
         self
@@ -84,6 +106,7 @@ impl Question {
             warning: None,
             button: None,
             count: None,
+            jobs: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use storage_core::{AnyStore, Error, ErrorKind, Owner, Result, Transaction, Transactor};
 
@@ -17,6 +17,8 @@ const MOST_RUNNING: usize = 2;
 const MOST_REMEMBERED: usize = 50;
 /// A task that ends within this time is answered like any other action.
 const PATIENCE: Duration = Duration::from_millis(700);
+/// If the process ends under a task, the log still says about how far it came.
+const LOG_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How many rows a task changes in one transaction, where that takes a call for each.
 pub(super) const BATCH: usize = 50;
@@ -103,7 +105,7 @@ struct Task {
 
 impl Task {
     fn run(&self, app: &App, steps: Steps, log: &Log) {
-        let mut cut_short = None;
+        let (mut cut_short, mut logged) = (None, Instant::now());
         for step in steps {
             match step {
                 Ok(rows) => lock(&self.progress).done += rows as u64,
@@ -112,6 +114,10 @@ impl Task {
                     log.failed(&error.into());
                     break;
                 }
+            }
+            if logged.elapsed() >= LOG_INTERVAL {
+                log.goes_on(self.progress().done);
+                logged = Instant::now();
             }
             if self.must_stop.load(Ordering::Relaxed) {
                 cut_short = Some("was stopped".to_owned());

@@ -121,6 +121,16 @@ impl Params {
         self
     }
 
+    /// Gives a field any number of values.
+    pub(crate) fn with_each(self, name: &str, values: impl IntoIterator<Item: Display>) -> Self {
+        let mut params = self.with(name, "");
+        let fields = values
+            .into_iter()
+            .map(|it| (name.to_owned(), it.to_string()));
+        params.0.extend(fields);
+        params
+    }
+
     pub(crate) fn only(&self, names: &[&str]) -> Self {
         let kept = self.0.iter().filter(|it| names.contains(&it.0.as_str()));
         Self(kept.cloned().collect())

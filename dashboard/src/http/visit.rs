@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt::Debug;
 use std::time::Duration;
 
-use storage_core::{AnyStore, Inspect, Owner, Timestamp, Transactor};
+use storage_core::{AnyStore, Owner, Timestamp, Transactor};
 
 use super::{Link, Params, Problem};
 use crate::Visitor;
@@ -40,7 +40,7 @@ impl<'a> Visit<'a> {
             app,
             store: &app.store,
             params,
-            now: app.store.read_as(Owner::Call, |tx| Inspect::now(tx))?,
+            now: app.store.read_as(Owner::Call, |tx| tx.now())?,
             path,
             visitor,
             cause,

@@ -4,19 +4,19 @@ use askama::Template;
 
 use super::Page;
 use crate::actions::{self, Question, STEP_FIELDS};
-use crate::http::{Link, Problem, Visit};
+use crate::http::{Link, Params, Problem, Visit};
 use crate::view::{Fields, Placeholder, text};
 
 const MOST_LISTED: usize = 16;
 
 #[derive(Template)]
 #[template(path = "pages/confirm.html")]
-struct Confirm {
+struct Confirm<'a> {
     question: Result<Question, Placeholder>,
     about: Vec<(String, String)>,
     /// The filter leaves nothing out.
     is_about_all: bool,
-    fields: Fields,
+    form: &'a Params,
     back: Link,
 }
 
@@ -26,15 +26,6 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
     }
     let form = &visit.params;
     let question = actions::parse(form)?.question(visit)?;
-    let mut fields = Fields::from(form.clone()).with("confirmed", "yes");
-    if let Ok(Question {
-        count: Some(count), ..
-    }) = &question
-    {
-        let rows = Some(count.rows).filter(|_| !count.is_lower_bound);
-        fields = fields.with("counted", rows.map(|it| it.to_string()).unwrap_or_default());
-        fields = fields.with("counted_at", count.at);
-    }
 
     let is_listed =
         |name: &str| !STEP_FIELDS.contains(&name) && name != "scope" && !name.starts_with("was_");
@@ -58,7 +49,7 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
         is_about_all: form.has("scope") && about.iter().all(|(name, _)| name == "when"),
         question,
         about,
-        fields,
+        form,
         back: actions::back(form),
     };
     Page::new(title, &page)

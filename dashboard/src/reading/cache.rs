@@ -146,6 +146,7 @@ impl Cache {
             used: now,
         });
         entry.used = now;
+        let has_been_shown = entry.pending.is_none();
         // Without this, a query that fails slowly or queues for long would load for ever.
         if let Some(unseen) = entry.collect()
             && now.duration_since(unseen.began + unseen.cost) < JUST_ENDED
@@ -157,7 +158,7 @@ impl Cache {
         };
         entry
             .kept
-            .take_if(|kept| cause == Cause::Question && is_due(kept));
+            .take_if(|kept| cause == Cause::Question && has_been_shown && is_due(kept));
         if let Some(kept) = entry.kept.clone() {
             let age = now.duration_since(kept.began);
             if entry.pending.is_none() && is_due(&kept) {
@@ -244,6 +245,58 @@ mod tests {
             let total: f64 = costs[..watched].iter().map(share).sum();
             assert!((0.03..0.032).contains(&total), "{total}");
         }
+    }
+
+    #[derive(Debug)]
+    struct Two;
+
+    impl Query for Two {
+        type Answer = u8;
+
+        fn read(self, _: &AnyStore) -> Result<u8> {
+            Ok(2)
+        }
+    }
+
+    #[test]
+    fn an_old_answer_is_kept_refreshed_or_dropped_by_who_asks() {
+        // Nothing drives this runtime, so a read that is started never ends.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        let _inside = runtime.enter();
+        let ask = |cause, age| {
+            let cache = Cache::new(AnyStore::new(outbox::MemoryStore::new()));
+            let kept = Some(Reading {
+                answer: Ok(Arc::new(1_u8)),
+                began: Instant::now() - Duration::from_secs(age),
+                cost: Duration::from_secs(1),
+            });
+            let (pending, used) = (None, Instant::now());
+            lock(&cache.entries).insert(
+                "Two".into(),
+                Entry {
+                    kept,
+                    pending,
+                    used,
+                },
+            );
+            match cache.get(Two, cause) {
+                Lookup::Cached {
+                    is_refreshing: false,
+                    ..
+                } => "kept",
+                Lookup::Cached { .. } => "refreshed",
+                _ => "dropped",
+            }
+        };
+        let causes = [Cause::Timer, Cause::Person, Cause::Question];
+        assert_eq!(causes.map(|it| ask(it, 1)), ["kept"; 3]);
+        assert_eq!(
+            causes.map(|it| ask(it, 7)),
+            ["kept", "refreshed", "dropped"]
+        );
+        assert_eq!(ask(Cause::Timer, 34), "refreshed");
     }
 
     #[test]

@@ -9,7 +9,7 @@ use storage_core::{AnyStore, Kind, Result, Timestamp, limits};
 use super::cache::Query;
 use super::filters::DeadQuery;
 use super::walk::walk;
-use crate::view::text;
+use crate::view::{text, without_payload};
 
 const MOST_GROUPS: usize = 10_000;
 const PATTERN_CHARACTERS: usize = 200;
@@ -60,7 +60,10 @@ impl Query for ErrorsOf {
     fn read(self, store: &AnyStore) -> Result<ErrorGroups> {
         let (mut groups, mut ungrouped) = (BTreeMap::new(), 0);
         let walked = walk(store, &self.0, (None, limits::PAGE_ROWS), |letter| {
-            let key = (letter.job.kind.clone(), pattern(letter.reason.as_str()));
+            let key = (
+                letter.job.kind.clone(),
+                pattern(without_payload(&letter.reason)),
+            );
             if groups.len() == MOST_GROUPS && !groups.contains_key(&key) {
                 ungrouped += 1;
                 return Continue(());

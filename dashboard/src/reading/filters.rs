@@ -10,6 +10,7 @@ use storage_core::{
 use super::errors::pattern;
 use super::walk::Source;
 use crate::http::{Params, Problem};
+use crate::view::without_payload;
 
 const STOPPED: &str = "stopped";
 
@@ -179,7 +180,7 @@ impl Source for DeadQuery {
     }
 
     fn keeps(&self, letter: &DeadLetter) -> bool {
-        let reason = letter.reason.as_str();
+        let reason = without_payload(&letter.reason);
         (self.error.as_ref()).is_none_or(|text| reason.contains(text))
             && (self.pattern.as_ref()).is_none_or(|it| *it == pattern(reason))
             && self.membership.includes(&letter.job)

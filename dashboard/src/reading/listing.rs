@@ -44,7 +44,7 @@ impl Row {
             time: None,
             attempts: job.attempts,
             run_time: None,
-            error: error.map(|it| text::line(it.as_str(), ERROR_CHARACTERS)),
+            error: error.map(|it| text::line(privacy.error(job, it), ERROR_CHARACTERS)),
             preview: privacy.preview(job),
         }
     }

@@ -20,7 +20,7 @@ pub(crate) use self::graph::Graph;
 pub(crate) use self::layout::{Layout, Pace, Refresh};
 pub(crate) use self::pager::Pager;
 pub(crate) use self::parts::{Badge, Moment, Placeholder, Shown, Tone};
-pub(crate) use self::privacy::{Payload, Privacy};
+pub(crate) use self::privacy::{Payload, Privacy, without_payload};
 
 /// A part has escaped its own text, so the template that includes it must not do so again.
 macro_rules! parts {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
-use storage_core::{Delivery, Job, JobRecord, Key, Kind, Names};
+use storage_core::{Delivery, ErrorText, Job, JobRecord, Key, Kind, Names};
 
 use super::text;
 
@@ -69,6 +69,13 @@ impl Privacy {
         Payload::Bytes(Cow::Borrowed(&job.payload))
     }
 
+    pub(crate) fn error<'a>(&self, job: &Job, error: &'a ErrorText) -> &'a str {
+        if self.hides(job) {
+            return without_payload(error);
+        }
+        error.as_str()
+    }
+
     /// The start of the payload, for a column of a table.
     pub(crate) fn preview(&self, job: &Job) -> String {
         let Payload::Bytes(bytes) = self.payload(job) else {
@@ -94,6 +101,15 @@ impl Privacy {
             _ => Payload::Withheld("It is no JSON object, so a secret could not be left out."),
         }
     }
+}
+
+/// A worker's error about a payload that it cannot decode goes on to quote it.
+pub(crate) fn without_payload(error: &ErrorText) -> &str {
+    const UNDECODABLE: &str = "the payload does not decode";
+    if error.as_str().starts_with(UNDECODABLE) {
+        return UNDECODABLE;
+    }
+    error.as_str()
 }
 
 /// A delivery begins with the byte 1, and then with its event's id and topic, each after its length.

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use outbox::JobState;
 use outbox::prelude::*;
 use outbox::worker::Route;
 
-use crate::support::{Backend, DAY, MINUTE, Server, Site};
+use crate::support::{Backend, DAY, MINUTE, Server, Site, assert_has};
 
 fn a_cancel_takes_what_was_counted_and_nothing_later(backend: Backend) {
     let site = Site::new(backend);
@@ -26,29 +25,50 @@ fn a_cancel_takes_what_was_counted_and_nothing_later(backend: Backend) {
     }
 }
 
-fn jobs_that_come_to_match_while_the_question_is_open_are_left(backend: Backend) {
+fn a_few_jobs_are_the_very_ones_that_were_counted(backend: Backend) {
     let site = Site::new(backend);
     let server = Server::new(&site.store);
-    site.bury(NewJob::new("mail", "no"), "mail");
-    site.put(NewJob::new("mail", "").due(MINUTE));
-    let counted = site.put(NewJob::new("mail", ""));
-    let question = server.ask("action=cancel&scope=filter&state=available");
-    site.clock.advance(MINUTE);
-    server.agree("action=replay&scope=filter");
-    assert_eq!(server.act(&question.form()), "Cancelled 1 job.");
-    assert!(site.counts().available == 2 && site.store.job(counted).unwrap().is_none());
+    let counted = site.put(NewJob::new("mail", "").due(DAY));
+    let [first, second] = [(); 2].map(|()| site.put(NewJob::new("mail", "")));
+    let question = server.ask("action=cancel&scope=filter&state=scheduled");
+    let _ = site.store.reschedule(first, MINUTE).unwrap();
+    assert_eq!(
+        server.act(&question.form()),
+        format!("Cancelled job {counted}.")
+    );
 
     site.lease("mail");
-    let question = server.ask("action=release&scope=filter");
-    let lost = server.page("jobs?state=processing").jobs()[0];
+    let ticked = format!("action=release&id={first}&id={second}");
+    let questions = ["action=release&scope=filter", &ticked].map(|form| server.ask(form));
+    let _ = site.store.cancel(second, true).unwrap();
     site.clock.advance(MINUTE);
     site.lease("mail");
-    assert_eq!(server.act(&question.form()), "Released 1 job.");
-    assert_eq!(
-        site.store.job(lost).unwrap().unwrap().state,
-        JobState::Available
-    );
+    for question in questions {
+        assert_has(&server.act(&question.form()), "Nothing was changed");
+    }
     assert_eq!(site.counts().processing, 1);
+}
+
+fn many_jobs_are_no_more_than_were_counted(backend: Backend) {
+    let site = Site::new(backend);
+    let server = Server::new(&site.store);
+    for filter in ["name=mail", "state=available"] {
+        let replayed = site.bury(NewJob::new("mail", "no"), "mail");
+        let counted = site
+            .store
+            .put_all(vec![NewJob::new("mail", ""); 101])
+            .unwrap();
+        let question = server.ask(&format!("action=cancel&scope=filter&{filter}"));
+        site.clock.advance(MINUTE);
+        site.store.replay_job(replayed).unwrap();
+        // A job that has fallen due does not even take the place of one that has left.
+        if filter == "state=available" {
+            let _ = site.store.cancel(counted[0].id, false).unwrap();
+        }
+        assert_has(&server.act(&question.form()), "Cancelled 10");
+        assert_eq!(server.page("jobs").jobs(), [replayed]);
+        site.finish("mail");
+    }
 }
 
 fn a_purge_takes_what_was_counted_and_nothing_later(backend: Backend) {
@@ -106,20 +126,20 @@ fn jobs_are_moved_and_released_by_filter(backend: Backend) {
     site.put(NewJob::new("sync", "").ordering_key("k"));
     site.fail(Route::raw("sync").hold_key());
     site.store
-        .put_all(vec![NewJob::new("mail", ""); 61])
+        .put_all(vec![NewJob::new("mail", ""); 121])
         .unwrap();
     site.lease("mail");
     let server = Server::new(&site.store);
     let agree = |form: &str| server.agree(&format!("scope=filter&action={form}"));
 
     let said = agree("reschedule&name=mail&when=1d");
-    assert_eq!(said, ["Reschedule 60 jobs?", "Rescheduled 60 jobs."]);
-    assert_eq!(site.counts().scheduled, 60);
-    assert_eq!(agree("release"), ["Release 1 job?", "Released 1 job."]);
-    assert_eq!(agree("run_now&name=mail")[0], "Run 60 jobs?");
-    assert_eq!(site.counts().available, 61);
+    assert_eq!(said, ["Reschedule 120 jobs?", "Rescheduled 120 jobs."]);
+    assert_eq!(site.counts().scheduled, 120);
+    assert_eq!(agree("release&when=1d")[0], "Release 1 job?");
+    assert_eq!(agree("run_now&name=mail")[0], "Run 120 jobs?");
+    assert_eq!(site.counts().available, 121);
     assert_eq!(agree("run_now&state=stopped")[0], "Run 1 job?");
-    assert_eq!((site.counts().available, site.counts().blocked), (62, 1));
+    assert_eq!((site.counts().available, site.counts().blocked), (122, 1));
 }
 
 fn old_keys_are_counted_and_forgotten(backend: Backend) {
@@ -141,7 +161,8 @@ fn old_keys_are_counted_and_forgotten(backend: Backend) {
 
 on_every_backend!(
     a_cancel_takes_what_was_counted_and_nothing_later,
-    jobs_that_come_to_match_while_the_question_is_open_are_left,
+    a_few_jobs_are_the_very_ones_that_were_counted,
+    many_jobs_are_no_more_than_were_counted,
     a_purge_takes_what_was_counted_and_nothing_later,
     a_replay_by_error_keeps_the_order_of_a_key,
     jobs_are_moved_and_released_by_filter,

@@ -9,14 +9,23 @@ use crate::support::{Backend, DAY, MOUNT, PAGES, Server, Site, assert_has, asser
 
 /// All that the dashboard gives out about `jobs`, with the bytes that it shows in hexadecimal.
 fn everything(server: &Server, jobs: &[JobId]) -> String {
-    let mut all = String::from_iter(PAGES.map(|page| server.page(page).text()));
+    let mut all =
+        String::from_iter(PAGES.map(|page| server.page(page).html + &server.page(page).text()));
     for id in jobs {
-        all += &server.page(&format!("job?id={id}")).text();
+        let page = server.page(&format!("job?id={id}"));
+        all += &(page.text() + &page.html);
         for part in ["payload", "result", "snapshot"] {
             all += &server.get(&format!("download?id={id}&part={part}")).html;
         }
     }
     all
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Total(u64);
+
+impl TypedJob for Total {
+    const NAME: &str = "billing.total";
 }
 
 fn with_history() -> Site {
@@ -37,9 +46,17 @@ fn a_hidden_name_shows_no_payload_result_or_header() {
         Ok(())
     });
     let worker = worker.handle("billing.refund", |_, _| Err(Failure::permanent("declined")));
+    let undecodable = site.put(job(Total::NAME, "\"visa\""));
+    let worker = worker.handle(Total::route(), |_, _| Ok(()));
     worker.build().unwrap().run_due().unwrap();
     let queued = site.put(job("billing.charge", "visa"));
-    let jobs = [done, dead, queued, site.put(job("mail", "hello"))];
+    let jobs = [
+        done,
+        dead,
+        undecodable,
+        queued,
+        site.put(job("mail", "hello")),
+    ];
 
     assert_has(&everything(&Server::new(&site.store), &jobs), "card visa");
     let dashboard = Dashboard::new(site.store.clone(), Access::localhost(Role::Operator));
@@ -48,6 +65,8 @@ fn a_hidden_name_shows_no_payload_result_or_header() {
     assert_lacks(&shown, "visa");
     assert_has(&shown, "card hello");
     assert_has(&shown, "declined");
+    assert_has(&shown, "the payload does not decode");
+    assert!(server.page("dead?error=visa").jobs().is_empty());
     assert_eq!(server.get(&format!("download?id={queued}")).status, 403);
 }
 

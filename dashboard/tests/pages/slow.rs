@@ -28,22 +28,20 @@ fn a_slow_count_is_made_once_and_shown_with_its_age() {
     );
     assert_eq!(store.counts.arrivals.load(SeqCst), 1);
 
-    // The count has now taken more than half a second, so timers leave it for more than 16 s.
     store.counts.allow(1);
-    server.shows("overview", "Available 1");
+    server.shows("policies", "Nothing is paused");
     site.put(NewJob::new("mail", ""));
-    let cached = server.send("GET", "overview", &[("x-outbox-refresh", "1")], "");
-    assert!(cached.is_behind());
-    assert_has(&cached.text(), "s ago Available 1");
-
-    // A reload has it read again sooner.
-    // Meanwhile it is of use as it is, so a browser without scripts is not told to reload.
-    let reloaded = server.shows("overview", "Available 1");
-    eventually(|| has(&server.get("overview").html, "data-refresh=\"1000\""));
-    assert_lacks(
-        &(reloaded.html + &server.get("overview").html),
-        "http-equiv",
+    assert_has(
+        &server.shows("overview", "Available 1").text(),
+        "s ago Available 1",
     );
+
+    // While it is read again it is of use as it is, so a browser without scripts does not reload.
+    let page = eventually(|| {
+        let page = server.get("policies");
+        has(&page.html, "data-refresh=\"1000\"").map(|()| page)
+    });
+    assert_lacks(&page.html, "http-equiv");
     store.counts.allow(usize::MAX);
     server.shows("overview", "Available 2");
 }

@@ -28,7 +28,7 @@ fn a_job_is_moved_released_and_cancelled(backend: Backend) {
     site.lease("mail");
     let left = format!("Nothing was changed: job {id} is running.");
     assert_eq!(server.act(&form("run_now")), left);
-    assert_eq!(server.agree(&form("cancel")), ["No jobs to cancel", &left]);
+    assert_has(&server.ask(&form("cancel")).text(), "No jobs to cancel");
     let released = format!("Released job {id}.");
     assert_eq!(
         server.agree(&form("release")),
@@ -55,12 +55,16 @@ fn a_selection_is_all_that_is_touched(backend: Backend) {
         server.agree(&format!(
             "action=cancel&id={running}&id={one}&id={two}&id={two}"
         )),
-        [
-            "Cancel 2 jobs?",
-            "Cancelled 2 jobs, and left 1. One of those is running."
-        ]
+        ["Cancel 2 jobs?", "Cancelled 2 jobs."]
     );
     assert_eq!(server.page("jobs").jobs(), [spared, running]);
+    let said = server.act(&format!(
+        "action=reschedule&when=1h&id={running}&id={spared}"
+    ));
+    assert_eq!(
+        said,
+        "Rescheduled 1 job, and left 1. One of those is running."
+    );
 
     assert_eq!(
         server.act(&format!("action=replay&id={a}")),
@@ -123,7 +127,7 @@ fn a_policy_changes_only_in_what_was_edited(backend: Backend) {
     site.put(NewJob::new("mail", ""));
     site.finish("mail");
     site.clock.advance(MINUTE * 90);
-    server.act("action=set_policy&names=mail*&history=8d&was_history=7d");
+    server.agree("action=set_policy&names=mail*&history=8d&was_history=7d");
     let question = server.ask("action=set_policy&names=mail*&history=1h&was_history=8d");
     assert_has(
         &question.text(),
@@ -200,6 +204,9 @@ fn a_cancel_or_a_purge_says_what_a_workflow_loses(backend: Backend) {
         "",
         "b This workflow is held up by 1 dead job, with 1 job still to run.",
     );
+    site.store
+        .put_all(vec![NewJob::new("other", ""); 100])
+        .unwrap();
     for action in ["cancel", "purge"] {
         let question = server.ask(&format!("scope=filter&action={action}"));
         assert_has(&question.text(), "This may take jobs of workflows.");
@@ -221,10 +228,10 @@ fn a_cancel_or_a_purge_says_what_a_workflow_loses(backend: Backend) {
         );
         assert_has(
             &server.act(&question.form()),
-            &format!("The workflow “{id}” is now cancelled."),
+            &format!("The workflow “{id}” is cancelled."),
         );
     }
-    assert_eq!(site.counts().total(), 0);
+    assert_eq!(site.counts().total(), 100);
 }
 
 fn a_schedule_is_run_and_a_key_is_forgotten(backend: Backend) {

@@ -228,6 +228,28 @@ pub trait Inspect {
         Ok(None)
     }
 
+    /// How many keys a prune of the whole range of `sweep` would forget, whatever its limit. By
+    /// default it adds up [`preview_keys`](Self::preview_keys), and is `None` without those.
+    ///
+    /// Checked by `prune::count_is_what_a_prune_takes`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn count_keys(&mut self, sweep: &KeySweep) -> Result<Option<u64>> {
+        let (mut sweep, mut keys) = (*sweep, 0);
+        while let Some(rows) = self.preview_keys(&sweep)? {
+            let last = rows.last().map(|row| JobId::from_u128(row.position.id));
+            // A row with a damaged id can be listed again and again.
+            if last <= sweep.after_job {
+                return Ok(Some(keys));
+            }
+            keys += rows.iter().filter(|row| row.bytes.is_some()).count() as u64;
+            sweep.after_job = last;
+        }
+        Ok(None)
+    }
+
     /// The reading half of [`Store::records`](crate::Store::records).
     ///
     /// Checked by `records::*`.

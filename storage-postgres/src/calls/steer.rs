@@ -27,15 +27,12 @@ const PREVIEW: &str = "
         ORDER BY id LIMIT $3
     ) letter ORDER BY id";
 
-/// The oldest keys, with a size for each whose job has gone.
-const PREVIEW_KEYS: &str = "
-    SELECT job AS id, CASE
-        WHEN NOT EXISTS (SELECT FROM outbox_jobs WHERE id = old.job OFFSET 0)
-            AND NOT EXISTS (SELECT FROM outbox_dead_letters WHERE job = old.job OFFSET 0)
-        THEN octet_length(key)::bigint END AS bytes
-    FROM outbox_unique_keys old
+/// The keys that `outbox_prune_keys` would take, with the same first three arguments.
+const COUNT_KEYS: &str = "
+    SELECT count(*) AS value FROM outbox_unique_keys old
     WHERE space + 0 = $1 AND job >= $2 AND job < $3
-    ORDER BY job LIMIT $4";
+        AND NOT EXISTS (SELECT FROM outbox_jobs WHERE id = old.job)
+        AND NOT EXISTS (SELECT FROM outbox_dead_letters WHERE job = old.job)";
 
 /// The job `$2`, unless it is running and `$3` does not force it. `$4` asks for its payload.
 const LOCK_TO_CANCEL: &str = "
@@ -87,15 +84,8 @@ impl Taken {
 struct Previewed {
     #[diesel(sql_type = sql_types::Uuid)]
     id: Uuid,
-    #[diesel(sql_type = Nullable<BigInt>)]
-    bytes: Option<i64>,
-}
-
-impl Previewed {
-    fn read(self) -> SweepRow {
-        let size = |bytes| usize::try_from(bytes).unwrap_or(usize::MAX);
-        SweepRow::new(position_of(self.id), self.bytes.map(size))
-    }
+    #[diesel(sql_type = BigInt)]
+    bytes: i64,
 }
 
 /// Binds the first and last id of `sweep`, its limit and its filter.
@@ -114,17 +104,13 @@ fn bind_sweep(query: Query, sweep: &Sweep) -> Query {
     bind_parts(query, &filter.name, filter.version, keys)
 }
 
-/// Binds the space, the first job's id, the id to stay below, and the limit.
+/// Binds the space of `sweep`, and the ids that bound its jobs.
 fn bind_keys(query: Query, sweep: &KeySweep) -> Query {
-    let edge = |time, id| id_at(Position { time, id });
-    let above = |job: JobId| job.as_u128().saturating_add(1);
-    let from = edge(sweep.from, 0).max(sweep.after_job.map_or(0, above));
-    let before = edge(sweep.through, u128::MAX).min(sweep.through_job.map_or(u128::MAX, above));
+    let edge = |time, id| Uuid::from_u128(id_at(Position { time, id }));
     query
         .bind::<SmallInt, _>(sweep.space.code() as i16)
-        .bind::<sql_types::Uuid, _>(Uuid::from_u128(from))
-        .bind::<sql_types::Uuid, _>(Uuid::from_u128(before))
-        .bind::<BigInt, _>(bigint(sweep.limit))
+        .bind::<sql_types::Uuid, _>(edge(sweep.from, 0))
+        .bind::<sql_types::Uuid, _>(edge(sweep.through, u128::MAX))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -217,20 +203,24 @@ impl Session<'_> {
 
     pub(crate) fn prune_batch(&mut self, sweep: &KeySweep) -> Result<Vec<Timestamp>> {
         let sql = "SELECT * FROM outbox_prune_keys($1, $2, $3, $4) value";
-        let pruned = self.positions(bind_keys(self.settings.query(sql), sweep))?;
+        let query = bind_keys(self.settings.query(sql), sweep);
+        let pruned = self.positions(query.bind::<BigInt, _>(bigint(sweep.limit)))?;
         Ok(pruned.into_iter().map(|position| position.time).collect())
     }
 
-    pub(crate) fn preview_keys(&mut self, sweep: &KeySweep) -> Result<Vec<SweepRow>> {
-        let rows: Vec<Previewed> =
-            self.rows(bind_keys(self.settings.query(PREVIEW_KEYS), sweep))?;
-        Ok(rows.into_iter().map(Previewed::read).collect())
+    pub(crate) fn count_keys(&mut self, sweep: &KeySweep) -> Result<u64> {
+        let query = bind_keys(self.settings.query(COUNT_KEYS), sweep);
+        only(self.values::<BigInt, i64>(query)?).map(i64::cast_unsigned)
     }
 
     /// Only those that match: a batch that passes over the others locks none of them.
     pub(crate) fn preview_dead(&mut self, sweep: &Sweep) -> Result<Vec<SweepRow>> {
         let rows: Vec<Previewed> = self.rows(bind_sweep(self.settings.query(PREVIEW), sweep))?;
-        Ok(rows.into_iter().map(Previewed::read).collect())
+        let read = |row: Previewed| {
+            let bytes = usize::try_from(row.bytes).unwrap_or(usize::MAX);
+            SweepRow::new(position_of(row.id), Some(bytes))
+        };
+        Ok(rows.into_iter().map(read).collect())
     }
 
     pub(crate) fn sweep(&mut self, disposal: Disposal, sweep: &Sweep) -> Result<Vec<Position>> {

@@ -75,6 +75,11 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
         for _ in 0..TURNS {
             for (server, address, _, times) in &mut sides {
                 let view = server.open(address)?;
+                // A count that has grown old is made anew before a question is asked.
+                ensure!(
+                    !view.is_loading() || page.starts_with("confirm"),
+                    "{page} is loading again"
+                );
                 times.push(millis(view.time));
                 is_cached = view.html.contains("id=\"age\"");
             }

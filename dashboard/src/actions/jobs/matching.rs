@@ -6,8 +6,10 @@ use storage_core::{
     AnyStore, Cursor, JobId, JobState, Owner, Result, SteerExt, Timestamp, Transactor, limits,
 };
 
+use super::selected::Selected;
 use super::verb::Verb;
 use crate::actions::cascade::Cascade;
+use crate::actions::form::MOST_SELECTED;
 use crate::actions::tasks::{self, BATCH, Work};
 use crate::actions::{Action, Count, Effect, Question};
 use crate::http::{Params, Problem, Visit};
@@ -20,24 +22,38 @@ const CANCEL_BATCH: usize = 500;
 #[derive(Clone, Debug)]
 pub(super) struct Matching(pub(super) Verb, pub(super) JobQuery);
 
-impl Query for Matching {
-    type Answer = Count;
+pub(super) enum Counted {
+    Few(Vec<JobId>),
+    Many(Count),
+}
 
-    fn read(self, store: &AnyStore) -> Result<Count> {
-        let (Self(verb, query), mut count) = (&self, Count::none_now(store)?);
-        let (now, filter) = (count.at, &query.filter);
+impl Query for Matching {
+    type Answer = Counted;
+
+    fn read(self, store: &AnyStore) -> Result<Counted> {
+        let (Self(verb, query), filter) = (&self, &self.1.filter);
         let is_by_kind =
             query.is_native() && filter.group.is_none() && filter.ordering_key.is_none();
         if *verb == Verb::Cancel && is_by_kind {
-            return count_by_kind(store, query);
+            let count = count_by_kind(store, query)?;
+            if count.rows > MOST_SELECTED as u64 {
+                return Ok(Counted::Many(count));
+            }
         }
-        let start = (Some(through(now)), limits::PAGE_ROWS);
+        let (mut count, mut first) = (Count::none_now(store)?, Vec::new());
+        let start = (Some(through(count.at)), limits::PAGE_ROWS);
         let walked = walk(store, query, start, |queued| {
-            count.rows += u64::from(verb.would_change(queued, now));
+            if verb.would_change(queued, count.at) {
+                count.rows += 1;
+                first.extend((first.len() <= MOST_SELECTED).then_some(queued.job.id));
+            }
             Continue(())
         })?;
         count.is_lower_bound = walked.rest.is_some();
-        Ok(count)
+        if first.len() > MOST_SELECTED || count.is_lower_bound {
+            return Ok(Counted::Many(count));
+        }
+        Ok(Counted::Few(first))
     }
 }
 
@@ -67,9 +83,14 @@ impl Action for Matching {
     }
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
-        let warning = Cascade::general_warning(visit.store)?.filter(|_| self.0.is_cancel());
-        let count = visit.count(self.clone())?;
-        Ok(count.map(|count| self.0.question(*count).warn(warning)))
+        match visit.count(self.clone())?.as_deref() {
+            Ok(Counted::Few(jobs)) => Selected(self.0, jobs.clone()).question(visit),
+            Ok(Counted::Many(count)) => {
+                let warning = Cascade::general_warning(visit.store)?.filter(|_| self.0.is_cancel());
+                Ok(Ok(self.0.question(*count).warn(warning)))
+            }
+            Err(placeholder) => Ok(Err(placeholder.clone())),
+        }
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, form: &Params) -> Result<Effect, Problem> {
@@ -92,7 +113,8 @@ impl Action for Matching {
     }
 }
 
-/// It finds all the jobs before it changes any, so that it can keep to the number that was agreed.
+/// For more jobs than a form can name. It finds them all before it changes any, so that it can keep
+/// to the number that was agreed.
 struct Run {
     action: Matching,
     store: AnyStore,
@@ -136,7 +158,9 @@ impl Run {
         let Matching(verb, query) = &self.action;
         let page = query.page(&self.store, limits::PAGE_ROWS, self.after)?;
         for queued in page.rows {
-            if query.keeps(&queued) && verb.would_change(&queued, self.cutoff) {
+            let has_fallen_due =
+                queued.job.due > self.cutoff && query.filter.state == Some(JobState::Available);
+            if !has_fallen_due && query.keeps(&queued) && verb.would_change(&queued, self.cutoff) {
                 let lease_end = queued.lease_end.filter(|_| *verb == Verb::Release);
                 self.found
                     .push((lease_end.unwrap_or(queued.job.due), queued.job.id));
@@ -144,8 +168,8 @@ impl Run {
         }
         self.after = page.next;
         if self.after.is_none() {
-            // A job that has fallen due, been replayed or been leased since the count has a later
-            // time than those that were counted.
+            // A job that has been replayed or leased since the count has a later time than those
+            // that were counted.
             self.found.sort_unstable();
             self.found.truncate(self.counted.unwrap_or(usize::MAX));
             self.found.sort_unstable_by_key(|&(_, id)| id);

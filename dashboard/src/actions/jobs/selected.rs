@@ -17,18 +17,21 @@ impl Action for Selected {
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
         let (Self(verb, ids), mut count) = (self, Count::none(visit.now));
-        let mut cascade = Cascade::default();
+        let (mut counted, mut cascade) = (Vec::new(), Cascade::default());
         for id in ids {
             if let Some(queued) = visit.store.job(*id)?
                 && verb.would_change(&queued, visit.now)
             {
-                count.rows += 1;
+                counted.push(*id);
                 if verb.is_cancel() {
                     cascade.add(&queued.job);
                 }
             }
         }
-        Ok(Ok(verb.question(count).warn(cascade.warning())))
+        count.rows = counted.len() as u64;
+        let mut question = verb.question(count).warn(cascade.warning());
+        question.jobs = Some(counted);
+        Ok(Ok(question))
     }
 
     fn perform(self: Box<Self>, store: &AnyStore, _: &Params) -> Result<Effect, Problem> {

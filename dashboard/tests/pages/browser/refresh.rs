@@ -1,5 +1,6 @@
 //! Pages that follow the store in place.
 
+use outbox::Pause;
 use outbox::prelude::*;
 use serde_json::json;
 
@@ -58,12 +59,17 @@ fn a_refresh_keeps_focus_typing_ticks_and_selected_text() {
 #[ignore = "needs Chromium"]
 fn a_focused_button_keeps_its_own_row() {
     let site = Site::new(Backend::Sqlite);
-    site.store.pause("m").unwrap();
+    let pause = |name| {
+        site.store
+            .set_pause(Pause::new(name).until(MINUTE))
+            .unwrap()
+    };
+    pause("m");
     let (server, browser) = (Server::new(&site.store), Browser::new(Scripts::On));
     browser.open(&server, "policies");
-    browser.shows("when resumed");
+    browser.shows("in 1m");
     browser.eval("document.querySelector('td button').focus()");
-    site.store.pause("a-first").unwrap();
+    pause("a-first");
     browser.shows("a-first");
     browser.keys(" ");
     browser.shows("Resumed “m”.");

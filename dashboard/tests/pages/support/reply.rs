@@ -59,11 +59,6 @@ impl Reply {
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.extend_pairs(fields).finish()
     }
-
-    /// It has a placeholder, or an answer from the cache.
-    pub(crate) fn is_behind(&self) -> bool {
-        self.html.contains("aria-busy") || self.html.contains("id=\"age\"")
-    }
 }
 
 fn unescape(html: &str) -> String {
