@@ -14,6 +14,8 @@ use super::walk::{Source, walk};
 use crate::view::{Privacy, text};
 
 const ROWS: usize = 50;
+/// The store reads each payload whole, so a page of large ones ends early.
+const MOST_BYTES: usize = 16 << 20;
 const ERROR_CHARACTERS: usize = 160;
 
 /// One line of a listing.
@@ -112,16 +114,14 @@ impl<S: Source<Item: ToRow> + Send + 'static> Query for PageOf<S> {
     type Answer = Listed;
 
     fn read(self, store: &AnyStore) -> Result<Listed> {
-        let mut rows = Vec::new();
+        let (mut rows, mut bytes, mut is_full) = (Vec::new(), 0, false);
         let walked = walk(store, &self.source, (self.after, ROWS), |item| {
             rows.push(item.to_row(&self.privacy));
-            if rows.len() < ROWS {
-                Continue(())
-            } else {
-                Break(())
-            }
+            bytes += S::job(item).payload.len();
+            is_full = rows.len() == ROWS || bytes >= MOST_BYTES;
+            if is_full { Break(()) } else { Continue(()) }
         })?;
-        let gave_up = rows.len() < ROWS && walked.rest.is_some();
+        let gave_up = !is_full && walked.rest.is_some();
         Ok(Listed {
             rows,
             next: walked.rest,

@@ -6,6 +6,8 @@ use std::time::Duration;
 use storage_core::{Counts, JobState};
 use thousands::Separable;
 
+const DAY: u64 = 86_400;
+
 /// `1,204`
 pub(crate) fn number(value: impl Display) -> String {
     value.separate_with_commas()
@@ -34,13 +36,17 @@ pub(crate) fn size(bytes: usize) -> String {
 
 /// In its two largest units, such as `3h 20m`.
 pub(crate) fn age(time: &Duration) -> String {
-    let exact = exact(&Duration::from_secs(time.as_secs()));
+    let (days, rest) = (time.as_secs() / DAY, time.as_secs() % DAY);
+    let exact = match (days, humantime::format_duration(Duration::from_secs(rest))) {
+        (0, rest) => rest.to_string(),
+        (days, _) if rest < 3600 => format!("{days}d"),
+        (days, rest) => format!("{days}d {rest}"),
+    };
     Vec::from_iter(exact.split(' ').take(2)).join(" ")
 }
 
 /// As a form takes it back. Whole days are not turned into months, which are not whole.
 pub(crate) fn exact(time: &Duration) -> String {
-    const DAY: u64 = 86_400;
     match time.as_secs() / DAY {
         days @ 1.. if *time == Duration::from_secs(days * DAY) => format!("{days}d"),
         _ => humantime::format_duration(*time).to_string(),
@@ -87,4 +93,16 @@ pub(crate) fn sentence(message: impl Display) -> String {
     let mut characters = message.chars();
     let first = characters.next().into_iter().flat_map(char::to_uppercase);
     first.chain(characters).chain(['.']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_has_two_units_at_most() {
+        let ages =
+            [0, 59, 3725, DAY + 59, 364 * DAY + 7300].map(|it| age(&Duration::from_secs(it)));
+        assert_eq!(ages, ["0s", "59s", "1h 2m", "1d", "364d 2h"]);
+    }
 }

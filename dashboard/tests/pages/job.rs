@@ -38,7 +38,10 @@ fn a_payload_is_shown_in_its_form_and_downloaded_whole() {
         assert_eq!(file.header("content-type"), "application/octet-stream");
         assert_has(file.header("content-disposition"), "attachment");
     }
-    assert!(server.page("jobs").html.len() < 20_000);
+    let newest = server.page("jobs");
+    assert_eq!(newest.jobs().len(), 1, "a large payload ends a page");
+    let rest = server.page(&newest.next_page().unwrap());
+    assert!(rest.jobs().len() == 6 && rest.html.len() < 20_000);
 }
 
 fn attempts_progress_and_result_are_shown(backend: Backend) {
