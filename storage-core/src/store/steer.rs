@@ -103,7 +103,7 @@ pub trait Steer {
     ///
     /// Checked by `steer::cancel_removes_a_job_that_is_not_running`,
     /// `steer::cancel_of_a_running_job_needs_force`,
-    /// `steer::cancel_by_filter_takes_bounded_batches`,
+    /// `steer::cancel_by_filter_takes_bounded_batches`, `steer::cancel_by_ids_takes_only_those`,
     /// `ordering::cancelling_a_follower_frees_nothing` and `race::job_is_cancelled_or_claimed`.
     ///
     /// # Errors
