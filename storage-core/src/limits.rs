@@ -25,6 +25,9 @@ pub const PROGRESS_BYTES: usize = 1024;
 pub const TALLIES: usize = 100_000;
 /// Jobs in one claim.
 pub const CLAIM_JOBS: usize = 1000;
+/// Kinds that one worker takes at a time for its [`Route::matching`](crate::worker::Route::matching)
+/// routes. Nothing fails past it: the worker logs an error, and the others wait until some are empty.
+pub const FOUND_KINDS: usize = 10_000;
 /// Rows in one page of a listing.
 pub const PAGE_ROWS: usize = 1000;
 /// Targets of one event.

@@ -1,14 +1,15 @@
 //! Stats, listings and the next due time.
 
+use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use storage_core::backend::{
-    Hold, IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Scan, Sweep,
-    SweepRow,
+    Hold, IdParts, KeySpace, KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Scan,
+    Search, Sweep, SweepRow,
 };
 use storage_core::{
-    DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Key, Kind, Priority, QueuedJob, Result,
-    Stats, Timestamp,
+    DeadFilter, DeadLetter, Inspect, JobFilter, JobId, Key, Kind, Names, Priority, QueuedJob,
+    Result, Stats, Timestamp,
 };
 
 use crate::{MemoryReadTx, MemoryTx};
@@ -114,6 +115,15 @@ impl Inspect for MemoryReadTx {
             .min())
     }
 
+    fn queued_kinds(&mut self, names: &Names, search: Search) -> Result<Vec<Kind>> {
+        let mut kinds = BTreeSet::from_iter(self.state.lines.keys());
+        if search != Search::Quick {
+            kinds.extend(self.state.jobs.values().map(|entry| &entry.content.kind));
+        }
+        kinds.retain(|kind| names.matches(kind.name()));
+        Ok(kinds.into_iter().cloned().collect())
+    }
+
     fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
         let rows = self.state.dead_in(sweep).map(|letter| {
             let matches = sweep.filter.matches(letter);
@@ -175,6 +185,10 @@ impl Inspect for MemoryTx {
 
     fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {
         self.0.next_due(kinds)
+    }
+
+    fn queued_kinds(&mut self, names: &Names, search: Search) -> Result<Vec<Kind>> {
+        self.0.queued_kinds(names, search)
     }
 
     fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {

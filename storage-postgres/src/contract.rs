@@ -125,6 +125,7 @@ macro_rules! impl_inspect {
                 fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
                 fn job_of_key(key: &Key) -> Option<JobId>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+                fn queued_kinds(names: &Names, search: Search) -> Vec<Kind>;
                 fn search_due(kinds: &[Kind], search: Search) -> Option<Timestamp>;
             }
 

@@ -25,7 +25,8 @@ pub(crate) fn print_workers(
         "KINDS",
     ])?;
     for worker in workers {
-        let kinds = Vec::from_iter(worker.kinds.iter().map(ToString::to_string));
+        let mut kinds = Vec::from_iter(worker.names.iter().map(ToString::to_string));
+        kinds.extend(worker.kinds.iter().map(ToString::to_string));
         table.row([
             worker.identity.id.to_string(),
             worker.identity.host.to_string(),

@@ -1,7 +1,9 @@
 //! States, counts and the next due time.
 
 use storage_core::backend::Search;
-use storage_core::{JobFilter, JobState, Kind, Name, NewJob, Outbox, Paging, Priority, Transactor};
+use storage_core::{
+    JobFilter, JobState, Kind, Name, Names, NewJob, Outbox, Paging, Priority, Transactor, Verdict,
+};
 
 use crate::check::{Outcome, same};
 use crate::rig::{LEASE, Rig, WORK, job, kind, label, ms};
@@ -175,5 +177,67 @@ pub(crate) fn next_due_skips_what_no_claim_can_take(t: Rig) -> Outcome {
     t.claim_next("a")?;
     t.pause(WORK)?;
     same(t.next_due()?, None, rule);
+    Ok(())
+}
+
+fn queued_kinds(t: &Rig, names: &str, search: Search) -> storage_core::Result<Vec<String>> {
+    let names: Names = names.parse()?;
+    let kinds = t.read(|tx| tx.queued_kinds(&names, search))?;
+    Ok(kinds.iter().map(Kind::to_string).collect())
+}
+
+pub(crate) fn queued_kinds_are_found_by_name_or_prefix(t: Rig) -> Outcome {
+    t.bury([job("dead")])?;
+    for name in ["a", "a%", "a.", "a.\u{10ffff}z", "a/", "A.x", "b"] {
+        t.put(NewJob::new(name, ""))?;
+    }
+    t.put_all([
+        NewJob::new(("a.x", 10), "").due(ms(LEASE)),
+        NewJob::new(("a.x", 2), "").priority(Priority::Low),
+        NewJob::new(("a.x", 2), "").priority(Priority::High),
+        NewJob::new("a.xy", "").ordering_key("k"),
+    ])?;
+    t.pause("a.")?;
+    let prefixed = ["a. v1", "a.x v2", "a.x v10", "a.xy v1", "a.\u{10ffff}z v1"];
+    for search in [Search::Quick, Search::Full] {
+        for (names, kinds) in [
+            ("a.*", &prefixed[..]),
+            ("a.x", &prefixed[1..3]),
+            ("a%*", &["a% v1"]),
+            ("c*", &[]),
+        ] {
+            same(
+                queued_kinds(&t, names, search)?,
+                Vec::from_iter(kinds.iter().map(|kind| kind.to_string())),
+                "each matching kind with a job is listed once, in order, due or not",
+            );
+        }
+    }
+    let all = queued_kinds(&t, "*", Search::Full)?;
+    same(all.len(), 10, "a kind with only dead letters is not queued");
+    Ok(())
+}
+
+pub(crate) fn queued_kind_is_found_once_its_key_is_free(t: Rig) -> Outcome {
+    let lists = |names: &str, search| queued_kinds(&t, names, search).map(|it| it.len() == 1);
+    t.put(job("head").ordering_key("k"))?;
+    t.put(NewJob::new("next", "").ordering_key("k"))?;
+    let head = t.claim_next("head")?;
+    same(
+        lists(WORK, Search::Quick)?,
+        true,
+        "a kind whose only job is leased is listed",
+    );
+    same(
+        lists("next", Search::Full)?,
+        true,
+        "a full search lists a kind whose only job is blocked",
+    );
+    t.settle(&head, Verdict::Done)?;
+    same(
+        lists("next", Search::Quick)?,
+        true,
+        "a quick search lists a kind whose job has become first in its key",
+    );
     Ok(())
 }

@@ -128,7 +128,7 @@ impl Case<'_> {
     }
 
     fn workers(&self) -> impl Iterator<Item = &WorkerInfo> {
-        (self.survey.workers.iter()).filter(|worker| worker.kinds.contains(self.kind))
+        (self.survey.workers.iter()).filter(|worker| worker.handles(self.kind))
     }
 
     fn live_workers(&self) -> Option<usize> {

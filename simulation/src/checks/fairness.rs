@@ -61,7 +61,11 @@ impl Fairness {
         for (line, waiting_job) in waiting {
             let priority = line.1;
             let is_ruled = ledger.rules.may_apply_to(&line.0);
-            let counts_from = entry.at + POLL_PACE * u32::from(is_ruled);
+            let mut counts_from = entry.at + POLL_PACE * u32::from(is_ruled);
+            // The worker may have yet to find the kind.
+            if process.plan.route(line.0.as_str()).unwrap().is_by_name {
+                counts_from += process.plan.poll;
+            }
             let ahead = BTreeMap::new();
             let wait = self.ahead.entry((process.number, line));
             let Wait { counts_from, ahead } = wait.or_insert(Wait { counts_from, ahead });

@@ -48,6 +48,8 @@ pub(crate) struct RoutePlan {
     pub(crate) max_attempts: u32,
     pub(crate) concurrency: usize,
     pub(crate) holds_key: bool,
+    /// It takes its name in any version, so the worker has to find the kind in the queue.
+    pub(crate) is_by_name: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,7 @@ impl RoutePlan {
             max_attempts: 3,
             concurrency: usize::MAX,
             holds_key: false,
+            is_by_name: false,
         }
     }
 

@@ -49,7 +49,11 @@ fn add_handler(
     process: ProcessNo,
     plan: RoutePlan,
 ) -> WorkerBuilder<Handle> {
-    let mut route = Route::raw(plan.kind)
+    let route = match plan.is_by_name {
+        true => Route::matching(plan.kind),
+        false => Route::raw(plan.kind),
+    };
+    let mut route = route
         .timeout(plan.timeout)
         .max_attempts(plan.max_attempts)
         .concurrency(plan.concurrency);

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use storage_core::backend::{
     CheckedEvent, CheckedJob, Editor, GroupStore, HistoryStore, Hold, KeySweep, LastFailure,
-    ReadGroups, ReadHistory, ReadRecords, RecordStore, Scan, Sweep, SweepRow,
+    ReadGroups, ReadHistory, ReadRecords, RecordStore, Scan, Search, Sweep, SweepRow,
 };
 use storage_core::{
     Claim, Clock, DeadFilter, DeadLetter, Error, ErrorKind, FanoutStore, Fenced, Inspect,
-    JobFilter, JobId, Key, Kind, Lease, LeaseTtl, LeasedJob, QueuedJob, Receipt, Result,
+    JobFilter, JobId, Key, Kind, Lease, LeaseTtl, LeasedJob, Names, QueuedJob, Receipt, Result,
     Settlement, Stats, Store, Timestamp, Verdict,
 };
 use storage_memory::MemoryTx;
@@ -310,6 +310,7 @@ impl Inspect for Transaction {
         fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
         fn job_of_key(key: &Key) -> Option<JobId>;
         fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+        fn queued_kinds(names: &Names, search: Search) -> Vec<Kind>;
         fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
         fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
     }

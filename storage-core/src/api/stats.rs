@@ -105,11 +105,7 @@ fn live_workers<T: Inspect + ?Sized>(
     let Some(listed) = unless_lacking(listed)? else {
         return Ok(None);
     };
-    let mut counts = super::workers::live_by_kind(listed)?;
-    for kind in stats.kinds.keys() {
-        counts.entry(kind.clone()).or_default();
-    }
-    Ok(Some(counts))
+    super::workers::live_by_kind(&listed, stats).map(Some)
 }
 
 /// It reads the whole queue once more, and so only if a group is held back.

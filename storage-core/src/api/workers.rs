@@ -6,7 +6,7 @@ use crate::registry::stored::{listed_among, read_workers};
 use crate::store::records::{read_records_of, unless_lacking};
 use crate::worker::schedule::{marker_kind, run_request};
 use crate::{
-    Error, Inspect, Kind, Name, QueuedJob, Result, ScheduleInfo, Store, StoreExt, WorkerInfo,
+    Error, Inspect, Kind, Name, QueuedJob, Result, ScheduleInfo, Stats, Store, StoreExt, WorkerInfo,
 };
 
 /// The live ones first, and then by host and start.
@@ -17,17 +17,27 @@ pub(super) fn list<T: Inspect + ?Sized>(tx: &mut T) -> Result<Vec<WorkerInfo>> {
     Ok(workers)
 }
 
-/// How many of `workers` are live and would claim each kind, the reserved ones included.
-pub(super) fn live_by_kind(workers: Vec<WorkerInfo>) -> Result<BTreeMap<Kind, usize>> {
-    let mut counts = BTreeMap::new();
+/// How many of `workers` are live and would claim each kind: each that is in `stats`, and each that
+/// one of them lists, the reserved ones included.
+pub(super) fn live_by_kind(workers: &[WorkerInfo], stats: &Stats) -> Result<BTreeMap<Kind, usize>> {
+    let mut counts = BTreeMap::from_iter(stats.kinds.keys().map(|kind| (kind.clone(), 0)));
     for worker in workers {
-        let mut kinds = worker.kinds;
+        let mut kinds = worker.kinds.clone();
         kinds.extend(worker.dispatches_fanout.then(Kind::event));
         for schedule in &worker.schedules {
             kinds.push(marker_kind(&schedule.name)?);
         }
         for kind in kinds {
             *counts.entry(kind).or_default() += usize::from(worker.is_live);
+        }
+    }
+    for worker in workers
+        .iter()
+        .filter(|it| it.is_live && !it.names.is_empty())
+    {
+        for (kind, count) in &mut counts {
+            let is_counted = worker.kinds.binary_search(kind).is_ok();
+            *count += usize::from(!is_counted && worker.handles(kind));
         }
     }
     Ok(counts)

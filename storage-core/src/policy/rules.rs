@@ -268,6 +268,11 @@ impl Rules {
         paused.map(|(name, _)| name)
     }
 
+    /// Drops what [`of`](Self::of) has worked out for `name`.
+    pub(super) fn forget(&mut self, name: &Name) {
+        self.by_name.remove(name);
+    }
+
     pub(crate) fn of(&mut self, name: &Name) -> Arc<NameRules> {
         if let Some(rules) = self.by_name.get(name) {
             return Arc::clone(rules);

@@ -30,11 +30,15 @@ pub(super) const POLICY_REVISION: &[u8] = b"v";
 pub(super) const PAUSE_REVISION: &[u8] = b"w";
 
 fn names_key(letter: char, names: &Names) -> String {
-    let form = if names.is_prefix() { '*' } else { '=' };
-    format!("{letter}{form}{}", names.text())
+    format!("{letter}{}", names_text(names))
 }
 
-pub(super) fn read_names(text: &str) -> Option<Names> {
+pub(crate) fn names_text(names: &Names) -> String {
+    let form = if names.is_prefix() { '*' } else { '=' };
+    format!("{form}{}", names.text())
+}
+
+pub(crate) fn read_names(text: &str) -> Option<Names> {
     match text.split_at_checked(1)? {
         ("*", prefix) => Names::prefix(prefix).ok(),
         (_, name) => Some(Names::exact(&Name::new(name).ok()?)),

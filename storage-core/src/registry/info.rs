@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{JobId, Kind, Name, Timestamp, WorkerIdentity};
+use crate::{JobId, Kind, Name, Names, Timestamp, WorkerIdentity};
 
 /// How often a worker writes its entry.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -21,8 +21,10 @@ pub struct WorkerInfo {
     pub identity: WorkerIdentity,
     /// What it gave as its [`version`](crate::worker::WorkerBuilder::version).
     pub version: String,
-    /// The kinds that it has handlers for, sorted.
+    /// The kinds of its exact routes, sorted.
     pub kinds: Vec<Kind>,
+    /// The prefixes and names that it takes in every version.
+    pub names: Vec<Names>,
     /// Whether it turns events into their deliveries.
     pub dispatches_fanout: bool,
     /// The schedules that it keeps.
@@ -43,6 +45,14 @@ pub struct WorkerInfo {
     pub last_seen_at: Timestamp,
     /// False once it has been silent for 30 s. It has probably crashed, or cannot write.
     pub is_live: bool,
+}
+
+impl WorkerInfo {
+    /// Whether it has a handler for `kind`.
+    pub fn handles(&self, kind: &Kind) -> bool {
+        let is_matched = self.names.iter().any(|names| names.matches(kind.name()));
+        is_matched || self.kinds.binary_search(kind).is_ok()
+    }
 }
 
 /// A schedule, as a worker that keeps it describes it.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::info::SILENCE;
 use crate::backend::{ReadRecords, Record, RecordChange, RecordKey};
 use crate::encoding::{Decoder, Encoder};
+use crate::policy::stored::{names_text, read_names};
 use crate::store::records::records_under;
 use crate::time::millis;
 use crate::{
@@ -77,6 +78,9 @@ fn write(worker: &WorkerInfo) -> Vec<u8> {
     write_list(&mut out, &worker.jobs, |out, job| {
         out.raw(&job.as_u128().to_be_bytes());
     });
+    write_list(&mut out, &worker.names, |out, names| {
+        out.bytes(names_text(names));
+    });
     out
 }
 
@@ -98,6 +102,7 @@ fn read(value: &[u8], now: Timestamp) -> Option<WorkerInfo> {
             })
         })?,
         jobs: read_list(input, |input| input.u128().map(JobId::from_u128))?,
+        names: read_list(input, |input| read_names(input.text()?))?,
         is_live: now.since(last_seen_at) < SILENCE,
         identity,
         version,

@@ -2,7 +2,7 @@
 
 use crate::backend::{KeySweep, Position, ReadGroups, ReadHistory, ReadRecords, Sweep};
 use crate::{
-    DeadFilter, DeadLetter, JobFilter, JobId, Key, Kind, QueuedJob, Result, Stats, Timestamp,
+    DeadFilter, DeadLetter, JobFilter, JobId, Key, Kind, Names, QueuedJob, Result, Stats, Timestamp,
 };
 
 /// A checked request for the rows of a listing.
@@ -44,7 +44,7 @@ impl<F> Scan<F> {
     }
 }
 
-/// How [`Inspect::search_due`] looks.
+/// How [`Inspect::search_due`] and [`Inspect::queued_kinds`] look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Search {
@@ -191,6 +191,27 @@ pub trait Inspect {
     /// If the store fails.
     fn search_due(&mut self, kinds: &[Kind], _search: Search) -> Result<Option<Timestamp>> {
         self.next_due(kinds)
+    }
+
+    /// The kinds that have a job in the queue and one of `names`, sorted. A worker with a
+    /// [`Route::matching`](crate::worker::Route::matching) asks once in each poll interval. By
+    /// default this counts every job, so a backend should use an index.
+    ///
+    /// # Contract
+    ///
+    /// With [`Search::Full`] the answer is exact. With [`Search::Quick`] it may leave out a kind
+    /// whose jobs all wait behind their ordering keys, and may have one whose jobs are gone.
+    ///
+    /// Checked by `stats::queued_kinds_are_found_by_name_or_prefix` and
+    /// `stats::queued_kind_is_found_once_its_key_is_free`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn queued_kinds(&mut self, names: &Names, _search: Search) -> Result<Vec<Kind>> {
+        let mut kinds = self.stats()?.kinds;
+        kinds.retain(|kind, own| own.counts.total() > 0 && names.matches(kind.name()));
+        Ok(kinds.into_keys().collect())
     }
 
     /// The first dead letters in the range of `sweep`, oldest first. By them,

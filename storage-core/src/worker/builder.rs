@@ -12,12 +12,16 @@ use super::housekeeping::{Duties, Task};
 use super::observer::Observer;
 use super::run::Worker;
 use super::schedule::Schedule;
-use super::settings::{BatchLimits, KindSettings, Listing, OnDeath, Policy, Settings, Until};
+use super::settings::{
+    BatchLimits, Listing, OnDeath, Policy, RouteSettings, Selector, Settings, Until,
+};
 use crate::job::text;
 use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, WorkerIdentity, limits};
 
+pub(super) const DEFAULT_LEASE: Duration = Duration::from_secs(300);
+
 struct Registration {
-    kind: Result<Kind>,
+    selector: Result<Selector>,
     overrides: Overrides,
     batch: Option<BatchLimits>,
     runner: Runner,
@@ -51,7 +55,7 @@ impl Worker {
     }
 }
 
-/// Handlers. Each takes one exact kind, and other kinds and versions are left in the queue.
+/// Handlers. Each takes the jobs of its route, and other kinds and versions are left in the queue.
 impl<D: Transactor> WorkerBuilder<D> {
     fn register<R: IntoRoute>(
         mut self,
@@ -62,7 +66,7 @@ impl<D: Transactor> WorkerBuilder<D> {
         let route = route.into_route();
         let runner = runner(route.decode);
         self.handlers.push(Registration {
-            kind: route.kind,
+            selector: route.selector,
             overrides: route.overrides,
             batch,
             runner,
@@ -155,7 +159,7 @@ impl<D: Transactor> WorkerBuilder<D> {
             },
             concurrency: 1,
             batch: 1,
-            lease: Duration::from_secs(300),
+            lease: DEFAULT_LEASE,
             poll: Duration::from_secs(1),
             grace: half_minute,
             max_lapses: 5,
@@ -190,7 +194,8 @@ impl<D: Transactor> WorkerBuilder<D> {
         self
     }
 
-    /// How often an idle worker polls for work, in case a wake-up was missed. Default 1 s.
+    /// How often an idle worker polls for work, in case a wake-up was missed, and how often any
+    /// worker looks for new kinds for a [`Route::matching`](super::Route::matching). Default 1 s.
     pub fn poll(mut self, interval: Duration) -> Self {
         self.poll = interval;
         self
@@ -298,7 +303,7 @@ impl<D: Transactor> WorkerBuilder<D> {
     /// # Errors
     ///
     /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) for a setting out of range, two handlers
-    /// of one kind, or a worker with nothing to do.
+    /// of one route, or a worker with nothing to do.
     pub fn build(self) -> Result<Worker> {
         let engine = Engine::new(self.check()?, Instant::now, fastrand::Rng::new());
         Ok(Worker(Arc::new(engine)))
@@ -335,14 +340,19 @@ impl<D: Transactor> WorkerBuilder<D> {
         let handlers = self.handlers.into_iter();
         let handlers = handlers.map(|handler| handler.check(self.policy));
         let mut handlers = handlers.collect::<Result<Vec<_>>>()?;
-        handlers.sort_by(|(a, _), (b, _)| a.kind.cmp(&b.kind));
-        let (kinds, runners): (Vec<_>, Vec<_>) = handlers.into_iter().unzip();
-        if let Some(twice) = kinds.windows(2).find(|pair| pair[0].kind == pair[1].kind) {
-            let kind = &twice[0].kind;
-            return Err(Error::invalid(format!("{kind} has two handlers; keep one")));
+        handlers.sort_by(|(a, _), (b, _)| a.selector.cmp(&b.selector));
+        let (routes, runners): (Vec<_>, Vec<_>) = handlers.into_iter().unzip();
+        if let Some(twice) = routes
+            .windows(2)
+            .find(|it| it[0].selector == it[1].selector)
+        {
+            let route = &twice[0].selector;
+            return Err(Error::invalid(format!(
+                "{route} has two handlers; keep one"
+            )));
         }
 
-        let is_handled = |kind: &Kind| kinds.iter().any(|own| own.kind == *kind);
+        let is_handled = |kind: &Kind| routes.iter().any(|own| own.selector.matches(kind));
         let own_markers = tasks
             .iter()
             .filter_map(Task::scheduler)
@@ -352,7 +362,7 @@ impl<D: Transactor> WorkerBuilder<D> {
         let settings = Settings {
             identity: WorkerIdentity::new()?,
             listing,
-            kinds,
+            routes,
             concurrency: self.concurrency,
             batch: self.batch,
             lease: LeaseTtl::new(self.lease)?,
@@ -376,8 +386,8 @@ impl<D: Transactor> WorkerBuilder<D> {
 }
 
 impl Registration {
-    fn check(self, defaults: Policy) -> Result<(KindSettings, Runner)> {
-        let (kind, own) = (self.kind?, self.overrides);
+    fn check(self, defaults: Policy) -> Result<(RouteSettings, Runner)> {
+        let (selector, own) = (self.selector?, self.overrides);
         let policy = Policy {
             timeout: own.timeout.unwrap_or(defaults.timeout),
             max_attempts: own.max_attempts.unwrap_or(defaults.max_attempts),
@@ -394,12 +404,12 @@ impl Registration {
         ] {
             require(
                 !is_zero,
-                &format!("the {setting} for {kind} is 0; give more"),
+                &format!("the {setting} for {selector} is 0; give more"),
             )?;
         }
         limits::at_most("a handler's batch", batch_jobs, limits::CLAIM_JOBS, "jobs")?;
-        let settings = KindSettings {
-            kind,
+        let settings = RouteSettings {
+            selector,
             execution: self.runner.execution(),
             policy,
             concurrency,

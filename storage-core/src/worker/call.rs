@@ -7,7 +7,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::context::Context;
 use super::failure::{Failure, HandlerResult};
-use super::settings::KindIndex;
+use super::kinds::KindIndex;
+use super::settings::RouteIndex;
 use crate::{Error, Lease};
 
 pub(crate) type CallId = u64;
@@ -20,6 +21,7 @@ pub(crate) type PerJob<T> = SmallVec<[T; 1]>;
 pub(crate) struct Call {
     pub(crate) id: CallId,
     pub(crate) kind: KindIndex,
+    pub(crate) route: RouteIndex,
     /// Never empty.
     pub(crate) attempts: Arc<[Context]>,
 }

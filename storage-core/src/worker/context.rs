@@ -32,6 +32,7 @@ pub struct Context(Arc<Attempt>);
 struct Attempt {
     job: Job,
     claimed_at: Timestamp,
+    lease: Duration,
     /// Set when the handler starts.
     deadline: OnceLock<Instant>,
     signal: Mutex<Signal>,
@@ -46,10 +47,11 @@ struct Signal {
 }
 
 impl Context {
-    pub(crate) fn new(job: Job, claimed_at: Timestamp) -> Self {
+    pub(crate) fn new(job: Job, claimed_at: Timestamp, lease: Duration) -> Self {
         Self(Arc::new(Attempt {
             job,
             claimed_at,
+            lease,
             deadline: OnceLock::new(),
             signal: Mutex::default(),
             signalled: Condvar::new(),
@@ -82,6 +84,12 @@ impl Context {
     #[doc(alias("now", "time"))]
     pub fn claimed_at(&self) -> Timestamp {
         self.0.claimed_at
+    }
+
+    /// The worker's [`lease`](super::WorkerBuilder::lease): if the process crashes now, the job
+    /// runs again after about this long.
+    pub fn lease(&self) -> Duration {
+        self.0.lease
     }
 
     /// When the attempt times out, counted from the start of its handler.

@@ -31,6 +31,7 @@ mod failure;
 mod follow_up;
 mod handler;
 mod housekeeping;
+mod kinds;
 mod machine;
 #[cfg(feature = "metrics")]
 mod metrics;

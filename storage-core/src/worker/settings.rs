@@ -1,10 +1,11 @@
 //! A worker's settings, checked and fixed for its run.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::backoff::Backoff;
 use crate::{
-    ErrorText, Job, Kind, LeaseTtl, ListedSchedule, Timestamp, Verdict, When, WorkerIdentity,
+    ErrorText, Job, Kind, LeaseTtl, ListedSchedule, Names, Timestamp, Verdict, When, WorkerIdentity,
 };
 
 /// When a run ends by itself. Either of the last two first waits for the housekeeping that is due,
@@ -102,13 +103,55 @@ pub(crate) enum Execution {
     Task,
 }
 
-/// A position in [`Settings::kinds`].
-pub(crate) type KindIndex = usize;
+/// The jobs that a route takes. Of several that match a kind, the last in this order is the most
+/// specific, since a prefix sorts before all that start with it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Selector {
+    Prefix(Names),
+    /// Every version of one name.
+    Name(Names),
+    Kind(Kind),
+}
 
-/// How the jobs of one kind run.
+impl Selector {
+    pub(crate) fn matches(&self, kind: &Kind) -> bool {
+        match self {
+            Self::Prefix(names) | Self::Name(names) => names.matches(kind.name()),
+            Self::Kind(own) => own == kind,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Option<&Kind> {
+        match self {
+            Self::Prefix(_) | Self::Name(_) => None,
+            Self::Kind(kind) => Some(kind),
+        }
+    }
+
+    pub(crate) fn names(&self) -> Option<&Names> {
+        match self {
+            Self::Prefix(names) | Self::Name(names) => Some(names),
+            Self::Kind(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Prefix(names) | Self::Name(names) => names.fmt(f),
+            Self::Kind(kind) => kind.fmt(f),
+        }
+    }
+}
+
+/// A position in [`Settings::routes`].
+pub(crate) type RouteIndex = usize;
+
+/// How the jobs of one route run.
 #[derive(Debug)]
-pub(crate) struct KindSettings {
-    pub(crate) kind: Kind,
+pub(crate) struct RouteSettings {
+    pub(crate) selector: Selector,
     pub(crate) execution: Execution,
     pub(crate) policy: Policy,
     pub(crate) concurrency: usize,
@@ -129,8 +172,8 @@ pub(crate) struct Settings {
     pub(crate) identity: WorkerIdentity,
     /// `None` if it does not list itself.
     pub(crate) listing: Option<Listing>,
-    /// Sorted by kind.
-    pub(crate) kinds: Vec<KindSettings>,
+    /// Sorted by selector.
+    pub(crate) routes: Vec<RouteSettings>,
     pub(crate) concurrency: usize,
     pub(crate) batch: usize,
     pub(crate) lease: LeaseTtl,
@@ -146,8 +189,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn index_of(&self, kind: &Kind) -> Option<KindIndex> {
-        let found = self.kinds.binary_search_by(|own| own.kind.cmp(kind));
-        found.ok()
+    /// What its routes take in any version.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Names> {
+        self.routes.iter().map_while(|route| route.selector.names())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::builder::DEFAULT_LEASE;
 use super::{Cancellation, Context};
 use crate::backend::IdSource;
 use crate::editing::put::marks_of;
@@ -80,7 +81,7 @@ impl TestContext {
             job.headers = job.headers.with_marks(marks_of(&options, self.claimed_at));
         }
         job.attempts = self.attempt.max(1);
-        let context = Context::new(job, self.claimed_at);
+        let context = Context::new(job, self.claimed_at, DEFAULT_LEASE);
         context.set_deadline(after(Instant::now(), self.timeout));
         if let Some(reason) = self.cancellation {
             context.cancel(reason);

@@ -29,6 +29,7 @@ mod options;
 mod outcomes;
 mod poison;
 mod policies;
+mod prefixes;
 mod progress;
 mod pruning;
 mod registry;

@@ -10,7 +10,7 @@ BEGIN
         'outbox_probe', 'outbox_track_leases', 'outbox_lease_jobs', 'outbox_survey',
         'outbox_take_dead', 'outbox_get_history', 'outbox_save_history', 'outbox_scan_history',
         'outbox_history_names', 'outbox_read_tallies', 'outbox_prune_history',
-        'outbox_lock_records', 'outbox_find_jobs', 'outbox_edit_jobs'
+        'outbox_lock_records', 'outbox_find_jobs', 'outbox_edit_jobs', 'outbox_queued_kinds'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
@@ -61,7 +61,7 @@ BEGIN
             'outbox_claim_afresh', 'outbox_take_dead', 'outbox_get_history', 'outbox_save_history',
             'outbox_scan_history', 'outbox_history_names', 'outbox_read_tallies',
             'outbox_prune_history', 'outbox_put_waiting', 'outbox_lock_records',
-            'outbox_lock_unclaimed', 'outbox_find_jobs', 'outbox_edit_jobs'
+            'outbox_lock_unclaimed', 'outbox_find_jobs', 'outbox_edit_jobs', 'outbox_queued_kinds'
         ]) new_function
         WHERE oid = 'outbox_read_clock'::regproc
         UNION ALL

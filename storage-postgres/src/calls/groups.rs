@@ -113,7 +113,7 @@ fn part(probe: &Probe) -> (&'static str, String) {
 }
 
 /// The first and the last text that can be one of `names`.
-fn range_of(names: &Names) -> (String, String) {
+pub(super) fn range_of(names: &Names) -> (String, String) {
     let mut last = names.text().to_owned();
     if names.is_prefix() {
         last.extend([char::MAX; storage_core::limits::NAME_BYTES / 4 + 1]);

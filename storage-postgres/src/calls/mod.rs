@@ -6,6 +6,7 @@ mod editor;
 mod groups;
 mod history;
 mod inspect;
+mod kinds;
 mod lease;
 mod next_due;
 pub(crate) mod put;

@@ -4,7 +4,7 @@ use storage_core::backend::{
     CheckedEvent, CheckedJob, Editor, Fetched, Found, GroupCount, GroupStore, HistoryEntry,
     HistoryRow, HistoryRows, HistoryScan, HistoryStore, KeySweep, LastFailure, Position, Probe,
     ReadGroups, ReadHistory, ReadRecords, Record, RecordChange, RecordKey, RecordStore, Scan,
-    Survey, Sweep, SweepRow, TallyRange,
+    Search, Survey, Sweep, SweepRow, TallyRange,
 };
 use storage_core::{
     Cancelled, Claim, DeadFilter, DeadLetter, DeadLetterStore, FanoutStore, Fenced, Inspect,
@@ -120,6 +120,7 @@ macro_rules! impl_inspect {
                 fn dead_letter_of(id: JobId) -> Option<DeadLetter>;
                 fn job_of_key(key: &Key) -> Option<JobId>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
+                fn queued_kinds(names: &Names, search: Search) -> Vec<Kind>;
                 fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
                 fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
             }

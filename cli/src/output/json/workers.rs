@@ -1,7 +1,7 @@
 //! Workers and their schedules.
 
 use serde::Serialize;
-use storage_core::{self as core, JobId, ScheduleInfo, Timestamp, WorkerId, WorkerInfo};
+use storage_core::{self as core, JobId, Names, ScheduleInfo, Timestamp, WorkerId, WorkerInfo};
 
 use super::Text;
 
@@ -13,6 +13,7 @@ pub(crate) struct Worker<'a> {
     version: &'a str,
     live: bool,
     kinds: Vec<Kind<'a>>,
+    names: Vec<Text<&'a Names>>,
     schedules: Vec<&'a str>,
     concurrency: usize,
     running: usize,
@@ -46,6 +47,7 @@ impl<'a> From<&'a WorkerInfo> for Worker<'a> {
             version: &worker.version,
             live: worker.is_live,
             kinds: worker.kinds.iter().map(Kind::from).collect(),
+            names: worker.names.iter().map(Text).collect(),
             schedules: worker.schedules.iter().map(|it| it.name.as_str()).collect(),
             concurrency: worker.concurrency,
             running: worker.running,

@@ -117,13 +117,18 @@ impl Draw {
                 routes.push(self.route(kind));
             }
         }
+        let poll = self.pick([ms(50), ms(1000), FOR_EVER, FOR_EVER]);
+        // With a longer interval, the wait for a new kind would read as a missed wake-up.
+        for route in routes.iter_mut().filter(|_| poll == ms(50)) {
+            route.is_by_name = self.chance(0.6);
+        }
         WorkerPlan {
             routes,
             housekeeping: Vec::new(),
             concurrency: self.pick([1, 1, 2, 3, 8]),
             batch: self.pick([1, 1, 2, 7, 50]),
             lease: ms(self.pick([60, 200, 1000, 3000])),
-            poll: self.pick([ms(50), ms(1000), FOR_EVER, FOR_EVER]),
+            poll,
             grace: ms(self.pick([0, 50, 1000])),
             max_lapses: self.pick([3, 5]),
             until: match self.random.u8(..20) {
@@ -152,6 +157,7 @@ impl Draw {
             max_attempts: self.pick([1, 2, 3, 5]),
             concurrency: self.pick([1, 2, usize::MAX, usize::MAX]),
             holds_key: false,
+            is_by_name: false,
         }
     }
 

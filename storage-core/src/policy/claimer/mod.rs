@@ -186,6 +186,16 @@ impl Claimer {
         }
     }
 
+    /// Drops what it remembers of `kinds`.
+    pub(crate) fn forget(&mut self, kinds: &[Kind]) {
+        for kind in kinds {
+            self.rules.forget(kind.name());
+            for priority in Priority::ALL {
+                self.lines.remove(&(kind.clone(), priority));
+            }
+        }
+    }
+
     /// Taken before a read transaction begins, this tells [`outlook`](Self::outlook) whether its
     /// snapshot is as new as what is remembered. `None` while a claim has yet to commit.
     pub(crate) fn mark(&self) -> Option<u64> {

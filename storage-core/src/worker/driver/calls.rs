@@ -60,7 +60,7 @@ impl Engine {
 
     /// Starts a blocking handler if it may, and runs it on this thread.
     pub(super) fn run_blocking(&self, call: &Call) -> Endings {
-        let starts_itself = matches!(self.runners[call.kind], Runner::Transactional(_));
+        let starts_itself = matches!(self.runners[call.route], Runner::Transactional(_));
         if starts_itself || self.start(call).is_some() {
             self.invoke(call)
         } else {
@@ -70,7 +70,7 @@ impl Engine {
 
     /// Runs a blocking handler that has started, or a transactional one, which asks for itself.
     pub(crate) fn invoke(&self, call: &Call) -> Endings {
-        self.in_spans(call, || match &self.runners[call.kind] {
+        self.in_spans(call, || match &self.runners[call.route] {
             Runner::Blocking(run) => run(&call.attempts),
             Runner::Transactional(run) => [run(&call.attempts[0], &Asker(self, call))].into(),
             #[cfg(feature = "tokio")]
@@ -163,6 +163,6 @@ impl Permits for Asker<'_> {
     }
 
     fn timeout(&self) -> Duration {
-        self.0.settings.kinds[self.1.kind].policy.timeout
+        self.0.settings.routes[self.1.route].policy.timeout
     }
 }

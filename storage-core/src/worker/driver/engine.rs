@@ -21,7 +21,7 @@ pub(crate) type SpanHook = Box<dyn Fn(&Job, &tracing::Span) + Send + Sync>;
 pub(crate) struct Blueprint {
     pub(crate) store: AnyStore,
     pub(crate) settings: Settings,
-    /// One for each kind of the settings.
+    /// One for each route of the settings.
     pub(crate) runners: Vec<Runner>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) observers: Vec<Box<dyn Observer>>,

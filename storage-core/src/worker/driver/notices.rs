@@ -3,10 +3,10 @@
 use tracing::{Span, error, info, warn};
 
 use super::engine::{Engine, Guard};
-use crate::JobId;
 use crate::sync::lock;
 use crate::worker::machine::Notice;
 use crate::worker::observer::Outcome;
+use crate::{JobId, limits};
 
 impl Engine {
     /// Delivers the notices that there are, letting go of the lock meanwhile.
@@ -34,14 +34,13 @@ impl Engine {
     }
 
     fn log(&self, notice: &Notice) {
-        let kinds = &self.settings.kinds;
         match notice {
             Notice::Cancel(..)
             | Notice::Claimed { .. }
             | Notice::Settled { .. }
-            | Notice::Freed(_) => {}
+            | Notice::Freed(_)
+            | Notice::Forgotten(_) => {}
             Notice::LeaseLost { job, kind } => {
-                let kind = &kinds[*kind].kind;
                 warn!(%job, %kind, "a lease was lost; another worker may run the job");
             }
             Notice::StoreError { error, .. } => warn!(%error, "a call to the store failed"),
@@ -70,7 +69,6 @@ impl Engine {
                 warn!(%job, "a handler ignores its timeout, and loses its slot");
             }
             Notice::NeverStarted(kind) => {
-                let kind = &kinds[*kind].kind;
                 warn!(
                     %kind,
                     "a handler could not start, so its jobs are released; \
@@ -96,6 +94,11 @@ impl Engine {
             Notice::NotRecorded(job) => {
                 warn!(%job, "the store is full, so an outcome is saved without its history");
             }
+            Notice::TooManyKinds => error!(
+                limit = limits::FOUND_KINDS,
+                "too many kinds match the worker's routes, so some wait until others are empty; \
+                 put ids in groups or keys, not in names"
+            ),
             Notice::StatusNotSaved(error) => {
                 warn!(%error, "the worker cannot list itself or save progress, and goes on");
             }
@@ -106,9 +109,9 @@ impl Engine {
         match notice {
             Notice::Cancel(attempt, reason) => return attempt.cancel(reason),
             Notice::Freed(jobs) => return lock(&self.claimer).note_freed(jobs),
+            Notice::Forgotten(kinds) => return lock(&self.claimer).forget(&kinds),
             _ => {}
         }
-        let kinds = &self.settings.kinds;
         for observer in &self.observers {
             match &notice {
                 Notice::Claimed { attempt, waited } => observer.claimed(attempt.job(), *waited),
@@ -121,13 +124,13 @@ impl Engine {
                     ran_for,
                 } => observer.settled(&Outcome {
                     job: *job,
-                    kind: &kinds[*kind].kind,
+                    kind,
                     group: group.as_ref(),
                     attempt: *attempt,
                     verdict,
                     ran_for: *ran_for,
                 }),
-                Notice::LeaseLost { job, kind } => observer.lease_lost(*job, &kinds[*kind].kind),
+                Notice::LeaseLost { job, kind } => observer.lease_lost(*job, kind),
                 Notice::StoreError { error, .. } | Notice::NotPaused(error) => {
                     observer.store_error(error)
                 }

@@ -1,12 +1,15 @@
 //! Running a poll, a step of housekeeping or an update of the worker's status.
 
+use std::collections::BTreeSet;
+
 use super::engine::{Engine, Guard};
 use crate::backend::{Scan, Search};
 use crate::editing::agenda;
+use crate::policy::rules::Summary;
 use crate::store::records::read_records_of;
 use crate::sync::lock;
 use crate::worker::machine::{Need, PollRequest, PollResult, Query, RulesSeen, Status, TaskResult};
-use crate::worker::settings::{KindSettings, OnDeath, Until};
+use crate::worker::settings::{OnDeath, RouteSettings, Until};
 use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
 #[derive(Debug)]
@@ -63,12 +66,39 @@ impl Engine {
             next_trigger = search_due(tx, &trigger_kinds, Search::Full)?;
             jobs = self.search_jobs(tx, &request, Search::Full, mark)?;
         }
-        let holds_keys = |it: &KindSettings| it.policy.on_death == OnDeath::HoldKey;
-        if !jobs.rules.has_records && self.settings.kinds.iter().any(holds_keys) {
+        let holds_keys = |it: &RouteSettings| it.policy.on_death == OnDeath::HoldKey;
+        if !jobs.rules.has_records && self.settings.routes.iter().any(holds_keys) {
             // This fails, and says whether the backend or its tables are the cause.
             read_records_of(tx)?.get(&[])?;
         }
-        look_further(tx, request, jobs, next_trigger)
+        let ends_run = request.ends_run.filter(|_| would_end_run);
+        let queued_kinds = self.discover(tx, request.discovers, ends_run)?;
+        let seen = look_further(tx, request, jobs, next_trigger)?;
+        Ok(PollResult {
+            queued_kinds,
+            ..seen
+        })
+    }
+
+    /// The kinds that the routes by name or prefix match, if it is time to look or the run would end.
+    fn discover(
+        &self,
+        tx: &mut dyn ReadTransaction,
+        is_due: bool,
+        ends_run: Option<Until>,
+    ) -> Result<Option<Vec<Kind>>> {
+        if self.settings.names().next().is_none() || (!is_due && ends_run.is_none()) {
+            return Ok(None);
+        }
+        let search = match ends_run {
+            Some(Until::Empty) => Search::Full,
+            _ => Search::Quick,
+        };
+        let mut kinds = BTreeSet::new();
+        for names in self.settings.names() {
+            kinds.extend(tx.queued_kinds(names, search)?);
+        }
+        Ok(Some(Vec::from_iter(kinds)))
     }
 
     fn search_jobs(
@@ -101,9 +131,12 @@ impl Engine {
             return Ok(jobs);
         }
 
-        let (now, kinds) = (jobs.now, &self.settings.kinds);
-        jobs.rules.summaries =
-            Vec::from_iter(kinds.iter().map(|it| claimer.summary(&it.kind, now)));
+        let (now, kinds) = (jobs.now, &request.known);
+        let summary = |index| match kinds.is_used(index) {
+            true => claimer.summary(kinds.kind(index), now),
+            false => Summary::default(),
+        };
+        jobs.rules.summaries = (0..kinds.len()).map(summary).collect();
         let is_ruled = |kind: &Kind| claimer.summary(kind, now).is_ruled;
         let (mut ruled, plain): (Vec<_>, Vec<_>) =
             request.kinds.iter().cloned().partition(is_ruled);
@@ -115,7 +148,7 @@ impl Engine {
         claimer.review(tx, now)?;
         let outlook = claimer.outlook(tx, &ruled, search, mark, now)?;
         let open = outlook.open.iter();
-        jobs.rules.open = Vec::from_iter(open.filter_map(|kind| self.settings.index_of(kind)));
+        jobs.rules.open = Vec::from_iter(open.filter_map(|kind| kinds.index_of(kind)));
         jobs.rules.next_at = outlook.next_at;
         if jobs.next_plain.is_some_and(|due| due > now) {
             jobs.now = tx.now()?;
@@ -148,6 +181,7 @@ fn look_further(
         now: jobs.now,
         has_unclaimable: jobs.has_ruled,
         rules: jobs.rules,
+        queued_kinds: None,
         triggered: Vec::new(),
         gone_suspect: None,
         blocking_keys: Vec::new(),

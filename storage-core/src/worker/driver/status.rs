@@ -8,6 +8,7 @@ use crate::history::progress;
 use crate::registry::stored;
 use crate::store::records::records_of;
 use crate::worker::machine::{Entry, Load, Status};
+use crate::worker::settings::Selector;
 use crate::{Owner, Result, Timestamp, Transactor, WorkerInfo};
 
 /// Each entry that is written clears away this many expired records, such as those of workers that
@@ -27,7 +28,7 @@ impl Engine {
             let now = tx.now()?;
             let mut changes = Vec::new();
             for update in &status.progress {
-                let timeout = self.settings.kinds[update.kind].policy.timeout;
+                let timeout = self.settings.routes[update.route].policy.timeout;
                 let expires_at = now.saturating_add(timeout.saturating_add(PROGRESS_KEPT_FOR));
                 let job = update.attempt.job();
                 changes.push(progress::save(job, worker, &update.progress, expires_at));
@@ -50,10 +51,12 @@ impl Engine {
 
     fn entry(&self, load: &Load, now: Timestamp) -> Option<RecordChange> {
         let (settings, listing) = (&self.settings, self.settings.listing.as_ref()?);
+        let selectors = settings.routes.iter().map(|route| &route.selector);
         Some(stored::save(&WorkerInfo {
             identity: settings.identity.clone(),
             version: listing.version.clone(),
-            kinds: settings.kinds.iter().map(|it| it.kind.clone()).collect(),
+            kinds: selectors.filter_map(Selector::kind).cloned().collect(),
+            names: settings.names().cloned().collect(),
             dispatches_fanout: listing.dispatches_fanout,
             schedules: listing.schedules.clone(),
             concurrency: settings.concurrency,

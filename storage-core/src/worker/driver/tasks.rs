@@ -39,7 +39,7 @@ struct TaskCall {
 impl TaskCall {
     async fn run(mut self) {
         let (engine, call) = (&self.engine, &self.call);
-        let endings = match &engine.runners[call.kind] {
+        let endings = match &engine.runners[call.route] {
             Runner::Async(handler) => engine.run_task(call, handler).await,
             _ => Endings::interrupted(call),
         };
@@ -82,7 +82,7 @@ impl Engine {
     pub(super) fn inline_runner(&self) -> Result<impl Fn(&Call) -> Endings> {
         let runtime = self.has_async_handlers().then(own_runtime).transpose()?;
         Ok(
-            move |call: &Call| match (&self.runners[call.kind], &runtime) {
+            move |call: &Call| match (&self.runners[call.route], &runtime) {
                 (Runner::Async(handler), Some(runtime)) => {
                     runtime.block_on(self.run_task(call, handler))
                 }
@@ -151,7 +151,7 @@ impl Engine {
         });
         // The machine would see the timeout too, unless a test has paused the runtime's clock.
         let timed_out = |_| {
-            let timeout = self.settings.kinds[call.kind].policy.timeout;
+            let timeout = self.settings.routes[call.route].policy.timeout;
             call.all(Ending::CallFailed(Failure::timed_out(timeout)))
         };
         let endings = tokio::time::timeout_at(deadline.into(), guarded).await;
@@ -164,7 +164,7 @@ impl Engine {
     /// Runs an async handler that has started, and that never waits.
     #[cfg(feature = "simulation")]
     pub(crate) fn invoke_ready_task(&self, call: &Call) -> Endings {
-        let Runner::Async(handler) = &self.runners[call.kind] else {
+        let Runner::Async(handler) = &self.runners[call.route] else {
             return self.invoke(call);
         };
         self.in_spans(call, || {

@@ -152,7 +152,7 @@ impl Engine {
         let mut dispatched = 0;
         while let Some(call) = shared.machine.next_call(now) {
             dispatched += 1;
-            if self.settings.kinds[call.kind].execution == Execution::Task {
+            if self.settings.routes[call.route].execution == Execution::Task {
                 tasks.push(call);
             } else if caller == Caller::SlotThread && own.is_none() {
                 own = Some(call);
@@ -174,7 +174,7 @@ impl Engine {
             // With no other call to hand out, nothing can delay this one. Asking now saves taking
             // the lock again.
             let is_next =
-                dispatched == 1 && self.settings.kinds[call.kind].execution == Execution::Thread;
+                dispatched == 1 && self.settings.routes[call.route].execution == Execution::Thread;
             if is_next && let Start::Now { .. } = shared.start_call(&call, LeaseProof::None, now) {
                 Assignment::Started(call)
             } else {

@@ -7,8 +7,8 @@ use crate::fanout::codec::delivery_kind;
 use crate::worker::backoff::Backoff;
 use crate::worker::context::Context;
 use crate::worker::failure::Failure;
-use crate::worker::settings::OnDeath;
-use crate::{BoxError, Delivery, IntoKind, Kind, Result};
+use crate::worker::settings::{OnDeath, Selector};
+use crate::{BoxError, Delivery, IntoKind, IntoNames, Kind, Names, Result};
 
 /// A job's raw bytes.
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ pub(super) fn input<I>(decode: Decode<I>, context: &Context) -> Result<I, Failur
     decode(context).map_err(|error| Failure::undecodable(&error))
 }
 
-/// What a route sets for its own kind; the rest comes from the worker.
+/// What a route sets for its own jobs; the rest comes from the worker.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Overrides {
     pub(crate) timeout: Option<Duration>,
@@ -52,12 +52,12 @@ pub(crate) struct Overrides {
     pub(crate) on_death: OnDeath,
 }
 
-/// One exact kind of job, handed to its handler as an `I`. A job that does not decode into one
+/// The jobs that a handler takes, each handed to it as an `I`. A job that does not decode into one
 /// becomes a dead letter without running.
 #[derive(Debug)]
 #[must_use]
 pub struct Route<I> {
-    pub(crate) kind: Result<Kind>,
+    pub(crate) selector: Result<Selector>,
     pub(crate) decode: Decode<I>,
     pub(crate) overrides: Overrides,
 }
@@ -67,6 +67,45 @@ impl Route<Payload> {
     pub fn raw(kind: impl IntoKind) -> Self {
         Self::new(kind.into_kind(), |context| Ok(context.payload()))
     }
+
+    /// Jobs of every version of a name, or of every name with a prefix, such as `"order.*"`, as raw
+    /// bytes. Of one worker's routes the most specific takes a job: an exact kind, then a name,
+    /// then the longest prefix.
+    ///
+    /// The worker looks for new names and versions once in each
+    /// [`poll`](crate::worker::WorkerBuilder::poll) interval, and before its run ends by itself. It
+    /// takes up to [`FOUND_KINDS`](crate::limits::FOUND_KINDS) at a time. Each call of a batch
+    /// handler has jobs of one kind.
+    ///
+    /// ```
+    /// use storage_core::prelude::*;
+    /// use storage_core::worker::{Route, Worker};
+    /// # let store = storage_memory::MemoryStore::new();
+    ///
+    /// store.put(NewJob::new("order.placed", "17"))?;
+    /// store.put(NewJob::new(("order.paid", 2), "17"))?;
+    /// store.put(NewJob::new("email.send", "ada@example.com"))?;
+    ///
+    /// let worker = Worker::builder(store).handle(Route::matching("order.*"), |_, context| {
+    ///     println!("{}", context.job().kind);
+    ///     Ok(())
+    /// });
+    /// assert_eq!(worker.build()?.run_due()?.done, 2);
+    /// # Ok::<(), storage_core::Error>(())
+    /// ```
+    #[doc(alias("prefix", "wildcard"))]
+    pub fn matching(names: impl IntoNames) -> Self {
+        let selector = names.into_names().and_then(select);
+        Self::selecting(selector, |context| Ok(context.payload()))
+    }
+}
+
+fn select(names: Names) -> Result<Selector> {
+    if names.is_prefix() {
+        return Ok(Selector::Prefix(names));
+    }
+    Kind::new(names.text(), 1)?.unreserved()?;
+    Ok(Selector::Name(names))
 }
 
 impl Route<Delivery> {
@@ -89,14 +128,18 @@ impl<I: crate::TypedJob> Route<I> {
 
 impl<I> Route<I> {
     fn new(kind: Result<Kind>, decode: Decode<I>) -> Self {
+        Self::selecting(kind.and_then(Kind::unreserved).map(Selector::Kind), decode)
+    }
+
+    fn selecting(selector: Result<Selector>, decode: Decode<I>) -> Self {
         Self {
-            kind: kind.and_then(Kind::unreserved),
+            selector,
             decode,
             overrides: Overrides::default(),
         }
     }
 
-    /// Replaces the worker's [`timeout`](crate::worker::WorkerBuilder::timeout) for this kind.
+    /// Replaces the worker's [`timeout`](crate::worker::WorkerBuilder::timeout) for this route.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.overrides.timeout = Some(timeout);
         self
@@ -114,7 +157,7 @@ impl<I> Route<I> {
         self
     }
 
-    /// Lets this kind take at most `calls` of the worker's slots.
+    /// Lets this route take at most `calls` of the worker's slots.
     pub fn concurrency(mut self, calls: usize) -> Self {
         self.overrides.concurrency = Some(calls);
         self

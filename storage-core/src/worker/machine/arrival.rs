@@ -1,7 +1,7 @@
 //! A job between its claim and the end of that claim's round.
 
 use crate::worker::context::Context;
-use crate::worker::settings::KindIndex;
+use crate::worker::kinds::KindIndex;
 use crate::{Job, Lease, LeaseTtl, LeasedJob, Timestamp, Token};
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ impl Arrival {
         Self {
             kind,
             token: leased.token,
-            attempt: Context::new(leased.job, claimed_at.unwrap_or(Timestamp::MIN)),
+            attempt: Context::new(leased.job, claimed_at.unwrap_or(Timestamp::MIN), ttl.get()),
             cycle,
         }
     }

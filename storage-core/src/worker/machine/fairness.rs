@@ -8,7 +8,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::arrival::Arrival;
-use crate::worker::settings::{KindIndex, Settings};
+use crate::worker::kinds::{KindIndex, Kinds};
 use crate::{Claim, LeasedJob, Priority};
 
 /// A batch handler's quota is one full call, if that is more.
@@ -20,8 +20,8 @@ const ENOUGH_BYTES: usize = 16 << 20;
 
 pub(super) type PerKind<T> = SmallVec<[T; 4]>;
 
-fn quota(settings: &Settings, kind: KindIndex) -> usize {
-    let batch = settings.kinds[kind].batch;
+fn quota(kinds: &Kinds, kind: KindIndex) -> usize {
+    let batch = kinds.route(kind).batch;
     batch.map_or(QUOTA, |limits| limits.jobs.max(QUOTA))
 }
 
@@ -38,8 +38,15 @@ impl Fairness {
         Self(smallvec![Default::default(); kinds])
     }
 
-    fn quota_left(&self, settings: &Settings, kind: KindIndex, priority: Priority) -> usize {
-        quota(settings, kind).saturating_sub(self.0[kind][level(priority)])
+    /// A kind has been added at `kind`.
+    pub(super) fn add(&mut self, kind: KindIndex) {
+        self.0
+            .resize(self.0.len().max(kind + 1), Default::default());
+        self.0[kind] = Default::default();
+    }
+
+    fn quota_left(&self, kinds: &Kinds, kind: KindIndex, priority: Priority) -> usize {
+        quota(kinds, kind).saturating_sub(self.0[kind][level(priority)])
     }
 
     /// Counts the first jobs of a plan, in the order in which they start, when the rest were
@@ -101,7 +108,7 @@ pub(super) struct ClaimPlan {
 
 impl ClaimPlan {
     /// A plan for at most `rooms` jobs of each kind, and for the largest of those in all.
-    pub(super) fn new(settings: &Settings, fairness: Fairness, rooms: PerKind<usize>) -> Self {
+    pub(super) fn new(kinds: &Kinds, fairness: Fairness, rooms: PerKind<usize>) -> Self {
         let wanted = rooms.iter().copied().max().unwrap_or(0);
         let mut plan = Self {
             fairness,
@@ -118,7 +125,7 @@ impl ClaimPlan {
         if plan.asked.len() > 1 {
             for &(kind, room) in &plan.asked {
                 for priority in Priority::ALL {
-                    let left = plan.fairness.quota_left(settings, kind, priority);
+                    let left = plan.fairness.quota_left(kinds, kind, priority);
                     if left < room {
                         plan.total = plan.total.min(left);
                     }
@@ -134,7 +141,7 @@ impl ClaimPlan {
     }
 
     /// The next claim, whose jobs go to [`record`](Self::record); `None` when the plan is done.
-    pub(super) fn next_claim(&mut self, settings: &Settings) -> Option<Claim> {
+    pub(super) fn next_claim(&mut self, kinds: &Kinds) -> Option<Claim> {
         loop {
             let lowest = match self.pass {
                 Pass::Plain => Priority::Low,
@@ -142,13 +149,13 @@ impl ClaimPlan {
                 Pass::Full | Pass::Short => return None,
             };
             if self.total == 0 || self.asked.iter().all(|&(_, most)| most == 0) {
-                self.record(settings, Vec::new());
+                self.record(kinds, Vec::new());
                 continue;
             }
-            let mut claim = Claim::new(self.total, settings.lease).ok()?;
-            claim.worker = Some(settings.identity.id);
+            let mut claim = Claim::new(self.total, kinds.settings.lease).ok()?;
+            claim.worker = Some(kinds.settings.identity.id);
             for &(kind, most) in &self.asked {
-                claim = claim.with_kind(settings.kinds[kind].kind.clone(), most);
+                claim = claim.with_kind(kinds.kind(kind).clone(), most);
             }
             return Some(claim.with_lowest_priority(lowest));
         }
@@ -165,12 +172,12 @@ impl ClaimPlan {
     }
 
     /// Takes in the jobs of the last claim, and chooses the next pass.
-    pub(super) fn record(&mut self, settings: &Settings, jobs: Vec<LeasedJob>) {
+    pub(super) fn record(&mut self, kinds: &Kinds, jobs: Vec<LeasedJob>) {
         let (got, rooms_before) = (jobs.len(), self.rooms.clone());
         self.jobs.reserve(got);
         for leased in jobs {
-            if let Some(kind) = settings.index_of(&leased.job.kind) {
-                self.take(settings, kind, leased);
+            if let Some(kind) = kinds.index_of(&leased.job.kind) {
+                self.take(kinds, kind, leased);
             }
         }
         if self.wanted == 0 || self.bytes > ENOUGH_BYTES {
@@ -179,7 +186,7 @@ impl ClaimPlan {
         }
         match self.pass {
             Pass::Plain if got < self.total => self.come_short(),
-            Pass::Plain => self.end_cycle(settings, Priority::High),
+            Pass::Plain => self.end_cycle(kinds, Priority::High),
             Pass::EndOfCycle(priority) | Pass::NewCycle(priority) => {
                 // A kind that got all it was allowed may have more.
                 let rooms = &self.rooms;
@@ -188,9 +195,9 @@ impl ClaimPlan {
                 });
                 self.fairness.begin_cycle(priority);
                 if !self.asked.is_empty() {
-                    self.share(settings, priority);
+                    self.share(kinds, priority);
                 } else if let Some(&lower) = Priority::ALL.get(level(priority) + 1) {
-                    self.end_cycle(settings, lower);
+                    self.end_cycle(kinds, lower);
                 } else {
                     self.come_short();
                 }
@@ -199,7 +206,7 @@ impl ClaimPlan {
         }
     }
 
-    fn take(&mut self, settings: &Settings, kind: KindIndex, leased: LeasedJob) {
+    fn take(&mut self, kinds: &Kinds, kind: KindIndex, leased: LeasedJob) {
         // After a freeze or a step of the clock, a pass takes over the leases of the one before.
         if leased.job.lapses > 0
             && let Some(earlier) = self
@@ -207,7 +214,7 @@ impl ClaimPlan {
                 .iter_mut()
                 .find(|own| own.job().id == leased.job.id)
         {
-            *earlier = Arrival::new(kind, leased, settings.lease, earlier.cycle);
+            *earlier = Arrival::new(kind, leased, kinds.settings.lease, earlier.cycle);
             return;
         }
         self.rooms[kind] = self.rooms[kind].saturating_sub(1);
@@ -216,25 +223,25 @@ impl ClaimPlan {
         self.fairness.count(kind, leased.job.priority);
         let mut cycle = 0;
         if let Pass::NewCycle(_) = self.pass {
-            cycle = 1 + self.shared[kind] / quota(settings, kind);
+            cycle = 1 + self.shared[kind] / quota(kinds, kind);
             self.shared[kind] += 1;
         }
         self.jobs
-            .push(Arrival::new(kind, leased, settings.lease, cycle));
+            .push(Arrival::new(kind, leased, kinds.settings.lease, cycle));
     }
 
-    fn end_cycle(&mut self, settings: &Settings, priority: Priority) {
-        let left = |kind| self.fairness.quota_left(settings, kind, priority);
+    fn end_cycle(&mut self, kinds: &Kinds, priority: Priority) {
+        let left = |kind| self.fairness.quota_left(kinds, kind, priority);
         let most = |(kind, room): (KindIndex, usize)| (kind, room.min(left(kind)));
         self.asked = self.with_room().map(most).collect();
         (self.pass, self.total) = (Pass::EndOfCycle(priority), self.wanted);
         self.shared.fill(0);
     }
 
-    fn share(&mut self, settings: &Settings, priority: Priority) {
+    fn share(&mut self, kinds: &Kinds, priority: Priority) {
         let share = self.wanted / self.asked.len();
         for (kind, most) in &mut self.asked {
-            *most = share.max(quota(settings, *kind)).min(self.rooms[*kind]);
+            *most = share.max(quota(kinds, *kind)).min(self.rooms[*kind]);
         }
         (self.pass, self.total) = (Pass::NewCycle(priority), self.wanted);
     }

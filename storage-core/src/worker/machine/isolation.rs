@@ -5,7 +5,7 @@
 //! the suspect's own.
 
 use super::arrival::Arrival;
-use crate::worker::settings::KindIndex;
+use crate::worker::kinds::KindIndex;
 use crate::{ErrorText, Job, JobId, limits};
 
 const SUSPECT_LAPSES: u32 = 2;

@@ -14,6 +14,7 @@
 mod agenda;
 mod arrival;
 mod availability;
+mod discovery;
 mod fairness;
 mod held;
 mod housekeeping;

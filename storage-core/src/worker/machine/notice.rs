@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use crate::policy::claimer::Freed;
 use crate::worker::context::{Cancellation, Context};
-use crate::worker::settings::KindIndex;
-use crate::{Error, ErrorText, JobId, Key, Verdict};
+use crate::{Error, ErrorText, JobId, Key, Kind, Verdict};
 
 /// A driver delivers these in order, and without its lock, since they run the application's code.
 #[derive(Debug)]
@@ -17,7 +16,7 @@ pub(crate) enum Notice {
     },
     Settled {
         job: JobId,
-        kind: KindIndex,
+        kind: Kind,
         group: Option<Key>,
         attempt: u32,
         verdict: Verdict,
@@ -25,7 +24,7 @@ pub(crate) enum Notice {
     },
     LeaseLost {
         job: JobId,
-        kind: KindIndex,
+        kind: Kind,
     },
     /// `job` is present if the error came from its handler's transaction.
     StoreError {
@@ -46,7 +45,7 @@ pub(crate) enum Notice {
     /// The job's handler ran past its timeout and its grace.
     Abandoned(JobId),
     /// A call of this kind waited past its timeout and its grace to start.
-    NeverStarted(KindIndex),
+    NeverStarted(Kind),
     /// No thread could be started for a call, so the worker drains.
     NoThread(Error),
     /// The job's outcome failed in a transaction of its own.
@@ -63,8 +62,12 @@ pub(crate) enum Notice {
     NotRecorded(JobId),
     /// The worker's entry or its jobs' progress was not written. Repeats are not reported.
     StatusNotSaved(Error),
+    /// The queue has more kinds for the worker's routes than it may take.
+    TooManyKinds,
     /// For the claimer.
     Freed(Vec<Freed>),
+    /// For the claimer: the worker no longer asks for these.
+    Forgotten(Vec<Kind>),
 }
 
 impl Notice {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::housekeeping::Need;
 use crate::policy::rules::Summary;
 use crate::time::after;
-use crate::worker::settings::KindIndex;
+use crate::worker::kinds::{KindIndex, set_or_push};
 use crate::{Name, PauseScope, Timestamp, When};
 
 /// A pause that a handler's failure has asked for.
@@ -78,6 +78,15 @@ impl Policies {
             held: 0,
             open_rated: 0,
         }
+    }
+
+    /// `kinds` have been added or forgotten. No poll so far has read the rules of the new ones.
+    pub(super) fn kinds_changed(&mut self, kinds: &[KindIndex], now: Instant) {
+        for &kind in kinds {
+            set_or_push(&mut self.kinds, kind, KindRules::default());
+        }
+        self.recount();
+        self.make_stale(now);
     }
 
     /// Nothing may be claimed until they are.

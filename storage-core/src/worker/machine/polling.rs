@@ -1,5 +1,6 @@
 //! Asking when there is next work, without the write lock.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::housekeeping::TaskIndex;
@@ -7,6 +8,7 @@ use super::policies::RulesSeen;
 use super::status::Status;
 use super::store_backoff::{StoreBackoff, pause_after_misses};
 use crate::editing::agenda::Upkeep;
+use crate::worker::kinds::Kinds;
 use crate::worker::settings::Until;
 use crate::{JobId, Key, Kind, LeaseTtl, Timestamp};
 
@@ -35,8 +37,12 @@ pub(crate) enum Query {
 }
 
 /// What to read, in one snapshot.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct PollRequest {
+    /// Every kind of the worker, by the positions that the result is to use.
+    pub(crate) known: Arc<Kinds>,
+    /// Whether to look for new kinds, even if the run does not end.
+    pub(crate) discovers: bool,
     /// The kinds whose jobs the worker waits for.
     pub(crate) kinds: Vec<Kind>,
     /// Other kinds, which limits hold back.
@@ -64,6 +70,8 @@ pub(crate) struct PollResult {
     pub(crate) next_job: Option<Timestamp>,
     pub(crate) has_unclaimable: bool,
     pub(crate) rules: RulesSeen,
+    /// If it has looked: the kinds in the queue that a route by name or prefix matches, sorted.
+    pub(crate) queued_kinds: Option<Vec<Kind>>,
     /// When a job for a task is next due.
     pub(crate) next_trigger: Option<Timestamp>,
     /// The tasks that have a due job.

@@ -11,8 +11,8 @@ use super::policies::PauseRequest;
 use crate::policy::claimer::{Capacity, Claimed};
 use crate::worker::context::Context;
 use crate::worker::follow_up::Settled;
+use crate::worker::kinds::KindIndex;
 use crate::worker::note::Note;
-use crate::worker::settings::KindIndex;
 use crate::{
     Claim, ErrorText, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp, Verdict,
 };

@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use super::agenda::AgendaReads;
 use super::availability::Availability;
+use super::discovery::Discovery;
 use super::fairness::Fairness;
 use super::held::HeldJobs;
 use super::housekeeping::{Housekeeping, TaskIndex, TaskSpec};
@@ -21,9 +22,10 @@ use super::status::StatusTimers;
 use super::store_backoff::StoreBackoff;
 use super::supply::Supply;
 use super::verdict::StoreFailures;
-use crate::Error;
+use crate::worker::kinds::Kinds;
 use crate::worker::report::Report;
 use crate::worker::settings::Settings;
+use crate::{Error, LeaseTtl};
 
 /// The query that a driver is running.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,15 @@ pub(super) struct KindState {
     pub(super) backoff: StoreBackoff,
 }
 
+impl KindState {
+    pub(super) fn new(lease: LeaseTtl) -> Self {
+        Self {
+            availability: Availability::Open,
+            backoff: StoreBackoff::new(lease),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Machine {
     pub(super) settings: Arc<Settings>,
@@ -53,8 +64,11 @@ pub(crate) struct Machine {
     pub(super) mode: Mode,
     pub(super) phase: Phase,
 
+    /// Shared with the poll under way, which keeps the copy that it began with.
+    pub(super) kinds: Arc<Kinds>,
+    pub(super) kind_states: Vec<KindState>,
+    pub(super) discovery: Discovery,
     pub(super) held: HeldJobs,
-    pub(super) kinds: Vec<KindState>,
     pub(super) store_failures: StoreFailures,
     /// When the machine last looked for a call to dispatch.
     pub(super) looked_for_calls_at: Option<Instant>,
@@ -91,22 +105,19 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(settings: Arc<Settings>, tasks: Vec<TaskSpec>, random: Rng) -> Self {
-        let lease = settings.lease;
-        let kind = |_| KindState {
-            availability: Availability::Open,
-            backoff: StoreBackoff::new(lease),
-        };
+        let (lease, kinds) = (settings.lease, Arc::new(Kinds::new(&settings)));
         Self {
             random,
             mode: Mode::Inline,
             phase: Phase::Running,
-            held: HeldJobs::new(&settings),
-            kinds: settings.kinds.iter().map(kind).collect(),
+            held: HeldJobs::new(&kinds),
+            kind_states: (0..kinds.len()).map(|_| KindState::new(lease)).collect(),
+            discovery: Discovery::default(),
             store_failures: StoreFailures::default(),
             looked_for_calls_at: None,
             supply: Supply::Exhausted,
-            policies: Policies::new(settings.kinds.len()),
-            fairness: Fairness::new(settings.kinds.len()),
+            policies: Policies::new(kinds.len()),
+            fairness: Fairness::new(kinds.len()),
             isolation: Isolation::Off,
             renewal: Renewal::new(lease),
             round: None,
@@ -125,6 +136,7 @@ impl Machine {
             report: Report::default(),
             error: None,
             settings,
+            kinds,
         }
     }
 

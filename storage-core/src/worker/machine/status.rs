@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::registry::info::HEARTBEAT;
 use crate::time::earliest;
 use crate::worker::context::Context;
-use crate::worker::settings::KindIndex;
+use crate::worker::settings::RouteIndex;
 use crate::{Error, ErrorKind, JobId, Progress, Timestamp};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ pub(crate) struct Load {
 #[derive(Debug)]
 pub(crate) struct ProgressUpdate {
     pub(crate) attempt: Context,
-    pub(crate) kind: KindIndex,
+    pub(crate) route: RouteIndex,
     pub(crate) progress: Progress,
 }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use storage_core::backend::history::{self, Lapse};
 use storage_core::backend::{
-    self, Found, GroupCount, Part, Probe, RowReader, Slot, Survey, Waiting,
+    self, Found, GroupCount, Part, Probe, RowReader, Search, Slot, Survey, Waiting,
 };
 use storage_core::{JobState, Key, Kind, Name, Names, Result, Timestamp, Token};
 
@@ -202,26 +202,7 @@ impl Tables<'_> {
     fn kinds_of(&mut self, all: &[Names]) -> Result<BTreeSet<Kind>> {
         let mut kinds = BTreeSet::new();
         for names in all {
-            let mut from = (names.text().to_owned(), i64::MIN);
-            loop {
-                let read = |row: &mut Row<'_>| (String::from_utf8(row.blob()), row.int());
-                let binds = [Bind::Text(&from.0), Bind::Int(from.1)];
-                // A name that is not text cannot be sought past, and no claim can take its jobs.
-                let Some((Ok(name), version)) = self.first(&self.sql.next_kind, &binds, read)?
-                else {
-                    break;
-                };
-                let is_in_range = match names.is_prefix() {
-                    true => name.starts_with(names.text()),
-                    false => name == names.text(),
-                };
-                if !is_in_range || version == i64::MAX {
-                    break;
-                }
-                let kind = RowReader::new().kind(name.as_bytes(), version);
-                kinds.extend(names.matches(kind.name()).then_some(kind));
-                from = (name, version + 1);
-            }
+            kinds.extend(self.queued_kinds(names, Search::Full)?);
         }
         Ok(kinds)
     }

@@ -1,9 +1,11 @@
-//! The clock, the counts and the next due time.
+//! The clock, the counts, the kinds and the next due time.
 
-use storage_core::backend::RowReader;
-use storage_core::{JobState, Kind, Result, Stats, Timestamp};
+use std::collections::BTreeSet;
 
-use super::query::{Row, params};
+use storage_core::backend::{RowReader, Search};
+use storage_core::{JobState, Kind, Names, Result, Stats, Timestamp};
+
+use super::query::{Bind, Row, params};
 use super::rows::{Place, read_kind};
 use super::{BLOCKED, LEASED, Tables};
 
@@ -68,6 +70,22 @@ impl Tables<'_> {
             stats.add_dead(&kind, letters.cast_unsigned());
         }
         Ok(stats)
+    }
+
+    pub(in crate::store) fn queued_kinds(&mut self, names: &Names, _: Search) -> Result<Vec<Kind>> {
+        let read = |row: &mut Row<'_>| (row.blob(), row.int(), row.int());
+        let mut next = self.first(&self.sql.first_kind, &[Bind::Text(names.text())], read)?;
+        let is_in_range = |name: &[u8]| match names.is_prefix() {
+            true => name.starts_with(names.text().as_bytes()),
+            false => name == names.text().as_bytes(),
+        };
+        let mut kinds = BTreeSet::new();
+        while let Some((name, version, seq)) = next.filter(|(name, ..)| is_in_range(name)) {
+            kinds.insert(RowReader::new().kind(&name, version));
+            next = self.first(&self.sql.next_kind, params![seq], read)?;
+        }
+        kinds.retain(|kind| names.matches(kind.name()));
+        Ok(Vec::from_iter(kinds))
     }
 
     pub(in crate::store) fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {

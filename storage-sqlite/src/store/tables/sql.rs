@@ -266,8 +266,6 @@ statements! {
     probe_next_group: "SELECT {waiting} FROM {by_turn} AND job_group > ?4 ORDER BY job_group, ready_at, seq",
     probe_key: "SELECT {waiting} FROM outbox_jobs WHERE name = ?1 AND version = ?2 AND lane = ?3 AND seq = (
                     SELECT min(seq) FROM outbox_jobs INDEXED BY outbox_jobs_by_key WHERE ordering_key = ?4)",
-    next_kind: "SELECT name, version FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
-                WHERE (name, version) >= (?1, ?2) ORDER BY name, version",
     slots: "SELECT job_group, ready_at FROM {of_kind} AND lane = 10 AND ready_at > ?3",
     first_lease_end: "SELECT min(ready_at) FROM {of_kind} AND lane = 10",
     is_paused: "SELECT 1 FROM outbox_paused WHERE name = ?1",
@@ -377,6 +375,17 @@ statements! {
                       WHERE (name, version, lane) >= (first.name, +first.version, first.lane + 1)
                       ORDER BY name, version, lane, ready_at LIMIT 1)
                  FROM outbox_jobs AS first WHERE seq = ?1",
+    first_kind: "SELECT name, version, seq FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+                 WHERE name >= ?1 ORDER BY name, version LIMIT 1",
+    // The kind after that of job `?1`, whose own name may be too damaged to bind. A row value would
+    // step through the whole kind.
+    next_kind: "SELECT name, version, seq FROM outbox_jobs WHERE seq = (
+                    SELECT coalesce(
+                        (SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+                         WHERE name = last.name AND version > last.version ORDER BY version LIMIT 1),
+                        (SELECT seq FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
+                         WHERE name > last.name ORDER BY name, version LIMIT 1))
+                    FROM outbox_jobs AS last WHERE seq = ?1)",
     oldest_lapsed: "SELECT min(due) FROM {of_kind} AND lane = 10 AND ready_at <= ?3",
     count_dead: "SELECT name, version, count(*) FROM outbox_dead INDEXED BY outbox_dead_by_kind
                  GROUP BY name, version",

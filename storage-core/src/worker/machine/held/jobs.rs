@@ -9,8 +9,8 @@ use super::waiting::{Batching, Queue, WaitingJob};
 use crate::policy::claimer::Freed;
 use crate::time::earliest;
 use crate::worker::call::Call;
+use crate::worker::kinds::{KindIndex, Kinds};
 use crate::worker::machine::arrival::Arrival;
-use crate::worker::settings::{KindIndex, Settings};
 use crate::{JobId, Lease, Verdict};
 
 /// A job that waits or is in a slot has its lease in `leases`. An outcome carries its own.
@@ -29,10 +29,11 @@ pub(crate) struct HeldJobs {
 }
 
 impl HeldJobs {
-    pub(crate) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(kinds: &Kinds) -> Self {
+        let settings = &kinds.settings;
         Self {
             leases: Leases::default(),
-            queues: settings.kinds.iter().map(|_| Queue::default()).collect(),
+            queues: (0..kinds.len()).map(|_| Queue::default()).collect(),
             slots: Slots::new(settings),
             outcomes: Outcomes::new(settings.lease),
             waiting: 0,
@@ -47,6 +48,13 @@ impl HeldJobs {
 
     pub(crate) fn waiting(&self) -> usize {
         self.waiting
+    }
+
+    /// The kind of each job, in any stage.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = KindIndex> {
+        let in_slots = self.slots.all().into_iter().map(|(call, _)| call.kind);
+        let unsaved = self.outcomes.iter().map(|unsaved| unsaved.kind);
+        self.leases.kinds().chain(in_slots).chain(unsaved)
     }
 
     /// Takes in a claimed job.
@@ -113,7 +121,7 @@ impl HeldJobs {
     /// Puts the first `size` jobs of `kind` in a slot.
     pub(crate) fn dispatch(
         &mut self,
-        settings: &Settings,
+        kinds: &Kinds,
         kind: KindIndex,
         size: usize,
         now: Instant,
@@ -124,14 +132,19 @@ impl HeldJobs {
             1 => [queue.pop()?].into(),
             _ => std::iter::from_fn(|| queue.pop()).take(size).collect(),
         };
-        let call = Call { id, kind, attempts };
+        let call = Call {
+            id,
+            kind,
+            route: kinds.route_index(kind),
+            attempts,
+        };
         self.waiting -= call.attempts.len();
         for attempt in call.attempts.iter() {
             if let Some(entry) = self.leases.get_mut(attempt.id()) {
                 entry.stage = Stage::InSlot;
             }
         }
-        self.slots.dispatch(settings, call.clone(), now);
+        self.slots.dispatch(&kinds.settings, call.clone(), now);
         Some(call)
     }
 

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::slots::CallState;
 use crate::worker::context::Context;
-use crate::worker::settings::KindIndex;
+use crate::worker::kinds::KindIndex;
 use crate::{Job, JobId, Key, Lease, Timestamp, Token};
 
 /// A job, and the tokens under which this worker may hold it.
@@ -132,6 +132,10 @@ impl Leases {
 
     pub(crate) fn remove(&mut self, job: JobId) -> Option<Entry> {
         self.0.remove(&job)
+    }
+
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = KindIndex> {
+        self.0.values().map(|entry| entry.kind)
     }
 
     /// Whether the worker may believe that no other has `job`.

@@ -13,11 +13,12 @@ use super::leases::HeldLease;
 use crate::policy::claimer::Freed;
 use crate::time::earliest;
 use crate::worker::context::Context;
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::store_backoff::StoreBackoff;
 use crate::worker::note::Note;
-use crate::worker::settings::{KindIndex, Policy};
+use crate::worker::settings::Policy;
 use crate::{ErrorKind, ErrorText, Job, JobId, Lease, LeaseTtl, Verdict};
 
 /// How long an outcome waits for room in a full store before it does without its error text.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::time::{after, earliest};
 use crate::worker::call::{Call, CallId};
-use crate::worker::settings::{KindIndex, Settings};
+use crate::worker::settings::{RouteIndex, Settings};
 
 /// However short its timeout, a call has this long to reach its thread or its runtime.
 const LEAST_TIME_TO_START: Duration = Duration::from_millis(100);
@@ -40,11 +40,11 @@ impl CallState {
         }
     }
 
-    /// When a call of `kind` in this state loses its slot.
-    fn overdue_at(self, settings: &Settings, kind: KindIndex) -> Option<Instant> {
+    /// When a call of `route` in this state loses its slot.
+    fn overdue_at(self, settings: &Settings, route: RouteIndex) -> Option<Instant> {
         match self {
             Self::Dispatched { at } => {
-                let timeout = settings.kinds[kind].policy.timeout;
+                let timeout = settings.routes[route].policy.timeout;
                 let patience = timeout.saturating_add(settings.grace);
                 Some(after(at, patience.max(LEAST_TIME_TO_START)))
             }
@@ -65,7 +65,7 @@ pub(crate) enum Returned {
 #[derive(Debug)]
 pub(crate) struct Slots {
     calls: FxHashMap<CallId, (Call, CallState)>,
-    per_kind: Vec<usize>,
+    per_route: Vec<usize>,
     given_up: FxHashMap<CallId, CallState>,
     /// No call is overdue before this.
     overdue_at: Option<Instant>,
@@ -75,7 +75,7 @@ impl Slots {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             calls: FxHashMap::default(),
-            per_kind: vec![0; settings.kinds.len()],
+            per_route: vec![0; settings.routes.len()],
             given_up: FxHashMap::default(),
             overdue_at: None,
         }
@@ -90,17 +90,17 @@ impl Slots {
         !self.given_up.is_empty()
     }
 
-    pub(crate) fn taken_by(&self, kind: KindIndex) -> usize {
-        self.per_kind[kind]
+    pub(crate) fn taken_by(&self, route: RouteIndex) -> usize {
+        self.per_route[route]
     }
 
     pub(crate) fn free(&self, settings: &Settings) -> usize {
         settings.concurrency - self.calls.len()
     }
 
-    /// The free slots that `kind` may take.
-    pub(crate) fn free_for(&self, settings: &Settings, kind: KindIndex) -> usize {
-        let own = settings.kinds[kind].concurrency - self.per_kind[kind];
+    /// The free slots that `route` may take.
+    pub(crate) fn free_for(&self, settings: &Settings, route: RouteIndex) -> usize {
+        let own = settings.routes[route].concurrency - self.per_route[route];
         own.min(self.free(settings))
     }
 
@@ -110,15 +110,15 @@ impl Slots {
 
     pub(crate) fn dispatch(&mut self, settings: &Settings, call: Call, now: Instant) {
         let state = CallState::Dispatched { at: now };
-        self.overdue_at = earliest([self.overdue_at, state.overdue_at(settings, call.kind)]);
-        self.per_kind[call.kind] += 1;
+        self.overdue_at = earliest([self.overdue_at, state.overdue_at(settings, call.route)]);
+        self.per_route[call.route] += 1;
         self.calls.insert(call.id, (call, state));
     }
 
     pub(crate) fn set_state(&mut self, settings: &Settings, call: CallId, state: CallState) {
         if let Some((call, current)) = self.calls.get_mut(&call) {
             *current = state;
-            self.overdue_at = earliest([self.overdue_at, state.overdue_at(settings, call.kind)]);
+            self.overdue_at = earliest([self.overdue_at, state.overdue_at(settings, call.route)]);
         }
     }
 
@@ -127,7 +127,7 @@ impl Slots {
         let Some((call, state)) = self.calls.remove(&call) else {
             return self.given_up.remove(&call).map(Returned::GivenUp);
         };
-        self.per_kind[call.kind] -= 1;
+        self.per_route[call.route] -= 1;
         Some(Returned::InSlot(state))
     }
 
@@ -160,7 +160,7 @@ impl Slots {
         }
         let mut overdue = Vec::new();
         for (call, state) in self.calls.values() {
-            match state.overdue_at(settings, call.kind) {
+            match state.overdue_at(settings, call.route) {
                 Some(at) if at <= now => overdue.push((call.clone(), *state)),
                 later => self.overdue_at = earliest([self.overdue_at, later]),
             }

@@ -8,13 +8,14 @@ use std::time::Instant;
 use crate::Lease;
 use crate::time::after;
 use crate::worker::call::{Call, LeaseProof, Start};
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::held::{CallState, Stage};
 use crate::worker::machine::isolation::Isolation;
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::note::Note;
-use crate::worker::settings::{Execution, KindIndex};
+use crate::worker::settings::Execution;
 
 impl Machine {
     /// Dispatches the call whose jobs came first, if one can go. Whether or not it starts, the
@@ -35,7 +36,7 @@ impl Machine {
         let in_line = |kind| in_line(kind).map(|place| (can_wait(kind), place));
         let (_, (_, kind)) = (0..self.kinds.len()).filter_map(in_line).min()?;
 
-        let (queue, batch) = (&self.held.queues[kind], self.settings.kinds[kind].batch);
+        let (queue, batch) = (&self.held.queues[kind], self.kinds.route(kind).batch);
         let size = batch.map_or(1, |limits| queue.batch_size(limits));
         let mut jobs = queue.iter().take(size).map(|job| job.attempt.id());
         if !jobs.all(|job| self.held.leases.is_valid(job, now)) {
@@ -47,14 +48,14 @@ impl Machine {
             self.supply.room_gained();
         }
         self.status.watch_progress(now);
-        self.held.dispatch(&self.settings, kind, size, now)
+        self.held.dispatch(&self.kinds, kind, size, now)
     }
 
     /// The arrival of the first job of `kind`, if it can be dispatched now.
     fn next_in_line(&self, kind: KindIndex, now: Instant) -> Option<u64> {
         let queue = &self.held.queues[kind];
         let first = queue.first()?;
-        let is_ready = match self.settings.kinds[kind].batch {
+        let is_ready = match self.kinds.route(kind).batch {
             None => true,
             Some(_) if self.mode == Mode::Inline && !self.wants_claim() => true,
             // No claim will fill the batch before the suspect has run.
@@ -80,12 +81,12 @@ impl Machine {
         if marked.any(|attempt| self.held.leases.has_expired(attempt.id(), now)) {
             return Start::Refused;
         }
-        let kind = &self.settings.kinds[call.kind];
-        let deadline = after(now, kind.policy.timeout);
+        let route = &self.settings.routes[call.route];
+        let deadline = after(now, route.policy.timeout);
         let mut jobs = call.attempts.iter().map(|attempt| attempt.id());
         let is_valid = jobs.all(|job| self.held.leases.is_valid(job, now));
-        match kind.execution {
-            Execution::Transaction if after(at, kind.policy.timeout) <= now => {
+        match route.execution {
+            Execution::Transaction if after(at, route.policy.timeout) <= now => {
                 return Start::TooLate;
             }
             _ if is_valid => {}

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use crate::worker::call::{Call, Ending, PerJob};
 use crate::worker::context::{Cancellation, Context};
 use crate::worker::failure::Failure;
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::held::{CallState, Returned, Stage, Unsaved};
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::{Cutoff, Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::verdict::{Blame, Judge, is_lost_transaction};
 use crate::worker::note::Note;
-use crate::worker::settings::{Execution, KindIndex};
+use crate::worker::settings::Execution;
 use crate::{Error, ErrorKind, Timestamp, Verdict};
 
 /// While reserved jobs wait, a success that no other job waits for may stay unsaved this long.
@@ -35,7 +36,9 @@ impl Machine {
                 }
             }
             Some(Returned::GivenUp(CallState::Dispatched { .. })) => {
-                self.kinds[call.kind].availability.stalled_call_returned();
+                self.kind_states[call.kind]
+                    .availability
+                    .stalled_call_returned();
             }
             Some(Returned::GivenUp(_)) | None => return,
         }
@@ -46,7 +49,7 @@ impl Machine {
     pub(super) fn give_up(&mut self, call: &Call, state: CallState, now: Instant) {
         self.supply.room_gained();
         if state.started_at().is_none() {
-            self.kinds[call.kind].availability.call_stalled();
+            self.kind_states[call.kind].availability.call_stalled();
             self.held.release_waiting(call.kind, now);
             if self.isolation.awaited().map(|(_, kind)| kind) == Some(call.kind) {
                 self.isolation.stop_waiting();
@@ -91,7 +94,7 @@ impl Machine {
         let verdict = match ending {
             Ending::Committed => {
                 self.store_failures.forget(attempt.id());
-                self.kinds[call.kind].backoff.succeed();
+                self.kind_states[call.kind].backoff.succeed();
                 let freed = self.job_ended(call.kind, attempt.job(), &Verdict::Done);
                 self.note_freed(Vec::from_iter(freed.map(|freed| *freed)), now);
                 self.poll_if_run_may_end(now);
@@ -117,7 +120,7 @@ impl Machine {
         };
 
         let key = attempt.job().ordering_key.as_ref();
-        if let (Some(key), Some(_)) = (key, self.settings.kinds[call.kind].batch) {
+        if let (Some(key), Some(_)) = (key, self.kinds.route(call.kind).batch) {
             self.held.queues[call.kind].key_freed(key.clone());
         }
         let can_wait = verdict == Verdict::Done && key.is_none() && self.held.waiting() > 0;
@@ -130,7 +133,7 @@ impl Machine {
             .run(state, now)
             .filter(|_| entry.stage != Stage::Cancelled);
         let mut unsaved = Unsaved::new(entry.lease, call.kind, verdict)
-            .of(attempt, &self.settings.kinds[call.kind].policy);
+            .of(attempt, &self.kinds.route(call.kind).policy);
         if run.is_some() || unsaved.verdict != Verdict::Release {
             unsaved.note = self.note(call.kind, attempt, run).map(Box::new);
         }
@@ -159,7 +162,7 @@ impl Machine {
         match self.phase {
             Phase::Running | Phase::Draining { .. } => false,
             Phase::Stopping { cutoff, .. } => {
-                let is_blocking = self.settings.kinds[kind].execution != Execution::Task;
+                let is_blocking = self.kinds.route(kind).execution != Execution::Task;
                 cutoff == Cutoff::Leave && is_blocking && state.started_at().is_some()
             }
             Phase::Ended => true,
@@ -185,7 +188,7 @@ impl Machine {
         };
         let (failure, blame) = match ending {
             _ if has_timed_out => {
-                let timeout = self.settings.kinds[call.kind].policy.timeout;
+                let timeout = self.kinds.route(call.kind).policy.timeout;
                 (Failure::timed_out(timeout), of_the_call)
             }
             _ if stopped_at.is_some() => return Verdict::Release,
@@ -211,7 +214,7 @@ impl Machine {
             error: error.clone(),
         });
         let times = self.store_failures.add(attempt.id());
-        let backoff = self.settings.kinds[kind].policy.backoff;
+        let backoff = self.kinds.route(kind).policy.backoff;
         let delay = backoff.delay_from(times, &mut self.random);
         let has_started = state.started_at().is_some();
         // A failure after the start may be this job's alone, as with a put that is too large.
@@ -227,7 +230,7 @@ impl Machine {
     }
 
     pub(super) fn back_off_kind(&mut self, kind: KindIndex, error: &Error, now: Instant) {
-        let own = &mut self.kinds[kind];
+        let own = &mut self.kind_states[kind];
         let pause_ends = own.backoff.fail(now, &mut self.random);
         if own.backoff.failures() >= FAILURES_TO_PAUSE_KIND {
             own.availability.close_until(pause_ends);
@@ -240,7 +243,7 @@ impl Machine {
     pub(super) fn judge<'a>(&'a mut self, kind: KindIndex, attempt: &'a Context) -> Judge<'a> {
         Judge {
             attempt,
-            policy: &self.settings.kinds[kind].policy,
+            policy: &self.kinds.route(kind).policy,
             random: &mut self.random,
             notices: &mut self.notices,
         }

@@ -20,6 +20,7 @@ impl Machine {
         self.mode = mode;
         self.polls.poll_by(now);
         self.policies.make_stale(now);
+        self.discovery.due = self.settings.names().next().map(|_| now);
         self.housekeeping.skip_pauses();
         for backoff in [
             &mut self.round_backoff,
@@ -30,7 +31,7 @@ impl Machine {
         ] {
             backoff.skip_pause();
         }
-        for kind in &mut self.kinds {
+        for kind in &mut self.kind_states {
             kind.availability = Availability::Open;
         }
     }
@@ -126,12 +127,12 @@ impl Machine {
                 self.round.is_none() && !awaits_query && self.held.is_empty()
             }
             Phase::Stopping { .. } => {
-                let awaits_kind = |(index, execution)| {
+                let awaits_route = |(index, execution)| {
                     self.held.slots.taken_by(index) > 0
                         && (execution == Execution::Task || self.phase.awaits_threads(now))
                 };
-                let kinds = self.settings.kinds.iter().map(|kind| kind.execution);
-                let is_waiting = kinds.enumerate().any(awaits_kind)
+                let routes = self.settings.routes.iter().map(|route| route.execution);
+                let is_waiting = routes.enumerate().any(awaits_route)
                     || self.unsaved().any(|job| job.verdict == Verdict::Release)
                     || self.arriving().next().is_some();
                 !is_waiting || self.phase.is_out_of_time(now)

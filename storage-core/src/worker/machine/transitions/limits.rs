@@ -6,6 +6,7 @@ use std::time::Instant;
 use crate::editing::expiry;
 use crate::policy::claimer::{Capacity, Claimed, Freed, Prompt};
 use crate::worker::context::Context;
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::isolation::Standing;
 use crate::worker::machine::notice::Notice;
@@ -13,7 +14,7 @@ use crate::worker::machine::phase::Mode;
 use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::round::{Claiming, Round, Statement};
 use crate::worker::machine::state::Machine;
-use crate::worker::settings::{KindIndex, Until};
+use crate::worker::settings::Until;
 use crate::{Claim, Job, PauseScope, Verdict};
 
 /// After a claim has waited in vain for a policy's lock, its kinds are left alone for this many
@@ -27,12 +28,12 @@ impl Machine {
             return Statement::Claim(claim);
         }
         let kinds = claim.kinds().iter();
-        let kinds = Vec::from_iter(kinds.filter_map(|(kind, _)| self.settings.index_of(kind)));
+        let kinds = Vec::from_iter(kinds.filter_map(|(kind, _)| self.kinds.index_of(kind)));
         if !kinds.iter().any(|&kind| self.policies.of(kind).is_ruled) {
             return Statement::Claim(claim);
         }
 
-        let is_batch = |kind: KindIndex| self.settings.kinds[kind].batch.is_some();
+        let is_batch = |kind: KindIndex| self.kinds.route(kind).batch.is_some();
         let mut ahead = Vec::from_iter(self.held.queues.iter().map(|queue| queue.len()));
         let mut slots = self.held.slots.free(&self.settings);
         for kind in (0..ahead.len()).filter(|&kind| !is_batch(kind)) {
@@ -42,6 +43,7 @@ impl Machine {
             slots = slots.saturating_sub(1);
             ahead[kind] += 1;
         }
+        slots = slots.min(self.slots_shared_by(&kinds, &ahead));
         let prompt = |kind: KindIndex| match is_batch(kind) {
             true => Prompt::Batch,
             false => Prompt::Jobs(self.free_slots(kind).saturating_sub(ahead[kind])),
@@ -57,11 +59,33 @@ impl Machine {
         }
     }
 
+    /// The fewest slots that are left to a route by name or prefix, once the jobs `ahead` have theirs,
+    /// if one of its `kinds` has a rate. Each kind would otherwise take a permit for the same slot.
+    fn slots_shared_by(&self, kinds: &[KindIndex], ahead: &[usize]) -> usize {
+        let mut fewest = usize::MAX;
+        for route in 0..self.settings.names().count() {
+            let is_own = |kind: &KindIndex| self.kinds.route_index(*kind) == route;
+            let mut own = kinds.iter().copied().filter(is_own);
+            if !own.any(|kind| self.policies.of(kind).has_rate) {
+                continue;
+            }
+            let calls = |kind: KindIndex| match self.settings.routes[route].batch {
+                Some(_) => ahead[kind].min(1),
+                None => ahead[kind],
+            };
+            let promised: usize = (0..ahead.len()).filter(is_own).map(calls).sum();
+            let limit = self.settings.routes[route].concurrency;
+            let left = limit - self.held.slots.taken_by(route);
+            fewest = fewest.min(left.saturating_sub(promised));
+        }
+        fewest
+    }
+
     pub(super) fn claimed_ruled(&self, round: &mut Round, claimed: Claimed, now: Instant) {
         let Some(claiming) = &mut round.claiming else {
             return;
         };
-        let index = |kind| self.settings.index_of(kind);
+        let index = |kind| self.kinds.index_of(kind);
         for kind in claimed.spent.iter().filter_map(index) {
             claiming.plan.leave_out(kind);
             claiming.spent.push(kind);
@@ -76,7 +100,7 @@ impl Machine {
         let unawaited = Vec::from_iter(claimed.unawaited.iter().filter_map(index));
         round.freed_slots.retain(|kind| !unawaited.contains(kind));
         claiming.taken += claimed.jobs.len();
-        claiming.plan.record(&self.settings, claimed.jobs);
+        claiming.plan.record(&self.kinds, claimed.jobs);
     }
 
     /// The claims of a round have committed.
@@ -95,7 +119,7 @@ impl Machine {
             self.policies.set_held(kind, true);
         }
         for &(kind, until) in &claiming.locked_out {
-            self.kinds[kind].availability.close_until(until);
+            self.kind_states[kind].availability.close_until(until);
         }
         self.polls.poll_unless_missing(now);
     }
@@ -147,7 +171,7 @@ impl Machine {
             let (kind, bytes) = (arrival.kind, arrival.job().payload.len());
             let standing = Standing::of(arrival.job(), self.settings.max_lapses);
             let is_meant = self.policies.of(kind).has_rate && standing != Standing::Poison;
-            let Some(limits) = self.settings.kinds[kind].batch.filter(|_| is_meant) else {
+            let Some(limits) = self.kinds.route(kind).batch.filter(|_| is_meant) else {
                 return false;
             };
             let is_first = !rooms.contains_key(&kind);

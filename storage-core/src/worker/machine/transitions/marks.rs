@@ -56,7 +56,9 @@ impl Machine {
         let must_wait = |it: &mut Unsaved| workflow_of(it).is_some_and(|id| locked.contains(id));
         let until = now + NEXT_PROBE;
         for unsaved in round.saving.extract_if(.., must_wait) {
-            self.kinds[unsaved.kind].availability.close_until(until);
+            self.kind_states[unsaved.kind]
+                .availability
+                .close_until(until);
             self.held.outcomes.postpone(unsaved, until);
             round.postponed += 1;
         }
@@ -104,7 +106,7 @@ impl Machine {
         let applied = has_any.then(|| round.applied()).into_iter().flatten();
         applied.filter_map(|unsaved| {
             let attempt = unsaved.followed.clone()?;
-            let policy = &self.settings.kinds[unsaved.kind].policy;
+            let policy = &self.kinds.route(unsaved.kind).policy;
             let settled = match policy.stops(attempt.job(), &unsaved.verdict) {
                 true => Settled::Stopped,
                 false => Settled::by(&unsaved.verdict),

@@ -1,6 +1,7 @@
 //! The machine's events and decisions, by subject.
 
 mod calls;
+mod discovery;
 mod endings;
 mod lifecycle;
 mod limits;

@@ -1,5 +1,6 @@
 //! Polls, and steps of housekeeping.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use crate::editing::agenda::Upkeep;
@@ -59,10 +60,12 @@ impl Machine {
         let has_agenda = has_timers && self.agenda == AgendaReads::EveryPoll;
         let for_agenda = self.agenda.next_at();
         let for_agenda = for_agenda.filter(|_| has_timers && !self.watches_store());
+        let for_kinds = self.discovery.due.filter(|_| has_timers);
         earliest([
             self.housekeeping.runs_at(now),
             (self.polls.due()).filter(|_| has_agenda || self.watches_store()),
-            earliest([for_rules, for_agenda]).map(|due| self.polls.backoff.postpone(due)),
+            earliest([for_rules, for_agenda, for_kinds])
+                .map(|due| self.polls.backoff.postpone(due)),
         ])
     }
 
@@ -85,7 +88,10 @@ impl Machine {
         let is_idle = self.round.is_none()
             && self.held.is_empty()
             && !self.wants_claim()
-            && self.kinds.iter().all(|kind| kind.availability.is_open());
+            && self
+                .kind_states
+                .iter()
+                .all(|kind| kind.availability.is_open());
         self.query = Some(if is_idle {
             QueryUnderWay::IdlePoll { began: now }
         } else {
@@ -99,34 +105,40 @@ impl Machine {
             _ => is_idle.then_some(self.settings.until),
         };
         let mut request = PollRequest {
+            known: Arc::clone(&self.kinds),
+            discovers: self.discovery.due.is_some_and(|due| due <= now),
             ends_run,
             count_unclaimable: is_idle && self.settings.until == Until::Empty,
             triggers: self.housekeeping.triggers(),
             suspect: self.isolation.awaited().map(|(suspect, _)| suspect),
             reads_agenda: self.agenda.postponed_until(now).is_none()
                 || ends_run.is_some_and(|until| until != Until::Drained),
-            ..PollRequest::default()
+            kinds: Vec::new(),
+            held: Vec::new(),
+            markers: Vec::new(),
+            keys: Vec::new(),
         };
         if request.count_unclaimable {
             request.markers.clone_from(&self.settings.own_markers);
         }
         if self.waits_for_jobs() {
-            for (index, kind) in self.settings.kinds.iter().enumerate() {
-                if self.room(index) > 0 {
-                    request.kinds.push(kind.kind.clone());
-                }
-                if self.room(index) > 0 && kind.batch.is_some() {
+            for index in (0..self.kinds.len()).filter(|&index| self.room(index) > 0) {
+                let kind = self.kinds.kind(index);
+                request.kinds.push(kind.clone());
+                if self.kinds.route(index).batch.is_some() {
                     let keys = self.held.queues[index].patient_keys();
-                    let keys = keys.map(|key| (kind.kind.clone(), key.clone()));
+                    let keys = keys.map(|key| (kind.clone(), key.clone()));
                     request.keys.extend(keys.take(KEYS_PER_POLL));
                 }
             }
         }
         if self.policies.has_held() {
             let is_asked = |index: usize| self.waits_for_jobs() && self.room(index) > 0;
-            let kinds = self.settings.kinds.iter().enumerate();
-            let held = kinds.filter(|&(index, _)| self.policies.is_held(index) && !is_asked(index));
-            request.held.extend(held.map(|(_, kind)| kind.kind.clone()));
+            let kinds = 0..self.kinds.len();
+            let held = kinds.filter(|&index| self.policies.is_held(index) && !is_asked(index));
+            request
+                .held
+                .extend(held.map(|index| self.kinds.kind(index).clone()));
         }
         Some(Query::Poll(request))
     }
@@ -179,6 +191,11 @@ impl Machine {
                 queue.hurry(&seen.blocking_keys);
             }
         }
+        if seen.queued_kinds.is_some() {
+            self.discovery.due = Some(after(began, interval));
+            self.discovery.found = seen.queued_kinds;
+        }
+        let has_new_kinds = self.update_kinds(now);
         let next_timer = self.housekeeping.polled(seen.now, &seen.triggered);
         if self.mode == Mode::Inline {
             return;
@@ -203,7 +220,7 @@ impl Machine {
             Until::Idle => !has_due_job,
             Until::Empty => !has_due_job && seen.next_job.is_none() && !seen.has_unclaimable,
         };
-        if was_idle && has_ended && !self.housekeeping.has_due_tasks() {
+        if was_idle && has_ended && !has_new_kinds && !self.housekeeping.has_due_tasks() {
             self.end_cleanly(now);
         }
     }

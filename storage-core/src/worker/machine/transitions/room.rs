@@ -1,10 +1,10 @@
 //! How many jobs the worker would take now.
 
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::isolation::{Isolation, Occupancy};
 use crate::worker::machine::phase::{Mode, Phase};
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
-use crate::worker::settings::KindIndex;
 
 /// With this many outcomes that cannot be saved, running more jobs would only use up memory.
 const MOST_STUCK: usize = 1000;
@@ -22,16 +22,17 @@ impl Machine {
 
     /// The slots that a call of `kind` could take now.
     pub(super) fn free_slots(&self, kind: KindIndex) -> usize {
-        if !self.kinds[kind].availability.is_open() {
+        if !self.kinds.is_used(kind) || !self.kind_states[kind].availability.is_open() {
             return 0;
         }
-        self.held.slots.free_for(&self.settings, kind)
+        let route = self.kinds.route_index(kind);
+        self.held.slots.free_for(&self.settings, route)
     }
 
     /// How many jobs to claim of `kind`: none until it has a free slot, and too few jobs for it.
     pub(super) fn room(&self, kind: KindIndex) -> usize {
         let (queue, free) = (&self.held.queues[kind], self.free_slots(kind));
-        let room = match self.settings.kinds[kind].batch {
+        let room = match self.kinds.route(kind).batch {
             _ if free == 0 => 0,
             Some(limits) => queue.batch_room(limits),
             None if queue.len() >= free => 0,
@@ -47,7 +48,7 @@ impl Machine {
     fn claim_limit(&self, kind: KindIndex) -> usize {
         let worker = self.occupancy();
         // To stay empty for a suspect whose kind cannot be claimed would stop every other kind.
-        let is_closed = |(_, kind): (_, KindIndex)| !self.kinds[kind].availability.is_open();
+        let is_closed = |(_, kind): (_, KindIndex)| !self.kind_states[kind].availability.is_open();
         if worker == Occupancy::Empty && self.isolation.awaited().is_some_and(is_closed) {
             return Isolation::Off.claim_limit(kind, worker);
         }
@@ -68,7 +69,7 @@ impl Machine {
         }
         let kinds = || 0..self.kinds.len();
         let can_start = |kind: KindIndex| {
-            self.settings.kinds[kind].batch.is_none()
+            self.kinds.route(kind).batch.is_none()
                 && !self.held.queues[kind].is_empty()
                 && self.free_slots(kind) > 0
         };

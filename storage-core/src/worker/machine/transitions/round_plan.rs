@@ -91,7 +91,7 @@ impl Machine {
             (Answer::Claimed(jobs), ..) => {
                 if let Some(claiming) = &mut round.claiming {
                     claiming.taken += jobs.len();
-                    claiming.plan.record(&self.settings, jobs);
+                    claiming.plan.record(&self.kinds, jobs);
                 }
             }
             (Answer::Locked(workflows), ..) => self.postpone_locked(&mut round, &workflows, now),
@@ -133,7 +133,7 @@ impl Machine {
                 }
                 Progress::Claiming => match &mut round.claiming {
                     None => (Progress::GivingBack, None),
-                    Some(claiming) => match claiming.plan.next_claim(&self.settings) {
+                    Some(claiming) => match claiming.plan.next_claim(&self.kinds) {
                         Some(claim) => (
                             Progress::Claiming,
                             Some(self.claim_statement(claim, claiming)),
@@ -214,7 +214,7 @@ impl Machine {
         let rooms = (0..self.kinds.len()).map(|kind| self.room_to_claim(kind).min(most));
         Some(Claiming {
             began: now,
-            plan: ClaimPlan::new(&self.settings, self.fairness.clone(), rooms.collect()),
+            plan: ClaimPlan::new(&self.kinds, self.fairness.clone(), rooms.collect()),
             taken: 0,
             leases_ended: round.freed_slots.len(),
             spent: Vec::new(),

@@ -6,6 +6,7 @@ use super::marks::workflow_of;
 use crate::policy::claimer::Freed;
 use crate::time::after;
 use crate::worker::context::Cancellation;
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::agenda::AgendaReads;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, Cause, HeldLease, Stage, Unsaved};
@@ -16,7 +17,6 @@ use crate::worker::machine::round::{Claiming, Extension, Progress, Purpose, Roun
 use crate::worker::machine::state::Machine;
 use crate::worker::machine::supply::Supply;
 use crate::worker::machine::verdict::must_run_alone;
-use crate::worker::settings::KindIndex;
 use crate::{Error, ErrorKind, Fenced, JobId, Result, Verdict};
 
 /// After this many failed rounds in a row, even an error that reads as the whole store's may come
@@ -51,6 +51,7 @@ impl Machine {
         if let Some(claiming) = self.round.take().and_then(|round| round.claiming) {
             self.admit_claimed(claiming, now);
         }
+        self.update_kinds(now);
         // A poll that began during the round could not end the run.
         self.poll_if_run_may_end(now);
     }
@@ -92,12 +93,12 @@ impl Machine {
     fn admit(&mut self, arrival: Arrival, began: Instant, valid_until: Instant, now: Instant) {
         let (kind, job) = (arrival.kind, arrival.job());
         let standing = Standing::of(job, self.settings.max_lapses);
-        let is_stalled = self.kinds[kind].availability.is_stalled();
+        let is_stalled = self.kind_states[kind].availability.is_stalled();
         let life = job
             .expires_at()
             .map(|time| time.since(arrival.attempt.claimed_at()));
         let start_by = life.map(|life| after(began, life));
-        let policy = self.settings.kinds[kind].policy;
+        let policy = self.kinds.route(kind).policy;
         if job.headers.has_marks() {
             self.agenda = AgendaReads::EveryPoll;
         }
@@ -130,13 +131,13 @@ impl Machine {
     /// The outcome of a claimed job that gets no run.
     fn unstarted(&self, arrival: &Arrival, verdict: Verdict) -> Unsaved {
         let lease = HeldLease::new(arrival.job(), arrival.token);
-        let policy = &self.settings.kinds[arrival.kind].policy;
+        let policy = &self.kinds.route(arrival.kind).policy;
         Unsaved::new(lease, arrival.kind, verdict).of(&arrival.attempt, policy)
     }
 
     pub(super) fn needs_own_call(&self, arrival: &Arrival) -> bool {
         Standing::of(arrival.job(), self.settings.max_lapses) == Standing::Suspect
-            || must_run_alone(&arrival.attempt, &self.settings.kinds[arrival.kind].policy)
+            || must_run_alone(&arrival.attempt, &self.kinds.route(arrival.kind).policy)
     }
 
     fn round_committed(&mut self, round: &mut Round, now: Instant) {
@@ -359,7 +360,7 @@ impl Machine {
         if self.settings.has_observers {
             self.notices.push(Notice::Settled {
                 job: lease.job,
-                kind,
+                kind: self.kinds.kind(kind).clone(),
                 group: lease.group.clone(),
                 attempt: lease.attempts.max(1),
                 verdict,
@@ -370,6 +371,7 @@ impl Machine {
 
     fn note_lost(&mut self, job: JobId, kind: KindIndex) {
         self.report.lost += 1;
+        let kind = self.kinds.kind(kind).clone();
         self.notices.push(Notice::LeaseLost { job, kind });
     }
 }

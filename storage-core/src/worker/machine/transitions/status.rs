@@ -66,7 +66,7 @@ impl Machine {
                     self.status.with_progress.insert(attempt.id());
                     status.progress.push(ProgressUpdate {
                         attempt: attempt.clone(),
-                        kind: call.kind,
+                        route: call.route,
                         progress,
                     });
                 }

@@ -11,7 +11,7 @@ use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, HeldLease, Unsaved};
 use crate::worker::machine::isolation::{Isolation, Occupancy};
 use crate::worker::machine::{Machine, Mode, Notice, Query, RulesSeen};
-use crate::worker::settings::{Execution, KindSettings, Policy, Settings};
+use crate::worker::settings::{Execution, Policy, RouteSettings, Selector, Settings};
 use crate::worker::{Backoff, Until};
 use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, Token, Verdict};
 
@@ -20,8 +20,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 /// A running machine with the kinds `a` and `b`, and the time at which it began.
 fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
-    let kind = |name| KindSettings {
-        kind: Kind::new(name, 1).unwrap(),
+    let route = |name| RouteSettings {
+        selector: Selector::Kind(Kind::new(name, 1).unwrap()),
         execution: Execution::Thread,
         policy: Policy {
             on_death: Default::default(),
@@ -35,7 +35,7 @@ fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
     let mut settings = Settings {
         identity: crate::WorkerIdentity::new().unwrap(),
         listing: None,
-        kinds: vec![kind("a"), kind("b")],
+        routes: vec![route("a"), route("b")],
         concurrency: 1,
         batch: 1,
         lease: LeaseTtl::new(HOUR).unwrap(),
@@ -85,7 +85,7 @@ fn a_kind_pauses_from_its_third_store_failure_in_a_row() {
     let error = Error::new(ErrorKind::Busy, "locked");
     let stays_open = [(); 3].map(|()| {
         machine.back_off_kind(0, &error, now);
-        machine.kinds[0].availability.is_open()
+        machine.kind_states[0].availability.is_open()
     });
     assert_eq!(stays_open, [true, true, false]);
 }
@@ -106,7 +106,9 @@ fn other_kinds_wait_for_a_suspect_only_while_its_kind_can_be_claimed() {
     let suspect = JobId::from_u128(1);
     machine.isolation = Isolation::Emptying { suspect, kind: 0 };
     assert_eq!([machine.room(0), machine.room(1)], [1, 0]);
-    machine.kinds[0].availability.close_until(now + SECOND);
+    machine.kind_states[0]
+        .availability
+        .close_until(now + SECOND);
     assert_eq!([machine.room(0), machine.room(1)], [0, 1]);
     // The job that it holds may be the suspect itself.
     reserve(&mut machine, 1, now);

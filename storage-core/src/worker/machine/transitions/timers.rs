@@ -16,13 +16,14 @@ impl Machine {
             return;
         }
         for (call, state) in self.held.slots.give_up_overdue(&self.settings, now) {
-            let is_news = !self.kinds[call.kind].availability.is_stalled();
+            let is_news = !self.kind_states[call.kind].availability.is_stalled();
             if state.started_at().is_none() && is_news {
-                self.notices.push(Notice::NeverStarted(call.kind));
+                self.notices
+                    .push(Notice::NeverStarted(self.kinds.kind(call.kind).clone()));
             }
             self.give_up(&call, state, now);
         }
-        for kind in &mut self.kinds {
+        for kind in &mut self.kind_states {
             if kind.availability.opens_at().is_some_and(|at| at <= now) {
                 kind.availability = Availability::Open;
                 self.supply.room_gained();
@@ -62,12 +63,16 @@ impl Machine {
         if self.round.as_deref().is_some_and(is_quick) && self.settings.batch > 1 {
             wake = earliest([wake, Some(now + SAVE_DELAY)]);
         }
-        for (index, kind) in self.settings.kinds.iter().enumerate() {
-            let queue = &self.held.queues[index];
-            let batch_due = kind.batch.and_then(|limits| queue.batch_due(limits));
+        for (index, queue) in self.held.queues.iter().enumerate() {
+            let batch = self.kinds.route(index).batch;
+            let batch_due = batch.and_then(|limits| queue.batch_due(limits));
             // A batch that was due and did not go waits for something that has its own event.
             let batch_due = batch_due.filter(|&due| Some(due) > self.looked_for_calls_at);
-            wake = earliest([wake, batch_due, self.kinds[index].availability.opens_at()]);
+            wake = earliest([
+                wake,
+                batch_due,
+                self.kind_states[index].availability.opens_at(),
+            ]);
         }
         wake
     }
