@@ -47,6 +47,8 @@
 //! | `memory` | The backend for tests |
 //! | `conformance` | `Faulty`, a store that fails on demand, and the kit for authors of backends |
 //! | `dashboard` | Web pages for operators, as an axum router |
+//! | `relay` | `relay::Sink`, to pass jobs on to another system |
+//! | `relay-http`, `relay-nats` | The same, with a sink for signed webhooks or for NATS JetStream |
 //! | `serde` | `TypedJob`: jobs as serde types, stored as JSON |
 //! | `tokio` | Async handlers, `Worker::run_async` and `AsyncOutbox` |
 //! | `cron` | `Schedule::cron`, in IANA time zones |
@@ -72,6 +74,8 @@ pub use dashboard;
 /// The Diesel whose connections the SQL backends lend.
 #[cfg(any(feature = "sqlite-system", feature = "postgres"))]
 pub use diesel;
+#[cfg(feature = "relay")]
+pub use relay;
 pub use storage_core::*;
 pub use storage_drivers::{self as drivers, Producer};
 #[cfg(feature = "memory")]

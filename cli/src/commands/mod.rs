@@ -18,12 +18,14 @@ mod policy;
 mod prune;
 mod put;
 mod put_flags;
+mod relay;
 mod show;
 mod stats;
 mod steer;
 mod sweep;
 mod ui;
 mod work;
+mod worker_flags;
 mod workers;
 mod workflow;
 
@@ -37,6 +39,8 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Workflow(workflow::Workflow),
     Work(work::Work),
+    #[command(subcommand)]
+    Relay(relay::Relay),
     Stats(stats::Stats),
     List(list::List),
     Show(show::Show),
@@ -72,6 +76,7 @@ impl Command {
             Self::Fanout(command) => command.run(&database.open()?),
             Self::Workflow(command) => command.run(&database.open()?),
             Self::Work(command) => command.run(database.open()?),
+            Self::Relay(command) => command.run(database),
             Self::Stats(command) => command.run(&database.open()?),
             Self::List(command) => command.run(&database.open()?),
             Self::Show(command) => command.run(&database.open()?),

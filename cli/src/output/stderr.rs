@@ -1,7 +1,7 @@
 //! Standard error, which must never hold up a worker.
 //!
 //! A write to a pipe that nobody reads blocks for good, and making the pipe non-blocking would
-//! change it for every process that shares it. So `work` hands its writes to a thread, through a
+//! change it for every process that shares it. So a worker hands its writes to a thread, through a
 //! queue of bounded size. Other commands write directly.
 
 use std::collections::VecDeque;

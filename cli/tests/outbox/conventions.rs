@@ -2,12 +2,14 @@
 
 use crate::support::{Site, assert_has, column, numbers};
 
-const COMMANDS: [&str; 35] = [
+const COMMANDS: [&str; 37] = [
     "",
     "migrate",
     "put",
     "fanout",
     "work",
+    "relay",
+    "relay http",
     "stats",
     "list",
     "show",
@@ -78,6 +80,10 @@ fn a_mistake_in_the_command_line_exits_with_2() {
         "fanout topic --id 1 --targets -",
         "work mail",
         "work mail --once --until-empty -- true",
+        "relay http",
+        "relay http mail",
+        "relay http fanout.* --allow-network 10.0.0.0/33",
+        "relay http fanout.* --schema-version 2",
         "stats --json --prometheus",
         "stats --interval 1s",
         "stats --watch --interval 0s",

@@ -24,6 +24,9 @@ mod migrate;
 mod own_trouble;
 mod policy;
 mod put;
+mod relay_http;
+#[cfg(feature = "nats")]
+mod relay_nats;
 #[cfg(target_os = "linux")]
 mod scale;
 mod signals;

@@ -6,7 +6,11 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::support::{Call, Running, Site, UNTIL_GO, assert_has, column, eventually};
 
-on_every_backend!(a_signal_drains, a_forced_cancel_ends_the_command);
+on_every_backend!(
+    a_signal_drains,
+    the_drain_timeout_ends_a_command_and_hands_its_job_back,
+    a_forced_cancel_ends_the_command
+);
 
 /// It and its child ignore SIGTERM, and live as long as the test's folder.
 const STUBBORN: &str =
@@ -35,6 +39,21 @@ fn a_signal_drains(site: &Site) {
         assert_eq!(site.stats()["available"], left);
         assert!(site.jobs().iter().all(|job| job["attempts"] == 0));
     }
+}
+
+fn the_drain_timeout_ends_a_command_and_hands_its_job_back(site: &Site) {
+    site.put("mail hello");
+    let work = site.work(
+        "mail --timeout 1h --drain-timeout 100ms",
+        crate::support::UNTIL_GO,
+    );
+    let (worker, wait_for_all) = start_tracked(work);
+    site.wait_for("started");
+    worker.signal(Signal::TERM);
+    assert_has(&worker.exits(1).stderr(), "the worker was stopped");
+    wait_for_all();
+    assert_eq!(site.dead_letters().len(), 0);
+    assert!(site.jobs()[0]["last_error"].is_null());
 }
 
 fn a_forced_cancel_ends_the_command(site: &Site) {

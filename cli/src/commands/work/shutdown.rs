@@ -53,7 +53,7 @@ impl Shutdown {
             Stage::Working | Stage::HungUp => {
                 worker.drain();
                 *stage = Stage::Draining;
-                tracing::info!("draining; a second signal kills the running commands");
+                tracing::info!("draining; a second signal stops what still runs");
             }
             Stage::Draining => {
                 worker.drain_within(HAND_BACK);

@@ -28,6 +28,8 @@ impl Call {
             .env("OUTBOX_DB", target)
             .env_remove("OUTBOX_PREFIX")
             .env_remove("OUTBOX_LOG")
+            .env_remove("OUTBOX_NATS_URL")
+            .env_remove("OUTBOX_WEBHOOK_SECRET")
             .env_remove("OUTBOX_SYNCHRONOUS")
             .stdin(Stdio::null())
             .stdout(stdout.try_clone().unwrap())

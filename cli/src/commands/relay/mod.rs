@@ -1,0 +1,111 @@
+//! `outbox relay`
+
+mod http;
+#[cfg(feature = "nats")]
+mod nats;
+
+use anyhow::{Context, Result, ensure};
+use clap::Arg;
+use humantime::format_duration;
+use relay::{Defaults, Sink};
+use storage_core::worker::{Route, Worker};
+use storage_core::{AnyStore, Names};
+
+use super::work::obey_signals;
+use super::worker_flags::WorkerFlags;
+use crate::database::Database;
+use crate::exit::Usage;
+use crate::output::stderr;
+
+/// Pass jobs on to another system, with no code to write
+#[derive(Debug, clap::Subcommand)]
+#[command(after_help = "\
+Examples:
+  outbox relay http 'order.*' --url https://billing.example/hooks
+  outbox relay http 'fanout.webhook.*'
+  outbox relay nats 'order.*' --url nats://nats.example:4222")]
+pub(crate) enum Relay {
+    Http(http::Http),
+    #[cfg(feature = "nats")]
+    Nats(nats::Nats),
+    /// Publish jobs to NATS JetStream; this build lacks the feature `nats`
+    #[cfg(not(feature = "nats"))]
+    #[command(disable_help_flag = true)]
+    Nats {
+        #[arg(allow_hyphen_values = true, hide = true)]
+        _arguments: Vec<std::ffi::OsString>,
+    },
+}
+
+impl Relay {
+    pub(super) fn run(self, database: &Database) -> Result<()> {
+        stderr::start_queue().context("cannot start a thread for standard error")?;
+        let runtime = tokio::runtime::Runtime::new().context("cannot start the relay's threads")?;
+        let entered = runtime.enter();
+        let result = match self {
+            Self::Http(command) => command.run(database),
+            #[cfg(feature = "nats")]
+            Self::Nats(command) => command.run(database, &runtime),
+            #[cfg(not(feature = "nats"))]
+            Self::Nats { .. } => Err(anyhow::anyhow!(
+                "this build has no NATS; install the command with `--features nats`"
+            )),
+        };
+        drop(entered);
+        // A lookup of a name may hang, and nothing can cancel it.
+        runtime.shutdown_background();
+        result
+    }
+}
+
+/// Which jobs a relay takes, and how.
+#[derive(Debug, clap::Args)]
+struct Jobs {
+    /// The name of the jobs, or a prefix followed by `*`
+    names: Names,
+
+    /// Take only this schema version of the name [default: all]
+    #[arg(long, value_name = "N")]
+    schema_version: Option<u32>,
+
+    #[command(flatten)]
+    worker: WorkerFlags,
+}
+
+impl Jobs {
+    /// A worker that sends them to `sink`, and obeys signals.
+    fn worker<S: Sink>(&self, store: AnyStore, sink: S) -> Result<Worker> {
+        let route = match self.schema_version {
+            None => Route::matching(&self.names),
+            Some(version) => {
+                let mistake = "a prefix takes every version; give one name with --schema-version";
+                ensure!(!self.names.is_prefix(), Usage(mistake));
+                Route::raw((self.names.text(), version))
+            }
+        };
+        let worker = relay::worker(store, self.worker.route(route), sink);
+        let worker = self.worker.apply(worker, S::DEFAULTS.max_backoff).build()?;
+        obey_signals(worker.control())?;
+        Ok(worker)
+    }
+}
+
+/// Gives one of a worker's flags the default that a sink has for it.
+fn with_default(flag: Arg, defaults: Defaults) -> Arg {
+    let value = match flag.get_id().as_str() {
+        "concurrency" => defaults.concurrency.to_string(),
+        "batch" => defaults.batch.to_string(),
+        "lease" => format_duration(defaults.lease).to_string(),
+        "timeout" => format_duration(defaults.timeout).to_string(),
+        "max_attempts" => defaults.max_attempts.to_string(),
+        "backoff" => format_duration(defaults.backoff).to_string(),
+        "max_backoff" => {
+            let cap = format_duration(defaults.max_backoff);
+            return flag.help(format!(
+                "Where the doubling stops [default: {cap}, or --backoff if that is longer]"
+            ));
+        }
+        _ => return flag,
+    };
+    flag.default_value(value)
+}

@@ -1,0 +1,149 @@
+//! `outbox relay nats`
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use percent_encoding::percent_decode_str;
+use relay::Sink;
+use relay::nats::async_nats::connection::State;
+use relay::nats::async_nats::{
+    Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr, jetstream,
+};
+use relay::nats::{JetStream, check_names};
+use storage_core::worker::Control;
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+
+use super::{Jobs, with_default};
+use crate::commands::worker_flags::conclude;
+use crate::database::Database;
+use crate::exit::Usage;
+
+/// After three of these with no answer, the client takes its server for dead and tries the others.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Publish jobs to NATS JetStream, each under its name as the subject
+#[derive(Debug, clap::Args)]
+#[command(mut_args(|flag| with_default(flag, JetStream::DEFAULTS)))]
+#[command(after_help = "\
+A job is done once a stream has stored it. Create the stream first, with a duplicate window of at
+least two leases. While the broker is down, jobs wait and use no attempts.
+
+Examples:
+  outbox relay nats 'order.*' --url nats://nats.example:4222
+  outbox relay nats 'order.*' --url tls://a.example,tls://b.example --hold-key")]
+pub(crate) struct Nats {
+    /// The servers, separated by commas. The first may have `user:password@` or `token@`
+    #[arg(long, required = true, value_delimiter = ',')]
+    #[arg(env = "OUTBOX_NATS_URL", hide_env_values = true)]
+    url: Vec<String>,
+
+    #[command(flatten)]
+    jobs: Jobs,
+}
+
+impl Nats {
+    pub(super) fn run(self, database: &Database, runtime: &Runtime) -> Result<()> {
+        check_names(&self.jobs.names)?;
+        let servers = Servers::parse(&self.url)?;
+        let store = database.open()?;
+        let client = runtime.block_on(self.connect(&servers))?;
+        let sink = JetStream::new(jetstream::new(client.clone()));
+        let worker = self.jobs.worker(store, sink)?;
+
+        let (has_ended, mut outage) = oneshot::channel();
+        if self.jobs.worker.once {
+            let patience = self.jobs.worker.timeout;
+            runtime.spawn(end_at_outage(client, patience, worker.control(), has_ended));
+        }
+        conclude(&worker.run()?)?;
+        ensure!(
+            outage.try_recv().is_err(),
+            "the connection to NATS was lost; the jobs that are left have kept their attempts"
+        );
+        Ok(())
+    }
+
+    /// A server that refuses the client is a mistake to report. One that is down is waited for.
+    async fn connect(&self, servers: &Servers) -> Result<Client> {
+        use ConnectErrorKind::{Dns, Io, TimedOut};
+
+        let error = match servers.options().connect(&servers.addresses).await {
+            Ok(client) => return Ok(client),
+            Err(error) => error,
+        };
+        if self.jobs.worker.once || !matches!(error.kind(), Dns | Io | TimedOut) {
+            return Err(anyhow!("cannot connect to NATS ({error}); check --url"));
+        }
+        tracing::warn!(%error, "cannot connect to NATS; jobs wait until that works");
+        let options = servers.options().retry_on_initial_connect();
+        let client = options.connect(&servers.addresses).await;
+        client.context("cannot connect to NATS")
+    }
+}
+
+/// Jobs that wait for the broker stay available, so `--once` would otherwise never end.
+async fn end_at_outage(
+    client: Client,
+    patience: Duration,
+    worker: Control,
+    has_ended: oneshot::Sender<()>,
+) {
+    let mut connected_at = tokio::time::Instant::now();
+    while connected_at.elapsed() < patience {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        if client.connection_state() == State::Connected {
+            connected_at = tokio::time::Instant::now();
+        }
+    }
+    has_ended.send(()).ok();
+    worker.drain();
+}
+
+/// The client takes no credentials from a URL, and would log them with it.
+struct Servers {
+    addresses: Vec<ServerAddr>,
+    user: Option<String>,
+    password: Option<String>,
+}
+
+impl Servers {
+    fn parse(urls: &[String]) -> Result<Self> {
+        let mistake = || Usage("--url is not valid; give one such as nats://nats.example:4222");
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let mut servers = Self {
+            addresses: Vec::new(),
+            user: None,
+            password: None,
+        };
+        for url in urls {
+            let address: ServerAddr = url.trim().parse().map_err(|_| mistake())?;
+            if servers.addresses.is_empty() {
+                servers.user = address.username().map(decode);
+                servers.password = address.password().map(decode);
+            }
+            let mut url = address.into_inner();
+            let stripped = url.set_password(None).and_then(|()| url.set_username(""));
+            stripped.map_err(|()| mistake())?;
+            let address = ServerAddr::from_url(url).map_err(|_| mistake())?;
+            servers.addresses.push(address);
+        }
+        Ok(servers)
+    }
+
+    fn options(&self) -> ConnectOptions {
+        let options = match (self.user.clone(), self.password.clone()) {
+            (Some(user), Some(password)) => ConnectOptions::with_user_and_password(user, password),
+            (Some(token), None) => ConnectOptions::with_token(token),
+            (None, _) => ConnectOptions::new(),
+        };
+        let log = |event| async move {
+            if let Event::ServerError(error) = event {
+                tracing::warn!(%error, "NATS reports an error");
+            }
+        };
+        (options.name("outbox relay"))
+            .ping_interval(PING_INTERVAL)
+            .event_callback(log)
+    }
+}
