@@ -1,7 +1,8 @@
-//! What limits, fairness, history, coalescing, workflows and the dashboard cost, on both SQL backends.
+//! What limits, fairness, history, coalescing, workflows, the dashboard and the relays cost, on both
+//! SQL backends.
 //!
 //! ```text
-//! scripts/with-postgres cargo run --release -p bench-features -- drains claims
+//! scripts/with-postgres scripts/with-nats cargo run --release -p bench-features -- drains claims
 //! ```
 //!
 //! Arguments choose among the parts, and among `sqlite` and `postgres`. SQLite files go in `$TMPDIR`.
@@ -11,6 +12,7 @@
 mod coalescing;
 mod dashboard;
 mod history;
+mod relays;
 mod site;
 mod tenants;
 mod workflows;
@@ -22,7 +24,7 @@ const NAME: &str = "work";
 
 type Part = fn(Engine) -> Result<()>;
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 14] = [
     ("drains", tenants::drains::run),
     ("claims", tenants::claims::run),
     ("lookups", history::lookups::run),
@@ -34,6 +36,9 @@ const PARTS: [(&str, Part); 11] = [
     ("sizes", workflows::sizes::run),
     ("pages", dashboard::pages::run),
     ("watchers", dashboard::watchers::run),
+    ("endpoints", relays::endpoints::run),
+    ("rates", relays::rates::run),
+    ("memory", relays::memory::run),
 ];
 
 fn median(mut samples: Vec<f64>) -> f64 {
@@ -49,6 +54,9 @@ fn ratio(own: &[f64], base: &[f64]) -> f64 {
 fn main() -> Result<()> {
     if let Ok(address) = std::env::var(history::waits::SERVE) {
         return history::waits::serve(&address);
+    }
+    if let Ok(address) = std::env::var(relays::memory::RELAY) {
+        return relays::memory::relay(&address);
     }
     let (mut parts, mut engines) = (Vec::new(), Vec::new());
     for argument in std::env::args().skip(1) {
