@@ -3,46 +3,52 @@
 //! The store pauses a group under one name, and a relay may take many names. So it remembers each
 //! pause, and has the store pause the group under every other name that turns up before its end.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use storage_core::worker::Context;
 use storage_core::{Key, Name, Timestamp};
 
 use crate::sync::lock;
 
+/// A job that is claimed this long after its name's pause was asked for has got past the store. So
+/// an operator has resumed the group, or the store keeps no pauses.
+pub(super) const TIME_TO_SAVE: Duration = Duration::from_secs(1);
+
 #[derive(Debug, Default)]
 pub(super) struct Pauses(Mutex<HashMap<Option<Key>, Pause>>);
 
 #[derive(Debug)]
 struct Pause {
-    /// By the store's clock.
-    until: Timestamp,
-    /// The names under which the store has it. If a job of one comes anyway, an operator has
-    /// resumed the group.
-    names: HashSet<Name>,
+    until: Instant,
+    /// For each name that the store was asked to pause: when the job that asked was claimed.
+    asked_at: HashMap<Name, Timestamp>,
 }
 
 impl Pauses {
-    /// Notes that the group of `attempt` is paused, until `length` after its claim.
+    /// Notes that `attempt` pauses its group for `length`.
     pub(super) fn begin(&self, attempt: &Context, length: Duration) {
-        let (job, now, mut pauses) = (attempt.job(), attempt.claimed_at(), lock(&self.0));
+        let (job, now, mut pauses) = (attempt.job(), Instant::now(), lock(&self.0));
         if pauses.len() == pauses.capacity() {
             pauses.retain(|_, pause| now < pause.until);
         }
-        let until = now.saturating_add(length);
+        let until = now + length;
         if pauses.get(&job.group).is_none_or(|it| it.until < until) {
-            let names = HashSet::from([job.kind.name().clone()]);
-            pauses.insert(job.group.clone(), Pause { until, names });
+            let asked_at = HashMap::from([(job.kind.name().clone(), attempt.claimed_at())]);
+            pauses.insert(job.group.clone(), Pause { until, asked_at });
         }
     }
 
-    /// The end of a pause that the store does not yet have for the name of `attempt`.
-    pub(super) fn take_for(&self, attempt: &Context) -> Option<Timestamp> {
-        let (job, mut pauses) = (attempt.job(), lock(&self.0));
+    /// If `attempt` must not be sent, for how long it is to pause its name and group instead.
+    pub(super) fn pass_on_to(&self, attempt: &Context) -> Option<Duration> {
+        let (job, claimed_at, mut pauses) = (attempt.job(), attempt.claimed_at(), lock(&self.0));
         let pause = pauses.get_mut(&job.group)?;
-        let is_in_force = attempt.claimed_at() < pause.until;
-        (is_in_force && pause.names.insert(job.kind.name().clone())).then_some(pause.until)
+        let left = pause.until.checked_duration_since(Instant::now())?;
+        let asked_at = pause
+            .asked_at
+            .entry(job.kind.name().clone())
+            .or_insert(claimed_at);
+        (claimed_at.since(*asked_at) < TIME_TO_SAVE).then_some(left)
     }
 }

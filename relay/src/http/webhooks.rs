@@ -1,16 +1,15 @@
 //! The sink that posts webhooks.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
 use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap};
-use storage_core::When;
 use storage_core::worker::{Failure, HandlerResult};
 
 use super::client::Clients;
 use super::guard::{Guard, Refusal};
-use super::pauses::Pauses;
+use super::pauses::{Pauses, TIME_TO_SAVE};
 use super::{Endpoint, Error, Network, headers, reply};
 use crate::{Defaults, Message, Sink};
 
@@ -100,9 +99,9 @@ impl Sink for Webhooks {
     };
 
     async fn send(&self, message: Message) -> HandlerResult {
-        let (attempt, began) = (message.context().clone(), Instant::now());
-        if let Some(until) = self.pauses.take_for(&attempt) {
-            return Err(Failure::defer(When::NOW).pause_group(until));
+        let attempt = message.context().clone();
+        if let Some(pause) = self.pauses.pass_on_to(&attempt) {
+            return Err(Failure::defer(pause.min(TIME_TO_SAVE)).pause_group(pause));
         }
         let endpoint = self.endpoint_of(&message)?;
         let headers = headers::of(&message, &endpoint, SystemTime::now())?;
@@ -121,9 +120,9 @@ impl Sink for Webhooks {
         let error = describe(&endpoint, status, &quote);
         match pause {
             _ if status == StatusCode::GONE => Err(Failure::permanent(error)),
-            // With its backoff, so that many short pauses cannot use up the job's attempts.
+            // The job also keeps its backoff, or many short pauses would use up its attempts.
             Some(pause) => {
-                self.pauses.begin(&attempt, began.elapsed() + pause);
+                self.pauses.begin(&attempt, pause);
                 Err(Failure::from(error).pause_group(pause))
             }
             None => Err(error.into()),

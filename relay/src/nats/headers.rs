@@ -32,7 +32,10 @@ pub(super) fn of(message: &Message) -> Result<HeaderMap, BoxError> {
         }
     }
     headers.insert(NATS_MESSAGE_ID, message.id().parse::<HeaderValue>()?);
-    headers.insert("Outbox-Version", HeaderValue::from(message.version()));
+    headers.insert(
+        HeaderName::from_static("Outbox-Version"),
+        HeaderValue::from(message.version()),
+    );
     Ok(headers)
 }
 

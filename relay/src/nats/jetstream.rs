@@ -5,17 +5,16 @@ use std::error::Error as _;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use async_nats::Client;
 use async_nats::connection::State;
 use async_nats::jetstream::context::{GetStreamByNameErrorKind, PublishError, PublishErrorKind};
 use async_nats::jetstream::publish::PublishAck;
-use async_nats::jetstream::{self, Context};
-use async_nats::{Client, HeaderMap, Subject};
-use bytes::Bytes;
+use async_nats::jetstream::{self, Context, ErrorCode};
 use storage_core::When;
 use storage_core::worker::{Failure, HandlerResult};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::outage::OutageLog;
+use super::outage::Outages;
 use super::{headers, subject};
 use crate::sync::lock;
 use crate::{Defaults, Message, Sink};
@@ -26,6 +25,15 @@ const RECONNECT_POLL: Duration = Duration::from_millis(50);
 
 /// JetStream's status for what it cannot do at present, such as add to a full stream.
 const UNAVAILABLE: usize = 503;
+
+/// What passes in the same way, but comes with another status.
+const PASSING: [ErrorCode; 5] = [
+    ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
+    ErrorCode::STREAM_DUPLICATE_MESSAGE_CONFLICT,
+    ErrorCode::STREAM_OFFLINE,
+    ErrorCode::STREAM_OFFLINE_REASON,
+    ErrorCode::STREAM_TOO_MANY_REQUESTS,
+];
 
 /// Publishes each message under its name as the subject, and waits until a stream has stored it.
 ///
@@ -43,15 +51,13 @@ pub struct JetStream {
     client: Client,
     /// The streams whose duplicate windows have been checked.
     checked: Mutex<HashSet<String>>,
-    outages: OutageLog,
+    outages: Outages,
 }
 
 /// Why a message was not stored.
 enum NotStored {
     Failed(Failure),
     Outage(String),
-    /// Either no stream has the subject, or its stream is down.
-    Unanswered(&'static str),
 }
 
 impl JetStream {
@@ -63,7 +69,7 @@ impl JetStream {
             client: context.client(),
             context,
             checked: Mutex::default(),
-            outages: OutageLog::default(),
+            outages: Outages::default(),
         }
     }
 
@@ -71,32 +77,52 @@ impl JetStream {
         self.client.connection_state() == State::Connected
     }
 
-    async fn publish(
+    /// It waits two of `quarter` for the stream, and one more to find out why that is silent.
+    async fn store(
         &self,
-        subject: Subject,
-        headers: HeaderMap,
-        payload: Bytes,
-    ) -> Result<PublishAck, PublishError> {
-        // The client would keep the message, and send it however late it reconnects.
-        while !self.is_connected() {
-            sleep(RECONNECT_POLL).await;
-        }
-        let sent = self.context.publish_with_headers(subject, headers, payload);
-        sent.await?.await
+        subject: &str,
+        message: Message,
+        began: Instant,
+        quarter: Duration,
+    ) -> Result<PublishAck, NotStored> {
+        let headers = headers::of(&message).map_err(|error| NotStored::Failed(error.into()))?;
+        let publish = async {
+            // The client would keep the message, and send it however late it reconnects.
+            while !self.is_connected() {
+                sleep(RECONNECT_POLL).await;
+            }
+            let (subject, payload) = (subject.to_owned(), message.into_payload());
+            // Boxed, since its state is large, and is needed only for a moment.
+            let sent = Box::pin(self.context.publish_with_headers(subject, headers, payload));
+            sent.await?.await
+        };
+        let silence = match timeout_at(began + 2 * quarter, publish).await {
+            Ok(Ok(ack)) => return Ok(ack),
+            Ok(Err(error)) => match classify(error) {
+                Some(not_stored) => return Err(not_stored),
+                None => "no stream answered",
+            },
+            Err(_) if self.is_connected() => "it did not answer in time",
+            Err(_) => return Err(NotStored::Outage("there is no connection".to_owned())),
+        };
+        let search = Box::pin(timeout(quarter, self.context.stream_by_subject(subject)));
+        Err(match search.await {
+            Ok(Err(error)) if error.kind() == GetStreamByNameErrorKind::NotFound => {
+                NotStored::Failed(format!("no stream has the subject {subject:?}; add one").into())
+            }
+            _ => NotStored::Outage(silence.to_owned()),
+        })
     }
 
-    /// Whether the broker is up, and says that no stream has `subject`.
-    async fn lacks_stream(&self, subject: &str, patience: Duration) -> bool {
-        let answer = timeout(patience, self.context.stream_by_subject(subject)).await;
-        matches!(answer, Ok(Err(error)) if error.kind() == GetStreamByNameErrorKind::NotFound)
+    /// True once for each stream.
+    fn is_new(&self, stream: &str) -> bool {
+        let mut checked = lock(&self.checked);
+        !checked.contains(stream) && checked.insert(stream.to_owned())
     }
 
     /// A crashed relay's messages are sent again after up to one lease, and it may take another for
     /// a relay to get to them.
     async fn check_window(&self, stream: String, lease: Duration, patience: Duration) {
-        if !lock(&self.checked).insert(stream.clone()) {
-            return;
-        }
         let Ok(Ok(found)) = timeout(patience, self.context.get_stream(&stream)).await else {
             return tracing::warn!(stream, "cannot read the stream's duplicate window");
         };
@@ -116,7 +142,7 @@ impl JetStream {
 impl Sink for JetStream {
     /// A message waits for half of the timeout to be stored.
     const DEFAULTS: Defaults = Defaults {
-        concurrency: 512,
+        concurrency: 1000,
         batch: 1000,
         timeout: Duration::from_secs(10),
         ..Defaults::STANDARD
@@ -124,51 +150,48 @@ impl Sink for JetStream {
 
     async fn send(&self, message: Message) -> HandlerResult {
         subject::check(message.name()).map_err(Failure::permanent)?;
-        let (subject, headers) = (Subject::from(message.name()), headers::of(&message)?);
-        let (attempt, began) = (message.context(), Instant::now());
+        let (attempt, began) = (message.context().clone(), Instant::now());
+        let subject = attempt.job().kind.name().as_str();
         // All of it must end before the worker's timeout, which would use an attempt.
         let quarter = Instant::from(attempt.deadline()).duration_since(began) / 4;
-        let lease = attempt.lease();
+        let pause_ends = began + OUTAGE_PAUSE.min(2 * quarter);
 
-        let publish = self.publish(subject.clone(), headers, message.into_payload());
-        let not_stored = match timeout_at(began + 2 * quarter, publish).await {
-            Ok(Ok(ack)) => {
-                // Boxed, so that every task is not as large as this rare step.
-                Box::pin(self.check_window(ack.stream, lease, quarter)).await;
-                return Ok(());
-            }
-            Ok(Err(error)) => classify(error),
-            Err(_) if self.is_connected() => NotStored::Unanswered("it did not answer in time"),
-            Err(_) => NotStored::Outage("there is no connection".to_owned()),
-        };
-        let cause = match not_stored {
-            NotStored::Failed(failure) => return Err(failure),
-            NotStored::Outage(cause) => cause,
-            NotStored::Unanswered(cause) => {
-                if Box::pin(self.lacks_stream(&subject, quarter)).await {
-                    let subject = subject.as_str();
-                    return Err(format!("no stream has the subject {subject:?}; add one").into());
+        if self.outages.may_try(subject, began + 3 * quarter) {
+            match self.store(subject, message, began, quarter).await {
+                Ok(ack) => {
+                    self.outages.was_answered(subject);
+                    if self.is_new(&ack.stream) {
+                        Box::pin(self.check_window(ack.stream, attempt.lease(), quarter)).await;
+                    }
+                    return Ok(());
                 }
-                cause.to_owned()
+                Err(NotStored::Failed(failure)) => {
+                    self.outages.was_answered(subject);
+                    return Err(failure);
+                }
+                Err(NotStored::Outage(cause)) => self.outages.met(subject, &cause, pause_ends),
             }
-        };
-        self.outages.report(&subject, &cause);
-        sleep_until(began + OUTAGE_PAUSE.min(2 * quarter)).await;
+        }
+        sleep_until(pause_ends).await;
         Err(Failure::defer(When::NOW))
     }
 }
 
-fn classify(error: PublishError) -> NotStored {
+/// `None` if no stream has answered: either none has the subject, or that one is down.
+fn classify(error: PublishError) -> Option<NotStored> {
     let reply = error
         .source()
         .and_then(|it| it.downcast_ref::<jetstream::Error>());
-    match (error.kind(), reply) {
+    Some(match (error.kind(), reply) {
         (PublishErrorKind::MaxPayloadExceeded, _) => NotStored::Failed(Failure::permanent(error)),
-        (PublishErrorKind::StreamNotFound, _) => NotStored::Unanswered("no stream is listening"),
-        (_, Some(reply)) if reply.code() == UNAVAILABLE => NotStored::Outage(reply.to_string()),
+        (_, Some(reply))
+            if reply.code() == UNAVAILABLE || PASSING.contains(&reply.error_code()) =>
+        {
+            NotStored::Outage(reply.to_string())
+        }
         (_, Some(reply)) => NotStored::Failed(format!("the stream refused it: {reply}").into()),
-        // A subscriber that is no stream may have answered.
-        (PublishErrorKind::Other, None) => NotStored::Unanswered("its answer cannot be read"),
+        // An answer that cannot be read is from a subscriber that is no stream.
+        (PublishErrorKind::StreamNotFound | PublishErrorKind::Other, None) => return None,
         (_, None) => NotStored::Outage(error.to_string()),
-    }
+    })
 }

@@ -190,6 +190,38 @@ fn retry_after_pauses_that_group_under_every_name() {
     }
 }
 
+#[tokio::test]
+async fn no_job_of_one_claim_gets_past_a_pause_under_another_name() {
+    let (site, receiver) = (Site::new(), throttling("retry-after: 600"));
+    site.put(NewJob::new("a", "busy").group("acme"));
+    let relay = site.builder(Webhooks::to(endpoint(&receiver.url())).unwrap());
+    let paused_under = async |names| {
+        while site.store.pauses().unwrap().len() < names && receiver.requests().len() < 2 {
+            tokio::time::sleep(SECOND / 100).await;
+        }
+    };
+    let scenario = async {
+        paused_under(1).await;
+        site.store
+            .put_all(vec![NewJob::new("b", "next").group("acme"); 50])
+            .unwrap();
+        paused_under(2).await;
+    };
+    let running = relay
+        .poll(SECOND / 100)
+        .build()
+        .unwrap()
+        .run_async(scenario);
+    let report = tokio::time::timeout(120 * SECOND, running)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        (bodies(&receiver), report.retried),
+        (vec!["busy".to_owned()], 1)
+    );
+}
+
 #[test]
 fn an_operator_can_end_a_pause_early() {
     let (site, receiver) = (Site::new(), throttling("retry-after: 600"));
@@ -206,6 +238,7 @@ fn an_operator_can_end_a_pause_early() {
             .all(|it| matches!(it.scope, PauseScope::Group(Some(_))))
     );
 
+    site.clock.advance(SECOND);
     site.store.resume_group("b", "acme").unwrap();
     relay.run_due().unwrap();
     assert_eq!(bodies(&receiver), ["busy", "next"]);

@@ -1,7 +1,7 @@
 //! The exact kinds that a worker claims: those of its exact routes, and those that it has found in
 //! the queue for its other routes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::settings::{RouteIndex, RouteSettings, Settings};
@@ -24,7 +24,7 @@ pub(crate) struct Kinds {
     entries: Vec<Entry>,
     /// The entries in use.
     by_kind: BTreeMap<Kind, KindIndex>,
-    unused: Vec<KindIndex>,
+    unused: BTreeSet<KindIndex>,
 }
 
 impl Kinds {
@@ -34,7 +34,7 @@ impl Kinds {
             settings: Arc::clone(settings),
             entries: Vec::new(),
             by_kind: BTreeMap::new(),
-            unused: Vec::new(),
+            unused: BTreeSet::new(),
         };
         for (index, route) in settings.routes.iter().enumerate() {
             if let Some(kind) = route.selector.kind() {
@@ -77,20 +77,23 @@ impl Kinds {
 
     /// Adds a kind that is not here, under the most specific route that takes it, if one does.
     pub(crate) fn add(&mut self, kind: Kind) -> Option<KindIndex> {
-        let routes = &self.settings.routes[..self.settings.names().count()];
+        let routes = self.settings.inexact_routes();
         let route = routes.iter().rposition(|it| it.selector.matches(&kind))?;
         Some(self.insert(kind, route))
     }
 
     fn insert(&mut self, kind: Kind, route: RouteIndex) -> KindIndex {
-        let index = self.unused.pop().unwrap_or(self.entries.len());
+        let index = self.unused.pop_first().unwrap_or(self.entries.len());
         self.by_kind.insert(kind.clone(), index);
         let entry = Entry {
             kind,
             route,
             is_used: true,
         };
-        set_or_push(&mut self.entries, index, entry);
+        match self.entries.get_mut(index) {
+            Some(unused) => *unused = entry,
+            None => self.entries.push(entry),
+        }
         index
     }
 
@@ -98,14 +101,9 @@ impl Kinds {
         let entry = &mut self.entries[index];
         entry.is_used = false;
         self.by_kind.remove(&entry.kind);
-        self.unused.push(index);
-    }
-}
-
-/// Stores `value` for a kind that has just been added, whether its position is reused or new.
-pub(crate) fn set_or_push<T>(per_kind: &mut Vec<T>, index: KindIndex, value: T) {
-    match per_kind.get_mut(index) {
-        Some(old) => *old = value,
-        None => per_kind.push(value),
+        self.unused.insert(index);
+        while self.entries.pop_if(|last| !last.is_used).is_some() {
+            self.unused.pop_last();
+        }
     }
 }

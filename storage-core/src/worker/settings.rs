@@ -189,8 +189,18 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Its routes by name or prefix. They sort first, so their positions are those in `routes`.
+    pub(crate) fn inexact_routes(&self) -> &[RouteSettings] {
+        let count = self
+            .routes
+            .partition_point(|it| it.selector.kind().is_none());
+        &self.routes[..count]
+    }
+
     /// What its routes take in any version.
     pub(crate) fn names(&self) -> impl Iterator<Item = &Names> {
-        self.routes.iter().map_while(|route| route.selector.names())
+        self.inexact_routes()
+            .iter()
+            .filter_map(|route| route.selector.names())
     }
 }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use diesel::Connection;
 use diesel::connection::InstrumentationEvent;
 use diesel::sqlite::{AuthorizerDecision, ProgressDecision};
+use storage_core::backend::Search;
 use storage_core::backend::dispatch_step;
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, Worker};
@@ -306,5 +307,26 @@ fn a_steady_worker_prepares_no_statement() -> Result<()> {
     for round in 2..20 {
         assert_eq!(work(round, round * 7 % 100)?, [""; 0], "round {round}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_search_for_kinds_passes_over_their_jobs() -> Result<()> {
+    let (metered, names) = (Metered::new()?, "a.*".parse()?);
+    let mut costs = Vec::new();
+    for copies in [1, 1, 1000] {
+        for kind in [("a", 1), ("a.1", 1), ("a.1", 2), ("a.2", 1), ("b", 1)] {
+            put(&metered.store, NewJob::new(kind, ""), copies)?;
+        }
+        let search = || {
+            Ok(metered
+                .store
+                .read(|tx| tx.queued_kinds(&names, Search::Full))?)
+        };
+        let (cost, kinds) = metered.cost(search)?;
+        assert_eq!(kinds.len(), 3);
+        costs.push(cost);
+    }
+    assert!(costs[1] > 0 && costs[2] == costs[1], "{costs:?}");
     Ok(())
 }

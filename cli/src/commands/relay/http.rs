@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use relay::Sink;
 use relay::http::{Endpoint, Network, Webhooks};
 
-use super::{Jobs, with_default};
-use crate::commands::worker_flags::conclude;
+use super::{Jobs, run, with_default};
 use crate::database::Database;
 use crate::exit::Usage;
 
@@ -61,6 +60,6 @@ impl Http {
                 Webhooks::to_targets(self.allow_network)?
             }
         };
-        conclude(&self.jobs.worker(database.open()?, sink)?.run()?)
+        run(self.jobs.describe(database.open()?, sink)?.build()?)
     }
 }

@@ -3,16 +3,18 @@
 mod http;
 #[cfg(feature = "nats")]
 mod nats;
+#[cfg(feature = "nats")]
+mod stall;
 
 use anyhow::{Context, Result, ensure};
 use clap::Arg;
 use humantime::format_duration;
 use relay::{Defaults, Sink};
-use storage_core::worker::{Route, Worker};
+use storage_core::worker::{Route, Worker, WorkerBuilder};
 use storage_core::{AnyStore, Names};
 
 use super::work::obey_signals;
-use super::worker_flags::WorkerFlags;
+use super::worker_flags::{WorkerFlags, conclude};
 use crate::database::Database;
 use crate::exit::Usage;
 use crate::output::stderr;
@@ -73,8 +75,8 @@ struct Jobs {
 }
 
 impl Jobs {
-    /// A worker that sends them to `sink`, and obeys signals.
-    fn worker<S: Sink>(&self, store: AnyStore, sink: S) -> Result<Worker> {
+    /// A worker that sends them to `sink`.
+    fn describe<S: Sink>(&self, store: AnyStore, sink: S) -> Result<WorkerBuilder<AnyStore>> {
         let route = match self.schema_version {
             None => Route::matching(&self.names),
             Some(version) => {
@@ -84,10 +86,13 @@ impl Jobs {
             }
         };
         let worker = relay::worker(store, self.worker.route(route), sink);
-        let worker = self.worker.apply(worker, S::DEFAULTS.max_backoff).build()?;
-        obey_signals(worker.control())?;
-        Ok(worker)
+        Ok(self.worker.apply(worker, S::DEFAULTS.max_backoff))
     }
+}
+
+fn run(worker: Worker) -> Result<()> {
+    obey_signals(worker.control())?;
+    conclude(&worker.run()?)
 }
 
 /// Gives one of a worker's flags the default that a sink has for it.

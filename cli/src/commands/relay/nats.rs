@@ -5,17 +5,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use percent_encoding::percent_decode_str;
 use relay::Sink;
-use relay::nats::async_nats::connection::State;
 use relay::nats::async_nats::{
     Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr, jetstream,
 };
 use relay::nats::{JetStream, check_names};
-use storage_core::worker::Control;
 use tokio::runtime::Runtime;
-use tokio::sync::oneshot;
 
-use super::{Jobs, with_default};
-use crate::commands::worker_flags::conclude;
+use super::stall::Stall;
+use super::{Jobs, run, with_default};
 use crate::database::Database;
 use crate::exit::Usage;
 
@@ -48,18 +45,19 @@ impl Nats {
         let servers = Servers::parse(&self.url)?;
         let store = database.open()?;
         let client = runtime.block_on(self.connect(&servers))?;
-        let sink = JetStream::new(jetstream::new(client.clone()));
-        let worker = self.jobs.worker(store, sink)?;
-
-        let (has_ended, mut outage) = oneshot::channel();
-        if self.jobs.worker.once {
-            let patience = self.jobs.worker.timeout;
-            runtime.spawn(end_at_outage(client, patience, worker.control(), has_ended));
+        let worker = self
+            .jobs
+            .describe(store, JetStream::new(jetstream::new(client)))?;
+        if !self.jobs.worker.once {
+            return run(worker.build()?);
         }
-        conclude(&worker.run()?)?;
+        let stall = Stall::new(self.jobs.worker.timeout);
+        let worker = worker.observer(stall.clone()).build()?;
+        stall.ends(worker.control());
+        run(worker)?;
         ensure!(
-            outage.try_recv().is_err(),
-            "the connection to NATS was lost; the jobs that are left have kept their attempts"
+            !stall.has_ended_the_run(),
+            "NATS takes no messages; the jobs that are left have kept their attempts"
         );
         Ok(())
     }
@@ -80,24 +78,6 @@ impl Nats {
         let client = options.connect(&servers.addresses).await;
         client.context("cannot connect to NATS")
     }
-}
-
-/// Jobs that wait for the broker stay available, so `--once` would otherwise never end.
-async fn end_at_outage(
-    client: Client,
-    patience: Duration,
-    worker: Control,
-    has_ended: oneshot::Sender<()>,
-) {
-    let mut connected_at = tokio::time::Instant::now();
-    while connected_at.elapsed() < patience {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        if client.connection_state() == State::Connected {
-            connected_at = tokio::time::Instant::now();
-        }
-    }
-    has_ended.send(()).ok();
-    worker.drain();
 }
 
 /// The client takes no credentials from a URL, and would log them with it.

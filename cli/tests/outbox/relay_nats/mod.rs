@@ -199,6 +199,14 @@ fn a_full_stream_uses_no_attempts() {
     site.outbox("put order.placed --lines -")
         .input(numbers(5))
         .ok();
+    let once = relay(
+        &site,
+        "order.* --once --max-attempts 1 --timeout 2s",
+        &broker,
+    );
+    assert_has(&once.fails(1), "error: NATS takes no messages");
+    site.assert_unharmed(2);
+
     let running = relay(&site, "order.* --until-empty --max-attempts 1", &broker).start();
     eventually("it reports the outage", || {
         running.stderr().contains("maximum messages exceeded")

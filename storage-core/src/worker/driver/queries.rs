@@ -8,7 +8,9 @@ use crate::editing::agenda;
 use crate::policy::rules::Summary;
 use crate::store::records::read_records_of;
 use crate::sync::lock;
-use crate::worker::machine::{Need, PollRequest, PollResult, Query, RulesSeen, Status, TaskResult};
+use crate::worker::machine::{
+    Need, PollRequest, PollResult, Query, QueuedKinds, RulesSeen, Status, TaskResult,
+};
 use crate::worker::settings::{OnDeath, RouteSettings, Until};
 use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
@@ -71,34 +73,34 @@ impl Engine {
             // This fails, and says whether the backend or its tables are the cause.
             read_records_of(tx)?.get(&[])?;
         }
-        let ends_run = request.ends_run.filter(|_| would_end_run);
-        let queued_kinds = self.discover(tx, request.discovers, ends_run)?;
-        let seen = look_further(tx, request, jobs, next_trigger)?;
-        Ok(PollResult {
-            queued_kinds,
-            ..seen
-        })
+        let (discovers, until) = (request.discovers, request.ends_run);
+        let mut seen = look_further(tx, request, jobs, next_trigger)?;
+        let ends_run =
+            until.filter(|&until| would_end_run && (until == Until::Idle || !seen.has_unclaimable));
+        if !self.settings.inexact_routes().is_empty() && (discovers || ends_run.is_some()) {
+            seen.queued_kinds = Some(self.search_kinds(tx, ends_run)?);
+        }
+        Ok(seen)
     }
 
-    /// The kinds that the routes by name or prefix match, if it is time to look or the run would end.
-    fn discover(
+    /// `ends_run` is present if the run ends unless this finds a new kind.
+    fn search_kinds(
         &self,
         tx: &mut dyn ReadTransaction,
-        is_due: bool,
         ends_run: Option<Until>,
-    ) -> Result<Option<Vec<Kind>>> {
-        if self.settings.names().next().is_none() || (!is_due && ends_run.is_none()) {
-            return Ok(None);
-        }
+    ) -> Result<QueuedKinds> {
         let search = match ends_run {
             Some(Until::Empty) => Search::Full,
             _ => Search::Quick,
         };
-        let mut kinds = BTreeSet::new();
+        let (began, mut kinds) = (self.now(), BTreeSet::new());
         for names in self.settings.names() {
             kinds.extend(tx.queued_kinds(names, search)?);
         }
-        Ok(Some(Vec::from_iter(kinds)))
+        Ok(QueuedKinds {
+            kinds: Vec::from_iter(kinds),
+            took: self.now().saturating_duration_since(began),
+        })
     }
 
     fn search_jobs(

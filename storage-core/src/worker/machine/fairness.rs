@@ -38,11 +38,13 @@ impl Fairness {
         Self(smallvec![Default::default(); kinds])
     }
 
-    /// A kind has been added at `kind`.
-    pub(super) fn add(&mut self, kind: KindIndex) {
-        self.0
-            .resize(self.0.len().max(kind + 1), Default::default());
-        self.0[kind] = Default::default();
+    /// There are now `kinds` positions, and those that were `added` wait for the next cycle.
+    /// Otherwise a stream of new names could keep this one from ending.
+    pub(super) fn kinds_changed(&mut self, kinds: usize, added: &[KindIndex]) {
+        self.0.resize(kinds, Default::default());
+        for &kind in added {
+            self.0[kind].fill(usize::MAX);
+        }
     }
 
     fn quota_left(&self, kinds: &Kinds, kind: KindIndex, priority: Priority) -> usize {

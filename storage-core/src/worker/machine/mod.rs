@@ -32,6 +32,7 @@ mod supply;
 mod transitions;
 mod verdict;
 
+pub(crate) use discovery::QueuedKinds;
 pub(crate) use housekeeping::{Found, Need, TaskResult, TaskSpec};
 pub(crate) use notice::Notice;
 pub(crate) use phase::Mode;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::housekeeping::Need;
 use crate::policy::rules::Summary;
 use crate::time::after;
-use crate::worker::kinds::{KindIndex, set_or_push};
+use crate::worker::kinds::KindIndex;
 use crate::{Name, PauseScope, Timestamp, When};
 
 /// A pause that a handler's failure has asked for.
@@ -80,10 +80,12 @@ impl Policies {
         }
     }
 
-    /// `kinds` have been added or forgotten. No poll so far has read the rules of the new ones.
-    pub(super) fn kinds_changed(&mut self, kinds: &[KindIndex], now: Instant) {
-        for &kind in kinds {
-            set_or_push(&mut self.kinds, kind, KindRules::default());
+    /// There are now `kinds` positions. Those that have `changed` are unused, or have a kind whose
+    /// rules no poll has read.
+    pub(super) fn kinds_changed(&mut self, kinds: usize, changed: &[KindIndex], now: Instant) {
+        self.kinds.resize(kinds, KindRules::default());
+        for &kind in changed.iter().filter(|&&kind| kind < kinds) {
+            self.kinds[kind] = KindRules::default();
         }
         self.recount();
         self.make_stale(now);
@@ -132,8 +134,11 @@ impl Policies {
             kind.summary = summary;
             kind.is_held &= summary.is_ruled;
         }
+        // A kind may have been forgotten during the poll.
         for &kind in &seen.open {
-            self.kinds[kind].is_held = false;
+            if let Some(kind) = self.kinds.get_mut(kind) {
+                kind.is_held = false;
+            }
         }
         self.recount();
         has_new_limit
@@ -158,7 +163,11 @@ impl Policies {
         let own = &mut self.kinds[kind];
         if own.summary.is_ruled && own.is_held != is_held {
             own.is_held = is_held;
-            self.recount();
+            let rated = usize::from(own.summary.has_rate);
+            (self.held, self.open_rated) = match is_held {
+                true => (self.held + 1, self.open_rated - rated),
+                false => (self.held - 1, self.open_rated + rated),
+            };
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::discovery::QueuedKinds;
 use super::housekeeping::TaskIndex;
 use super::policies::RulesSeen;
 use super::status::Status;
@@ -70,8 +71,8 @@ pub(crate) struct PollResult {
     pub(crate) next_job: Option<Timestamp>,
     pub(crate) has_unclaimable: bool,
     pub(crate) rules: RulesSeen,
-    /// If it has looked: the kinds in the queue that a route by name or prefix matches, sorted.
-    pub(crate) queued_kinds: Option<Vec<Kind>>,
+    /// Present if it has searched.
+    pub(crate) queued_kinds: Option<QueuedKinds>,
     /// When a job for a task is next due.
     pub(crate) next_trigger: Option<Timestamp>,
     /// The tasks that have a due job.

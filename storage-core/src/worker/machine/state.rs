@@ -46,6 +46,8 @@ pub(super) struct KindState {
     pub(super) availability: Availability,
     /// For the transactions of its handler.
     pub(super) backoff: StoreBackoff,
+    /// When a claim or a search for kinds last met a job of it.
+    pub(super) seen_at: Option<Instant>,
 }
 
 impl KindState {
@@ -53,6 +55,7 @@ impl KindState {
         Self {
             availability: Availability::Open,
             backoff: StoreBackoff::new(lease),
+            seen_at: None,
         }
     }
 }

@@ -59,23 +59,23 @@ impl Machine {
         }
     }
 
-    /// The fewest slots that are left to a route by name or prefix, once the jobs `ahead` have theirs,
-    /// if one of its `kinds` has a rate. Each kind would otherwise take a permit for the same slot.
+    /// The kinds of a route by name or prefix share its slots, and must not each take a permit for
+    /// the same one. Of the routes that have one of `kinds` under a rate, this gives the fewest
+    /// slots that any has left for a new job. `ahead` counts each kind's jobs that come first.
     fn slots_shared_by(&self, kinds: &[KindIndex], ahead: &[usize]) -> usize {
         let mut fewest = usize::MAX;
-        for route in 0..self.settings.names().count() {
+        for (route, settings) in self.settings.inexact_routes().iter().enumerate() {
             let is_own = |kind: &KindIndex| self.kinds.route_index(*kind) == route;
             let mut own = kinds.iter().copied().filter(is_own);
             if !own.any(|kind| self.policies.of(kind).has_rate) {
                 continue;
             }
-            let calls = |kind: KindIndex| match self.settings.routes[route].batch {
+            let calls = |kind: KindIndex| match settings.batch {
                 Some(_) => ahead[kind].min(1),
                 None => ahead[kind],
             };
             let promised: usize = (0..ahead.len()).filter(is_own).map(calls).sum();
-            let limit = self.settings.routes[route].concurrency;
-            let left = limit - self.held.slots.taken_by(route);
+            let left = settings.concurrency - self.held.slots.taken_by(route);
             fewest = fewest.min(left.saturating_sub(promised));
         }
         fewest

@@ -106,7 +106,7 @@ impl Machine {
         };
         let mut request = PollRequest {
             known: Arc::clone(&self.kinds),
-            discovers: self.discovery.due.is_some_and(|due| due <= now),
+            discovers: self.discovery.poll_began(now),
             ends_run,
             count_unclaimable: is_idle && self.settings.until == Until::Empty,
             triggers: self.housekeeping.triggers(),
@@ -121,7 +121,8 @@ impl Machine {
         if request.count_unclaimable {
             request.markers.clone_from(&self.settings.own_markers);
         }
-        if self.waits_for_jobs() {
+        let waits_for_jobs = self.waits_for_jobs();
+        if waits_for_jobs {
             for index in (0..self.kinds.len()).filter(|&index| self.room(index) > 0) {
                 let kind = self.kinds.kind(index);
                 request.kinds.push(kind.clone());
@@ -133,7 +134,7 @@ impl Machine {
             }
         }
         if self.policies.has_held() {
-            let is_asked = |index: usize| self.waits_for_jobs() && self.room(index) > 0;
+            let is_asked = |index: usize| waits_for_jobs && self.room(index) > 0;
             let kinds = 0..self.kinds.len();
             let held = kinds.filter(|&index| self.policies.is_held(index) && !is_asked(index));
             request
@@ -191,9 +192,8 @@ impl Machine {
                 queue.hurry(&seen.blocking_keys);
             }
         }
-        if seen.queued_kinds.is_some() {
-            self.discovery.due = Some(after(began, interval));
-            self.discovery.found = seen.queued_kinds;
+        if let Some(queued) = seen.queued_kinds {
+            self.discovery.searched(queued, after(began, interval), now);
         }
         let has_new_kinds = self.update_kinds(now);
         let next_timer = self.housekeeping.polled(seen.now, &seen.triggered);

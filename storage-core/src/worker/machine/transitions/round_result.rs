@@ -92,6 +92,7 @@ impl Machine {
     /// `began` is no later than the moment at which the store's clock turned to the claim's time.
     fn admit(&mut self, arrival: Arrival, began: Instant, valid_until: Instant, now: Instant) {
         let (kind, job) = (arrival.kind, arrival.job());
+        self.kind_states[kind].seen_at = Some(now);
         let standing = Standing::of(job, self.settings.max_lapses);
         let is_stalled = self.kind_states[kind].availability.is_stalled();
         let life = job

@@ -1,5 +1,6 @@
 //! Decisions that leave no mark in a store, so that the simulation cannot see them.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use crate::worker::call::LeaseProof;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, HeldLease, Unsaved};
 use crate::worker::machine::isolation::{Isolation, Occupancy};
-use crate::worker::machine::{Machine, Mode, Notice, Query, RulesSeen};
+use crate::worker::machine::{Machine, Mode, Notice, Query, QueuedKinds, RulesSeen};
 use crate::worker::settings::{Execution, Policy, RouteSettings, Selector, Settings};
 use crate::worker::{Backoff, Until};
 use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, Token, Verdict};
@@ -156,5 +157,60 @@ fn only_a_worker_that_reserves_jobs_wakes_early_in_a_round() {
             machine.next_wake(now),
             (batch > 1).then_some(now + SAVE_DELAY)
         );
+    }
+}
+
+/// A machine whose one route takes every name.
+fn discovering() -> (Machine, Instant) {
+    running(|it| {
+        it.routes.truncate(1);
+        it.routes[0].selector = Selector::Prefix("*".parse().unwrap());
+    })
+}
+
+/// Tells it that `names` are queued, and gives the number of kinds that it then has.
+fn find(machine: &mut Machine, names: Range<usize>, now: Instant) -> usize {
+    let kinds = names.map(|number| Kind::new(format!("{number:05}"), 1).unwrap());
+    machine.discovery.found = Some(kinds.collect());
+    machine.update_kinds(now);
+    machine.kinds.found().count()
+}
+
+#[test]
+fn an_empty_kind_is_kept_for_longer_the_fewer_there_are() {
+    for (kinds, left) in [(100, [100; 2]), (1000, [1000, 1]), (1001, [1; 2])] {
+        let (mut machine, now) = discovering();
+        assert_eq!(find(&mut machine, 0..kinds, now), kinds);
+        let after = [59, 60].map(|seconds| find(&mut machine, 0..1, now + seconds * SECOND));
+        assert_eq!((after, machine.kinds.len()), (left, left[1]));
+    }
+}
+
+#[test]
+fn a_kind_is_not_forgotten_while_a_job_of_it_is_held() {
+    let (mut machine, now) = discovering();
+    find(&mut machine, 0..2000, now);
+    reserve(&mut machine, 1, now);
+    assert_eq!(find(&mut machine, 2000..2001, now), 2);
+    assert_eq!(machine.kinds.kind(0).name().as_str(), "00000");
+}
+
+#[test]
+fn a_search_for_kinds_leaves_time_for_claims() {
+    let (mut machine, now) = discovering();
+    find(&mut machine, 0..1, now);
+    let searches = [(); 2].map(|()| machine.discovery.poll_began(now));
+    assert_eq!(searches, [false, true]);
+
+    for (took, pause) in [
+        (SECOND / 10, SECOND),
+        (SECOND, 4 * SECOND),
+        (HOUR, 30 * SECOND),
+    ] {
+        let kinds = Vec::new();
+        machine
+            .discovery
+            .searched(QueuedKinds { kinds, took }, now + SECOND, now);
+        assert_eq!(machine.discovery.due, Some(now + pause));
     }
 }
