@@ -1,6 +1,6 @@
 //! Passes an outbox's jobs on to another system, at least once and in the order of their keys.
 //!
-//! A relay is a [`worker`] whose handler is a [`Sink`]. Two come with it, each behind a feature:
+//! A relay is a [`worker()`] whose handler is a [`Sink`]. Two come with it, each behind a feature:
 //!
 //! | Feature | Sink |
 //! |---|---|
@@ -30,16 +30,18 @@
 
 #![forbid(unsafe_code)]
 
-mod defaults;
 #[cfg(feature = "http")]
 pub mod http;
 mod message;
 #[cfg(feature = "nats")]
 pub mod nats;
+mod settings;
 mod sink;
 #[cfg(any(feature = "http", feature = "nats"))]
 mod sync;
+mod worker;
 
-pub use defaults::Defaults;
 pub use message::Message;
-pub use sink::{Sink, worker};
+pub use settings::{Sending, Settings};
+pub use sink::Sink;
+pub use worker::{worker, worker_with};

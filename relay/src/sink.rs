@@ -1,16 +1,13 @@
-//! Where messages go, and the worker that sends them there.
+//! Where messages go.
 
-use std::sync::Arc;
+use storage_core::worker::HandlerResult;
 
-use storage_core::Transactor;
-use storage_core::worker::{Backoff, HandlerResult, IntoRoute, Worker, WorkerBuilder};
-
-use crate::{Defaults, Message};
+use crate::{Message, Settings};
 
 /// A system that a relay passes jobs on to.
 pub trait Sink: Send + Sync + 'static {
     /// The settings of its worker.
-    const DEFAULTS: Defaults = Defaults::STANDARD;
+    const DEFAULTS: Settings = Settings::STANDARD;
 
     /// Sends `message`, and returns `Ok` only once the receiver has confirmed it. The job is then
     /// done, and the next of its ordering key can be sent.
@@ -23,29 +20,4 @@ pub trait Sink: Send + Sync + 'static {
     /// Any error is retried with backoff. [`Failure`](storage_core::worker::Failure) has the other
     /// choices. Its text is stored and logged, so keep secrets out of it.
     fn send(&self, message: Message) -> impl Future<Output = HandlerResult> + Send;
-}
-
-/// Describes a worker that sends the jobs of `route` to `sink`, and dispatches fan-out.
-///
-/// Use [`Route::matching`](storage_core::worker::Route::matching) for a prefix, and
-/// [`hold_key`](storage_core::worker::Route::hold_key) if no job may overtake one that has failed
-/// for good. The worker needs a tokio runtime with its I/O and its timer.
-pub fn worker<D: Transactor, S: Sink>(
-    store: D,
-    route: impl IntoRoute,
-    sink: S,
-) -> WorkerBuilder<D> {
-    let (sink, defaults) = (Arc::new(sink), S::DEFAULTS);
-    Worker::builder(store)
-        .concurrency(defaults.concurrency)
-        .batch(defaults.batch)
-        .lease(defaults.lease)
-        .timeout(defaults.timeout)
-        .max_attempts(defaults.max_attempts)
-        .backoff(Backoff::new(defaults.backoff, defaults.max_backoff))
-        .dispatch_fanout()
-        .handle_async(route, move |_, context| {
-            let sink = Arc::clone(&sink);
-            async move { sink.send(Message::new(context)).await }
-        })
 }

@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use relay::{Message, Sink};
+use relay::{Message, Sending, Settings, Sink};
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, HandlerResult, Route};
 use storage_core::{DeadFilter, Event, ManualClock, OnWaiting, Paging, Target};
@@ -132,4 +132,21 @@ fn content_that_joins_a_job_between_attempts_is_no_repeat() {
     assert_eq!((first, sink.payloads().as_str()), (second, "flaky newer"));
     let ids = sink.each(|it| it.id().to_owned());
     assert!(ids[0] != ids[1] && ids[1].starts_with(&first.to_string()));
+}
+
+#[test]
+fn each_message_of_a_pipeline_has_its_own_outcome() {
+    let (store, _, sink) = frozen();
+    let jobs = ["good", "bad", "flaky"].map(|payload| NewJob::new("a", payload));
+    store.put_all(jobs).unwrap();
+    let mut settings = Settings::STANDARD;
+    settings.sending = Sending::Pipelined;
+    let worker = relay::worker_with(store.clone(), "a", sink.clone(), settings);
+    let report = worker.build().unwrap().run_due().unwrap();
+
+    assert_eq!([report.done, report.dead, report.retried], [1; 3]);
+    let letters = store.dead_letters(DeadFilter::all(), Paging::default());
+    assert_eq!(letters.unwrap().rows[0].job.payload, b"bad");
+    let deadlines = sink.each(|it| it.context().deadline());
+    assert_eq!(deadlines, [deadlines[0]; 3]);
 }

@@ -17,7 +17,7 @@ pub(super) struct WorkerFlags {
 
     /// How many jobs to reserve at a time, up to 1000
     #[arg(long, value_name = "N", default_value_t = 1)]
-    batch: usize,
+    pub(super) batch: usize,
 
     /// How long this worker's jobs stay hidden if it crashes
     #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]

@@ -11,7 +11,7 @@ use super::client::Clients;
 use super::guard::{Guard, Refusal};
 use super::pauses::{Pauses, TIME_TO_SAVE};
 use super::{Endpoint, Error, Network, headers, reply};
-use crate::{Defaults, Message, Sink};
+use crate::{Message, Settings, Sink};
 
 /// Posts each message as a signed webhook.
 ///
@@ -91,11 +91,11 @@ impl Webhooks {
 
 impl Sink for Webhooks {
     /// The retries of a job span 2.7 to 5.5 days.
-    const DEFAULTS: Defaults = Defaults {
+    const DEFAULTS: Settings = Settings {
         max_attempts: 24,
         backoff: Duration::from_secs(5),
         max_backoff: Duration::from_secs(12 * 3600),
-        ..Defaults::STANDARD
+        ..Settings::STANDARD
     };
 
     async fn send(&self, message: Message) -> HandlerResult {

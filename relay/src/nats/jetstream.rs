@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use super::outage::Outages;
 use super::{headers, subject};
 use crate::sync::lock;
-use crate::{Defaults, Message, Sink};
+use crate::{Message, Sending, Settings, Sink};
 
 /// In an outage a job keeps its slot at least this long, or the whole queue would be tried in turn.
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
@@ -140,12 +140,13 @@ impl JetStream {
 }
 
 impl Sink for JetStream {
-    /// A message waits for half of the timeout to be stored.
-    const DEFAULTS: Defaults = Defaults {
-        concurrency: 1000,
-        batch: 1000,
+    /// Eight pipelines of 500 messages. Each message waits for half of the 10 s timeout to be stored.
+    const DEFAULTS: Settings = Settings {
+        sending: Sending::Pipelined,
+        concurrency: 8,
+        batch: 500,
         timeout: Duration::from_secs(10),
-        ..Defaults::STANDARD
+        ..Settings::STANDARD
     };
 
     async fn send(&self, message: Message) -> HandlerResult {

@@ -94,13 +94,14 @@ async fn post(url: &str, payload: &Bytes, count: usize) -> Result<()> {
 
 /// Each message has an id, so that the broker does the same work as for the relay.
 async fn publish(context: Context, payload: &Bytes, count: usize) -> Result<()> {
+    let at_once = JetStream::DEFAULTS.concurrency * JetStream::DEFAULTS.batch;
     let mut unconfirmed = VecDeque::new();
     for number in 0..count {
         let message = PublishMessage::build()
             .payload(payload.clone())
             .message_id(format!("{number:036}"));
         unconfirmed.push_back(context.send_publish(name(number), message).await?);
-        if unconfirmed.len() == JetStream::DEFAULTS.concurrency
+        if unconfirmed.len() == at_once
             && let Some(oldest) = unconfirmed.pop_front()
         {
             oldest.await?;

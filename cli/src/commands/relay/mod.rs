@@ -9,7 +9,7 @@ mod stall;
 use anyhow::{Context, Result, ensure};
 use clap::Arg;
 use humantime::format_duration;
-use relay::{Defaults, Sink};
+use relay::{Settings, Sink};
 use storage_core::worker::{Route, Worker, WorkerBuilder};
 use storage_core::{AnyStore, Names};
 
@@ -85,7 +85,9 @@ impl Jobs {
                 Route::raw((self.names.text(), version))
             }
         };
-        let worker = relay::worker(store, self.worker.route(route), sink);
+        let mut settings = S::DEFAULTS;
+        settings.batch = self.worker.batch;
+        let worker = relay::worker_with(store, self.worker.route(route), sink, settings);
         Ok(self.worker.apply(worker, S::DEFAULTS.max_backoff))
     }
 }
@@ -96,7 +98,7 @@ fn run(worker: Worker) -> Result<()> {
 }
 
 /// Gives one of a worker's flags the default that a sink has for it.
-fn with_default(flag: Arg, defaults: Defaults) -> Arg {
+fn with_default(flag: Arg, defaults: Settings) -> Arg {
     let value = match flag.get_id().as_str() {
         "concurrency" => defaults.concurrency.to_string(),
         "batch" => defaults.batch.to_string(),

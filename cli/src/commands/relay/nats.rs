@@ -22,6 +22,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// Publish jobs to NATS JetStream, each under its name as the subject
 #[derive(Debug, clap::Args)]
 #[command(mut_args(|flag| with_default(flag, JetStream::DEFAULTS)))]
+#[command(mut_arg("concurrency", |flag| flag.help("How many batches are on their way at once")))]
 #[command(after_help = "\
 A job is done once a stream has stored it. Create the stream first, with a duplicate window of at
 least two leases. While the broker is down, jobs wait and use no attempts.

@@ -23,7 +23,7 @@ fn the_stream_has_each_job_once_with_keys_in_order(site: &Site) {
     let receipts = site.store().put_all((0..jobs).map(job)).unwrap();
 
     // With one attempt, an outage that used it would leave a dead letter.
-    let flags = "order.* --until-empty --lease 1s --timeout 2s --max-attempts 1 --concurrency 32 --batch 64";
+    let flags = "order.* --until-empty --lease 1s --timeout 2s --max-attempts 1 --batch 20";
     let (mut lapsed, mut restarts) = (0, 0);
     for kill in 0..kills {
         let mut running = relay(site, flags, &broker).start();

@@ -2,14 +2,28 @@
 
 use std::time::Duration;
 
-/// What a relay's worker starts with. Each is the setting of that name on
-/// [`WorkerBuilder`](storage_core::worker::WorkerBuilder), where it can still be changed.
+/// How messages share a worker's slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Defaults {
-    /// How many messages are on their way at once.
+pub enum Sending {
+    /// Each has a slot and a timeout of its own, so a slow one holds up no other.
+    Singly,
+    /// Up to a batch of one name, or 2 MiB, are sent side by side in one slot, with one timeout.
+    /// That costs less, and suits a broker that answers them all at about the same time.
+    Pipelined,
+}
+
+/// What a relay's worker starts with. Most can still be changed on its
+/// [`WorkerBuilder`](storage_core::worker::WorkerBuilder); `sending` and the batch of a pipeline
+/// cannot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How messages share the slots.
+    pub sending: Sending,
+    /// How many slots there are.
     pub concurrency: usize,
-    /// How many jobs are reserved at a time.
+    /// How many jobs are reserved at a time, up to 1,000.
     pub batch: usize,
     /// How long a crashed relay's jobs stay hidden.
     pub lease: Duration,
@@ -23,10 +37,11 @@ pub struct Defaults {
     pub max_backoff: Duration,
 }
 
-impl Defaults {
+impl Settings {
     /// 64 messages at once and 256 reserved, a lease and a timeout of 30 s, and a worker's usual
     /// retries.
     pub const STANDARD: Self = Self {
+        sending: Sending::Singly,
         concurrency: 64,
         batch: 256,
         lease: Duration::from_secs(30),
