@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use axum::body::Bytes;
-use outbox::relay::Sink;
 use outbox::relay::http::Webhooks;
 use outbox::relay::nats::JetStream;
 use outbox::relay::nats::async_nats::jetstream::{Context, message::PublishMessage};
+use outbox::relay::{Message, Settings, Sink};
+use outbox::worker::HandlerResult;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
@@ -21,6 +22,17 @@ use crate::{median, ratio};
 const LOADS: [(usize, usize); 2] = [(100_000, 200), (30_000, 8000)];
 const TURNS: usize = 5;
 
+/// Shows what the store and the worker alone allow.
+struct Discard;
+
+impl Sink for Discard {
+    const DEFAULTS: Settings = JetStream::DEFAULTS;
+
+    async fn send(&self, _: Message) -> HandlerResult {
+        Ok(())
+    }
+}
+
 pub(crate) fn run(engine: Engine) -> Result<()> {
     let (runtime, receiver) = (Runtime::new()?, Receiver::new()?);
     let url = receiver.listen()?;
@@ -31,8 +43,10 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
             site.fill(jobs(count, bytes))?;
             site.settle().map(|()| site)
         };
-        let mut rates = [const { Vec::new() }; 4];
+        let (mut rates, mut store_alone) = ([const { Vec::new() }; 4], Vec::new());
         for _ in 0..TURNS {
+            store_alone.push(runtime.block_on(rate(count, drain(&filled()?.store, Discard)))?);
+
             let (site, before) = (filled()?, receiver.counted());
             let sink = Webhooks::to(endpoint(&url)?)?;
             rates[0].push(runtime.block_on(rate(count, drain(&site.store, sink)))?);
@@ -50,6 +64,10 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
             let bare = async |it| rate(count, publish(it, &payload, count)).await;
             rates[3].push(runtime.block_on(broker::with_stream(count, bare))?);
         }
+        println!(
+            "{engine:?}, no sink, {bytes} bytes: {:.0} a second",
+            median(store_alone)
+        );
         for (sink, [own, bare]) in ["http", "nats"].iter().zip(rates.as_chunks().0) {
             println!(
                 "{engine:?}, {sink}, {bytes} bytes: {:.0} a second, bare client {:.0}; ratio {:.2}",
