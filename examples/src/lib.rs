@@ -73,6 +73,7 @@ pages! {
     keys = "docs/keys.md",
     #[cfg(feature = "drivers")]
     postgres = "docs/postgres.md",
+    relays = "docs/relays.md",
     sqlite = "docs/sqlite.md",
     tenants = "docs/tenants.md",
     workflows = "docs/workflows.md",

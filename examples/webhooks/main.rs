@@ -1,4 +1,4 @@
-//! One event fans out to three HTTP receivers, and each delivery succeeds or fails alone.
+//! One event fans out to three receivers as signed webhooks, and each succeeds or fails alone.
 //!
 //! Run it with `cargo run --example webhooks`. It starts the receivers itself, on loopback.
 
@@ -7,99 +7,57 @@ mod receiver;
 use std::time::Duration;
 
 use anyhow::Result;
-use outbox::SqliteStore;
 use outbox::prelude::*;
-use outbox::worker::{Backoff, Context, Failure, HandlerResult, Route, Until, Worker};
-use outbox::{DeadFilter, Delivery, Event, Paging, Target};
+use outbox::relay::{self, http::Endpoint, http::Webhooks};
+use outbox::worker::{Backoff, Route, Until};
+use outbox::{DeadFilter, Delivery, Event, Paging, SqliteStore, Target};
 
 use crate::receiver::Receiver;
 
-/// Posts the event to the URL that its target had when it was published.
-fn post(http: &ureq::Agent, delivery: &Delivery, context: &Context) -> HandlerResult {
-    let url = str::from_utf8(&delivery.target.snapshot).map_err(Failure::permanent)?;
-    let response = http
-        .post(url)
-        // The same on every attempt and after a replay, so a receiver can drop repeats.
-        .header("webhook-id", delivery.id.to_string())
-        .content_type("application/json")
-        .send(&delivery.event.payload[..])?;
-
-    let (target, attempt, status) = (&delivery.target.id, context.attempt(), response.status());
-    println!("  {target}, attempt {attempt}: {status}");
-    match status.as_u16() {
-        200..300 => Ok(()),
-        408 | 429 | 500.. => Err(format!("the receiver answered {status}").into()),
-        _ => Err(Failure::permanent(format!(
-            "the receiver answered {status}"
-        ))),
-    }
-}
-
-/// Dispatches events and posts their deliveries, until none is left.
-fn deliver(store: &SqliteStore) -> Result<()> {
-    let http = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .timeout_global(Some(Duration::from_secs(20)))
-        .proxy(None)
-        .build()
-        .new_agent();
-    let route = Route::deliveries("webhook", "order.placed", 1)
-        .max_attempts(5)
-        .backoff(Backoff::new(
-            Duration::from_millis(100),
-            Duration::from_secs(5),
-        ));
-    let report = Worker::builder(store.clone())
-        .dispatch_fanout()
-        .handle(route, move |delivery, context| {
-            post(&http, &delivery, &context)
-        })
-        .concurrency(4)
-        .until(Until::Empty)
-        .build()?
-        .run()?;
+/// Posts each delivery to the endpoint that its target had when it was published.
+async fn deliver(store: &SqliteStore) -> Result<()> {
+    // A relay connects only to public addresses, unless it is allowed others.
+    let sink = Webhooks::to_targets(["127.0.0.1".parse()?])?;
+    let pause = Duration::from_millis(100);
+    let worker = relay::worker(store.clone(), Route::matching("fanout.webhook.*"), sink)
+        .backoff(Backoff::new(pause, pause))
+        .until(Until::Empty);
+    let report = worker.build()?.run_async(std::future::pending()).await?;
     let (done, retried, dead) = (report.done, report.retried, report.dead);
     println!("  {done} done, {retried} retried, {dead} dead");
     Ok(())
 }
 
-fn main() -> Result<()> {
+#[tokio::main]
+async fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let store = SqliteStore::builder(folder.path().join("shop.db")).migrate()?;
-
-    let servers = tokio::runtime::Runtime::new()?;
     let receivers = [
-        ("steady", Receiver::start(&servers, &[])?),
-        ("flaky", Receiver::start(&servers, &[503, 503])?),
-        ("refusing", Receiver::start(&servers, &[403])?),
+        Receiver::start("steady", &[]).await?,
+        Receiver::start("flaky", &[503, 503]).await?,
+        Receiver::start("gone", &[410]).await?,
     ];
 
     println!("Publishing one event to {} targets", receivers.len());
-    let targets = receivers
-        .iter()
-        .map(|(name, receiver)| Target::new("webhook", *name).snapshot(receiver.url()));
-    let event = Event::new("order-17-placed", "order.placed", r#"{"order":17}"#);
-    store.publish(event.targets(targets))?;
-    deliver(&store)?;
+    let mut event = Event::new("order-17-placed", "order.placed", r#"{"order":17}"#);
+    for receiver in &receivers {
+        let endpoint = Endpoint::new(&receiver.url, receiver.secret.parse()?)?;
+        let target = Target::new("webhook", receiver.name).snapshot(endpoint.to_snapshot());
+        event = event.targets([target]);
+    }
+    store.publish(event)?;
+    deliver(&store).await?;
 
-    for letter in store
-        .dead_letters(DeadFilter::all(), Paging::default())?
-        .rows
-    {
+    let letters = store.dead_letters(DeadFilter::all(), Paging::default())?;
+    for letter in letters.rows {
         let target = Delivery::from_job(&letter.job)?.target.id;
-        println!("Replaying the dead letter for {target} ({})", letter.reason);
+        println!("Replaying the dead letter for {target}");
         store.replay(letter.id)?;
     }
-    deliver(&store)?;
+    deliver(&store).await?;
 
-    let counts = store.stats()?.counts;
-    println!(
-        "The store has {} queued, {} dead",
-        counts.total(),
-        counts.dead
-    );
-    for (name, receiver) in &receivers {
-        println!("  {name} {}", receiver.summary());
+    for receiver in &receivers {
+        println!("{} {}", receiver.name, receiver.summary().await);
     }
     Ok(())
 }
