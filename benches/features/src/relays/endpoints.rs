@@ -14,15 +14,21 @@ use crate::site::{Engine, Site};
 use crate::{median, ratio};
 
 const ENDPOINTS: usize = 100;
-const EVENTS: usize = 500;
+/// How long an endpoint takes to answer, and how many events there are. With the first the relay's
+/// slots set the pace, and with the second the store does.
+const LOADS: [(Duration, usize); 2] = [(Duration::from_millis(20), 100), (Duration::ZERO, 500)];
 const GROUP_CAP: u32 = 4;
 const TURNS: usize = 9;
 
 pub(crate) fn run(engine: Engine) -> Result<()> {
+    LOADS.into_iter().try_for_each(|load| compare(engine, load))
+}
+
+fn compare(engine: Engine, load: (Duration, usize)) -> Result<()> {
     let (mut well, mut hanging) = (Vec::new(), Vec::new());
     for _ in 0..TURNS {
-        well.push(rate_of_others(engine, "other")?);
-        hanging.push(rate_of_others(engine, "hang")?);
+        well.push(rate_of_others(engine, load, "other")?);
+        hanging.push(rate_of_others(engine, load, "hang")?);
     }
     let turns = Vec::from_iter(
         hanging
@@ -31,8 +37,9 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
             .map(|(a, b)| format!("{:.2}", a / b)),
     );
     println!(
-        "{engine:?}: deliveries a second to 99 endpoints: {:.0} beside one that answers, {:.0} beside \
+        "{engine:?}, answers in {:?}: deliveries a second to 99 endpoints: {:.0} beside one that answers, {:.0} beside \
          one that hangs; ratio {:.2}, of {}",
+        load.0,
         median(well.clone()),
         median(hanging.clone()),
         ratio(&hanging, &well),
@@ -42,15 +49,15 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
 }
 
 /// The first endpoint gets its requests at `path`.
-fn rate_of_others(engine: Engine, path: &str) -> Result<f64> {
+fn rate_of_others(engine: Engine, (delay, events): (Duration, usize), path: &str) -> Result<f64> {
     let (mut site, receiver) = (Site::new(engine)?, Receiver::new()?);
     let mut targets = Vec::new();
     for number in 0..ENDPOINTS {
-        let url = receiver.listen()? + if number == 0 { path } else { "" };
+        let url = receiver.listen(delay)? + if number == 0 { path } else { "" };
         targets
             .push(Target::new("hook", number.to_string()).snapshot(endpoint(&url)?.to_snapshot()));
     }
-    for number in 0..EVENTS {
+    for number in 0..events {
         let event = Event::new(number.to_string(), "placed", vec![b'x'; 200]);
         site.store.publish(event.targets(targets.clone()))?;
     }
@@ -65,7 +72,7 @@ fn rate_of_others(engine: Engine, path: &str) -> Result<f64> {
     let sink = Webhooks::to_targets(["127.0.0.1".parse()?])?;
     let worker = relay::worker(site.store.clone(), Route::matching("fanout.hook.*"), sink);
     let worker = worker.drain_timeout(Duration::ZERO).build()?;
-    let (expected, began, mut took) = ((ENDPOINTS - 1) * EVENTS, Instant::now(), Duration::ZERO);
+    let (expected, began, mut took) = ((ENDPOINTS - 1) * events, Instant::now(), Duration::ZERO);
     tokio::runtime::Runtime::new()?.block_on(worker.run_async(async {
         while receiver.counted() < expected && began.elapsed() < Duration::from_secs(600) {
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -1,6 +1,7 @@
 //! The peak memory of a process that relays a long queue. Only Linux tells that.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use outbox::relay::http::Webhooks;
@@ -32,7 +33,7 @@ pub(crate) fn run(engine: Engine) -> Result<()> {
         print!("{engine:?}, {sink}: {}", String::from_utf8(ended.stdout)?);
         Ok(())
     };
-    relay_all("http", Some(receiver.listen()?))?;
+    relay_all("http", Some(receiver.listen(Duration::ZERO)?))?;
     ensure!(receiver.counted() == JOBS, "requests are missing");
     runtime.block_on(broker::with_stream(JOBS, async |_| relay_all("nats", None)))
 }

@@ -1,7 +1,7 @@
 //! Each relay beside its client alone, which sends the same payloads from memory, as many at once.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use axum::body::Bytes;
@@ -35,7 +35,7 @@ impl Sink for Discard {
 
 pub(crate) fn run(engine: Engine) -> Result<()> {
     let (runtime, receiver) = (Runtime::new()?, Receiver::new()?);
-    let url = receiver.listen()?;
+    let url = receiver.listen(Duration::ZERO)?;
     for (count, bytes) in LOADS {
         let payload = Bytes::from(vec![b'x'; bytes]);
         let filled = || {

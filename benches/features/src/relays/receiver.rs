@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
@@ -24,16 +25,22 @@ impl Receiver {
         Ok(Self { runtime, counted })
     }
 
-    /// Opens a port, and gives its URL. `/` counts a request, `/other` only answers it, and `/hang`
-    /// never does.
-    pub(super) fn listen(&self) -> Result<String> {
+    /// Opens a port, and gives its URL. `/` answers after `delay` and counts the request, `/other`
+    /// only answers, and `/hang` never does.
+    pub(super) fn listen(&self, delay: Duration) -> Result<String> {
         let counted = Arc::clone(&self.counted);
-        let count = async move |_: Bytes| {
+        let answer = async move |_: Bytes| {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+        };
+        let count = async move |body| {
+            answer(body).await;
             counted.fetch_add(1, Relaxed);
         };
         let router = Router::new()
             .route("/", post(count))
-            .route("/other", post(async |_: Bytes| ()))
+            .route("/other", post(answer))
             .route("/hang", post(std::future::pending::<()>));
         let listener = self
             .runtime
