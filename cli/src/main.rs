@@ -17,6 +17,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Put, work, inspect and steer a transactional outbox
 #[derive(Debug, Parser)]
@@ -48,12 +50,23 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return exit::before_running(&error),
     };
+    // The client for NATS has a line at `info` for every event.
+    let of_nats = match cli.log {
+        LevelFilter::INFO => LevelFilter::WARN,
+        other => other,
+    };
     tracing_subscriber::fmt()
         .with_writer(|| output::stderr::Log)
         .with_max_level(cli.log)
         .with_target(false)
         // It would report a closed standard error on standard error, and panic.
         .log_internal_errors(false)
+        .finish()
+        .with(
+            Targets::new()
+                .with_default(cli.log)
+                .with_target("async_nats", of_nats),
+        )
         .init();
     let status = exit::after_running(cli.command.run(&cli.database));
     output::stderr::flush();

@@ -195,6 +195,28 @@ fn a_bad_secret_or_url_is_refused_unquoted_before_any_job_is_touched() {
     site.assert_unharmed(1);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_shortage_of_descriptors_costs_no_attempt() {
+    let (site, receiver) = (Site::sqlite().migrated(), Receiver::start());
+    site.outbox("put a --lines -")
+        .input("hang\n".repeat(100))
+        .ok();
+    let words = "relay http a --concurrency 100 --timeout 1h --drain-timeout 0s --url";
+    let call = site.through(&["sh", "-c", r#"ulimit -n 64 && exec "$0" "$@""#], words);
+    let running = call
+        .arg(&receiver.url)
+        .with(|it| it.env("OUTBOX_WEBHOOK_SECRET", SECRET))
+        .start();
+    // By then the first that failed have been settled, and tried again.
+    eventually("it has said so often", || {
+        running.stderr().matches("too many open files").count() > 100
+    });
+    running.signal(Signal::TERM);
+    running.exits(1);
+    site.assert_unharmed(100);
+}
+
 #[test]
 fn https_needs_a_certificate_that_is_trusted() {
     let site = Site::sqlite().migrated();

@@ -45,6 +45,14 @@ impl Clients {
         })
     }
 
+    /// Closes the idle connections, at the next request.
+    pub(super) fn retire(&self) {
+        let current = lock(&self.current);
+        current
+            .connections
+            .store(CONNECTIONS_PER_CLIENT, Ordering::Relaxed);
+    }
+
     pub(super) fn current(&self) -> Result<Client, Error> {
         let mut current = lock(&self.current);
         if current.connections.load(Ordering::Relaxed) >= CONNECTIONS_PER_CLIENT {
@@ -98,4 +106,19 @@ fn tls() -> Result<ClientConfig, rustls::Error> {
     let builder = ClientConfig::builder_with_provider(provider);
     let builder = builder.with_safe_default_protocol_versions()?;
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// The cause of `error` that has this type.
+pub(super) fn cause_of<T: std::error::Error + 'static>(error: &reqwest::Error) -> Option<&T> {
+    let first: &dyn std::error::Error = error;
+    let mut causes = std::iter::successors(Some(first), |cause| cause.source());
+    causes.find_map(|cause| cause.downcast_ref())
+}
+
+/// Whether the process or the system has run out of file descriptors.
+pub(super) fn is_shortage(error: &reqwest::Error) -> bool {
+    const ENFILE: i32 = 23;
+    const EMFILE: i32 = 24;
+    let code = cause_of::<std::io::Error>(error).and_then(std::io::Error::raw_os_error);
+    cfg!(unix) && matches!(code, Some(ENFILE | EMFILE))
 }

@@ -24,15 +24,6 @@ pub(super) struct Refusal {
     class: Class,
 }
 
-impl Refusal {
-    /// The refusal that led to `error`, if one did.
-    pub(super) fn behind(error: &reqwest::Error) -> Option<Self> {
-        let first: &dyn std::error::Error = error;
-        let mut causes = std::iter::successors(Some(first), |cause| cause.source());
-        causes.find_map(|cause| cause.downcast_ref().copied())
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Guard {
     allowed: Arc<[Network]>,
@@ -168,7 +159,7 @@ mod tests {
 
         let request = clients.current().unwrap().post(url);
         let sent = request.timeout(std::time::Duration::from_secs(10)).send();
-        let refusal = Refusal::behind(&sent.await.unwrap_err());
+        let refusal = crate::http::client::cause_of::<Refusal>(&sent.await.unwrap_err()).copied();
         assert_eq!(refusal.map(|it| it.class), Some(Class::Loopback));
     }
 }

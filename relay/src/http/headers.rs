@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+};
 use storage_core::BoxError;
 
 use super::Endpoint;
@@ -48,6 +50,8 @@ pub(super) fn of(
     let name = message
         .delivery()
         .map_or(message.name(), |it| &it.event.topic);
+    // The client gives an empty body no length, and some servers require one.
+    headers.try_insert(CONTENT_LENGTH, message.payload().len().into())?;
     headers.try_insert("webhook-id", message.id().parse()?)?;
     headers.try_insert("webhook-timestamp", timestamp.into())?;
     headers.try_insert(SIGNATURE, signature.try_into()?)?;

@@ -21,6 +21,7 @@ pub(super) struct Pauses(Mutex<HashMap<Option<Key>, Pause>>);
 
 #[derive(Debug)]
 struct Pause {
+    began: Instant,
     until: Instant,
     /// For each name that the store was asked to pause: when the job that asked was claimed.
     asked_at: HashMap<Name, Timestamp>,
@@ -36,7 +37,22 @@ impl Pauses {
         let until = now + length;
         if pauses.get(&job.group).is_none_or(|it| it.until < until) {
             let asked_at = HashMap::from([(job.kind.name().clone(), attempt.claimed_at())]);
-            pauses.insert(job.group.clone(), Pause { until, asked_at });
+            pauses.insert(
+                job.group.clone(),
+                Pause {
+                    began: now,
+                    until,
+                    asked_at,
+                },
+            );
+        }
+    }
+
+    /// A request that was sent at `sent_at` has been accepted, so an earlier pause is over.
+    pub(super) fn accepted(&self, attempt: &Context, sent_at: Instant) {
+        let (group, mut pauses) = (&attempt.job().group, lock(&self.0));
+        if pauses.get(group).is_some_and(|it| it.began < sent_at) {
+            pauses.remove(group);
         }
     }
 

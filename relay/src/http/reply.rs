@@ -15,6 +15,9 @@ const QUOTED_BYTES: usize = 512;
 /// So many bytes in a row of a secret are hidden, so that a cut or an escape reveals no more.
 const REVEALING_BYTES: usize = 8;
 
+/// A shorter text is in ordinary words too, and the gaps in those would give it away.
+const SHORTEST_HIDDEN: usize = 4;
+
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// The start of the body. The status has decided the job's outcome, so this gives up well before
@@ -40,7 +43,10 @@ pub(super) async fn start_of(mut response: Response, deadline: Instant) -> Vec<u
 /// `body` as one line of text, with `*` for whatever it repeats of `confidential`.
 pub(super) fn quote(body: &[u8], confidential: &[Vec<u8>]) -> String {
     let mut shown = body.to_vec();
-    for secret in confidential.iter().filter(|secret| !secret.is_empty()) {
+    for secret in confidential
+        .iter()
+        .filter(|secret| secret.len() >= SHORTEST_HIDDEN)
+    {
         let length = secret.len().min(REVEALING_BYTES);
         let parts: HashSet<_> = secret.windows(length).collect();
         for (at, part) in body.windows(length).enumerate() {
@@ -112,9 +118,9 @@ mod tests {
     #[test]
     fn a_quote_is_one_line_of_text() {
         let quoted = quote(
-            b" no\r\n\x1b[2J\0way \xff pw\n",
-            &[b"pw".to_vec(), Vec::new()],
+            b" no\r\n\x1b[2J\0way \xff pass\n",
+            &[b"pass".to_vec(), b"a".to_vec()],
         );
-        assert_eq!(quoted, "no [2J way \u{fffd} **");
+        assert_eq!(quoted, "no [2J way \u{fffd} ****");
     }
 }

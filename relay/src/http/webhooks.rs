@@ -1,17 +1,20 @@
 //! The sink that posts webhooks.
 
 use std::borrow::Cow;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::StatusCode;
 use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap};
+use storage_core::When;
 use storage_core::worker::{Failure, HandlerResult};
 
-use super::client::Clients;
+use super::client::{Clients, cause_of, is_shortage};
 use super::guard::{Guard, Refusal};
 use super::pauses::{Pauses, TIME_TO_SAVE};
 use super::{Endpoint, Error, Network, headers, reply};
 use crate::{Message, Settings, Sink};
+
+const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Posts each message as a signed webhook.
 ///
@@ -69,6 +72,14 @@ impl Webhooks {
         })
     }
 
+    /// The relay's own trouble costs the job no attempt. The wait keeps its slot from the next job.
+    async fn wait_out_shortage(&self, time_left: Duration) -> Failure {
+        tracing::warn!("there are too many open files; raise the limit, or lower the concurrency");
+        self.clients.retire();
+        tokio::time::sleep(SHORTAGE_PAUSE.min(time_left / 2)).await;
+        Failure::defer(When::NOW)
+    }
+
     fn endpoint_of(&self, message: &Message) -> Result<Cow<'_, Endpoint>, Failure> {
         let guard = match &self.destination {
             Destination::Fixed(endpoint) => return Ok(Cow::Borrowed(endpoint)),
@@ -107,13 +118,23 @@ impl Sink for Webhooks {
         let headers = headers::of(&message, &endpoint, SystemTime::now())?;
         let credentials = credentials_in(&headers);
         let request = self.clients.current()?.post(endpoint.url.clone());
-        let sent = request.headers(headers).body(message.into_payload()).send();
-        let response = sent.await.map_err(|error| not_sent(&endpoint, error))?;
+        let request = request.headers(headers).body(message.into_payload());
+        // A little before the worker's timeout, whose error would not name the endpoint.
+        let sent_at = Instant::now();
+        let time_left = attempt.deadline().saturating_duration_since(sent_at);
+        let response = match request.timeout(time_left - time_left / 50).send().await {
+            Ok(response) => response,
+            Err(error) if is_shortage(&error) => {
+                return Err(self.wait_out_shortage(time_left).await);
+            }
+            Err(error) => return Err(not_sent(&endpoint, error)),
+        };
 
         let status = response.status();
         let pause = reply::retry_after(response.headers(), SystemTime::now());
         let body = reply::start_of(response, attempt.deadline()).await;
         if status.is_success() {
+            self.pauses.accepted(&attempt, sent_at);
             return Ok(());
         }
         let quote = reply::quote(&body, &[endpoint.confidential(), credentials].concat());
@@ -142,7 +163,7 @@ fn refused(endpoint: &Endpoint, refusal: Refusal) -> Failure {
 }
 
 fn not_sent(endpoint: &Endpoint, error: reqwest::Error) -> Failure {
-    if let Some(refusal) = Refusal::behind(&error) {
+    if let Some(&refusal) = cause_of::<Refusal>(&error) {
         return refused(endpoint, refusal);
     }
     let causes = Failure::from(error.without_url());

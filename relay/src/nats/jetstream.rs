@@ -10,17 +10,14 @@ use async_nats::connection::State;
 use async_nats::jetstream::context::{GetStreamByNameErrorKind, PublishError, PublishErrorKind};
 use async_nats::jetstream::publish::PublishAck;
 use async_nats::jetstream::{self, Context, ErrorCode};
-use storage_core::When;
 use storage_core::worker::{Failure, HandlerResult};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::outage::Outages;
+use super::outage::{Outage, Outages};
 use super::{headers, subject};
 use crate::sync::lock;
 use crate::{Message, Sending, Settings, Sink};
 
-/// In an outage a job keeps its slot at least this long, or the whole queue would be tried in turn.
-const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 const RECONNECT_POLL: Duration = Duration::from_millis(50);
 
 /// JetStream's status for what it cannot do at present, such as add to a full stream.
@@ -57,7 +54,7 @@ pub struct JetStream {
 /// Why a message was not stored.
 enum NotStored {
     Failed(Failure),
-    Outage(String),
+    Outage(Outage),
 }
 
 impl JetStream {
@@ -96,21 +93,21 @@ impl JetStream {
             let sent = Box::pin(self.context.publish_with_headers(subject, headers, payload));
             sent.await?.await
         };
-        let silence = match timeout_at(began + 2 * quarter, publish).await {
+        let outage = match timeout_at(began + 2 * quarter, publish).await {
             Ok(Ok(ack)) => return Ok(ack),
             Ok(Err(error)) => match classify(error) {
                 Some(not_stored) => return Err(not_stored),
-                None => "no stream answered",
+                None => Outage::Refusal("no stream answered".to_owned()),
             },
-            Err(_) if self.is_connected() => "it did not answer in time",
-            Err(_) => return Err(NotStored::Outage("there is no connection".to_owned())),
+            Err(_) if self.is_connected() => Outage::Silence,
+            Err(_) => return Err(NotStored::Outage(Outage::NoConnection)),
         };
         let search = Box::pin(timeout(quarter, self.context.stream_by_subject(subject)));
         Err(match search.await {
             Ok(Err(error)) if error.kind() == GetStreamByNameErrorKind::NotFound => {
                 NotStored::Failed(format!("no stream has the subject {subject:?}; add one").into())
             }
-            _ => NotStored::Outage(silence.to_owned()),
+            _ => NotStored::Outage(outage),
         })
     }
 
@@ -155,26 +152,24 @@ impl Sink for JetStream {
         let subject = attempt.job().kind.name().as_str();
         // All of it must end before the worker's timeout, which would use an attempt.
         let quarter = Instant::from(attempt.deadline()).duration_since(began) / 4;
-        let pause_ends = began + OUTAGE_PAUSE.min(2 * quarter);
-
-        if self.outages.may_try(subject, began + 3 * quarter) {
-            match self.store(subject, message, began, quarter).await {
-                Ok(ack) => {
-                    self.outages.was_answered(subject);
-                    if self.is_new(&ack.stream) {
-                        Box::pin(self.check_window(ack.stream, attempt.lease(), quarter)).await;
-                    }
-                    return Ok(());
-                }
-                Err(NotStored::Failed(failure)) => {
-                    self.outages.was_answered(subject);
-                    return Err(failure);
-                }
-                Err(NotStored::Outage(cause)) => self.outages.met(subject, &cause, pause_ends),
-            }
+        if !self.outages.may_try(subject, began + 3 * quarter) {
+            return Err(Outage::Silence.failure());
         }
-        sleep_until(pause_ends).await;
-        Err(Failure::defer(When::NOW))
+
+        let stored = match self.store(subject, message, began, quarter).await {
+            Ok(ack) => Ok(ack),
+            Err(NotStored::Failed(failure)) => Err(failure),
+            Err(NotStored::Outage(outage)) => {
+                self.outages.met(attempt.job(), &outage);
+                return Err(outage.failure());
+            }
+        };
+        self.outages.end_silence(subject);
+        let stream = stored?.stream;
+        if self.is_new(&stream) {
+            Box::pin(self.check_window(stream, attempt.lease(), quarter)).await;
+        }
+        Ok(())
     }
 }
 
@@ -188,11 +183,11 @@ fn classify(error: PublishError) -> Option<NotStored> {
         (_, Some(reply))
             if reply.code() == UNAVAILABLE || PASSING.contains(&reply.error_code()) =>
         {
-            NotStored::Outage(reply.to_string())
+            NotStored::Outage(Outage::Refusal(reply.to_string()))
         }
         (_, Some(reply)) => NotStored::Failed(format!("the stream refused it: {reply}").into()),
         // An answer that cannot be read is from a subscriber that is no stream.
         (PublishErrorKind::StreamNotFound | PublishErrorKind::Other, None) => return None,
-        (_, None) => NotStored::Outage(error.to_string()),
+        (_, None) => NotStored::Outage(Outage::Refusal(error.to_string())),
     })
 }

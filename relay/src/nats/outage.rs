@@ -1,23 +1,58 @@
-//! The subjects under which the broker takes no messages at present.
+//! What a sink does while the broker takes no messages.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use storage_core::worker::Failure;
+use storage_core::{Job, When};
 use tokio::time::Instant;
 
 use crate::sync::lock;
 
+const PAUSE: Duration = Duration::from_secs(1);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// In an outage, one message of a subject is tried at a time. The client keeps a little memory for
-/// each that is never answered, and a broker that is in trouble needs no more load.
+/// Why a message was not stored, where that is no fault of its own.
+#[derive(Debug)]
+pub(super) enum Outage {
+    NoConnection,
+    /// The broker has answered, with this reason.
+    Refusal(String),
+    Silence,
+}
+
+impl Outage {
+    /// The job keeps its attempt.
+    pub(super) fn failure(&self) -> Failure {
+        match self {
+            // Another relay may have one, and must not be paused. The wait for it has set the pace.
+            Self::NoConnection => Failure::defer(When::NOW),
+            // Without the pause, the name's whole queue would be tried in turn, again and again.
+            Self::Refusal(_) | Self::Silence => Failure::defer(PAUSE).pause_name(PAUSE),
+        }
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NoConnection => "there is no connection",
+            Self::Refusal(reason) => reason,
+            Self::Silence => "it did not answer in time",
+        })
+    }
+}
+
+/// The client keeps a little memory for each message that is never answered. So of a subject that
+/// has met silence, one message is tried at a time.
 #[derive(Debug, Default)]
 pub(super) struct Outages(Mutex<State>);
 
 #[derive(Debug, Default)]
 struct State {
-    /// When each subject may next be tried.
+    /// When each silent subject may next be tried.
     next_try: HashMap<String, Instant>,
     reported_at: Option<Instant>,
 }
@@ -33,23 +68,27 @@ impl Outages {
         true
     }
 
-    pub(super) fn was_answered(&self, subject: &str) {
+    pub(super) fn end_silence(&self, subject: &str) {
         lock(&self.0).next_try.remove(subject);
     }
 
-    /// A try has met an outage, and the next may be at `next_try`.
-    pub(super) fn met(&self, subject: &str, cause: &str, next_try: Instant) {
-        let mut state = lock(&self.0);
-        state.next_try.insert(subject.to_owned(), next_try);
+    /// Notes that `job` has met `outage`, and now and then says so.
+    pub(super) fn met(&self, job: &Job, outage: &Outage) {
+        let (subject, now, mut state) = (job.kind.name().as_str(), Instant::now(), lock(&self.0));
+        match outage {
+            Outage::Silence => state.next_try.insert(subject.to_owned(), now),
+            Outage::NoConnection | Outage::Refusal(_) => state.next_try.remove(subject),
+        };
         if state
             .reported_at
-            .is_none_or(|time| time.elapsed() >= REPORT_INTERVAL)
+            .is_none_or(|time| time + REPORT_INTERVAL <= now)
         {
-            state.reported_at = Some(Instant::now());
+            state.reported_at = Some(now);
             drop(state);
             tracing::warn!(
                 subject,
-                cause,
+                job = %job.id,
+                cause = outage.to_string(),
                 "NATS takes no messages; jobs wait, and keep their attempts"
             );
         }
@@ -58,16 +97,23 @@ impl Outages {
 
 #[cfg(test)]
 mod tests {
+    use storage_core::{JobId, Kind, Timestamp};
+
     use super::*;
 
     #[test]
-    fn one_message_of_a_subject_is_tried_at_a_time_until_one_is_answered() {
-        let (outages, now) = (Outages::default(), Instant::now());
-        let tries =
-            |subject| [(); 2].map(|()| outages.may_try(subject, now + Duration::from_secs(3600)));
-        outages.met("a", "it is down", now);
+    fn one_message_of_a_silent_subject_is_tried_at_a_time() {
+        let (outages, later) = (Outages::default(), Instant::now() + 3600 * PAUSE);
+        let job = Job::new(
+            JobId::from_u128(1),
+            Kind::new("a", 1).unwrap(),
+            Vec::new(),
+            Timestamp::MIN,
+        );
+        let tries = |subject| [(); 2].map(|()| outages.may_try(subject, later));
+        outages.met(&job, &Outage::Silence);
         assert_eq!([tries("a"), tries("b")], [[true, false], [true, true]]);
-        outages.was_answered("a");
+        outages.met(&job, &Outage::Refusal("it is full".to_owned()));
         assert_eq!(tries("a"), [true, true]);
     }
 }

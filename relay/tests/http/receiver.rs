@@ -125,7 +125,7 @@ fn serve(stream: TcpStream, shared: &Shared, answer: &Answer) -> io::Result<()> 
             headers: parsed.headers.iter().map(header).collect(),
             body: Vec::new(),
         };
-        request.body = vec![0; request.header("content-length").parse().unwrap_or(0)];
+        request.body = vec![0; request.header("content-length").parse().unwrap()];
         stream.read_exact(&mut request.body)?;
         shared.requests.lock().unwrap().push(request.clone());
         answer(&request, stream.get_mut())?;

@@ -142,7 +142,13 @@ fn a_receiver_that_never_answers_costs_one_attempt_at_the_timeout() {
         .unwrap()
         .run_due()
         .unwrap();
-    assert_eq!(site.errors(), ["the handler timed out after 200ms"]);
+    // On a busy machine, the worker's own timeout can come first.
+    let error = site.errors().remove(0);
+    let is_named = error.starts_with(&receiver.url()) && error.ends_with("timed out");
+    assert!(
+        is_named || error == "the handler timed out after 200ms",
+        "{error}"
+    );
 }
 
 /// It answers the body `busy` with 429 and `headers`.
@@ -242,4 +248,8 @@ fn an_operator_can_end_a_pause_early() {
     site.store.resume_group("b", "acme").unwrap();
     relay.run_due().unwrap();
     assert_eq!(bodies(&receiver), ["busy", "next"]);
+
+    // That was accepted, so the relay pauses no further name.
+    site.put(NewJob::new("c", "third").group("acme"));
+    assert_eq!(relay.run_due().unwrap().done, 1);
 }

@@ -1,5 +1,8 @@
 //! `outbox relay nats`
 
+use std::error::Error as _;
+use std::io;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -15,6 +18,7 @@ use super::stall::Stall;
 use super::{Jobs, run, with_default};
 use crate::database::Database;
 use crate::exit::Usage;
+use crate::lock::lock;
 
 /// After three of these with no answer, the client takes its server for dead and tries the others.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -57,7 +61,7 @@ impl Nats {
         stall.ends(worker.control());
         run(worker)?;
         ensure!(
-            !stall.has_ended_the_run(),
+            !stall.has_left_jobs(),
             "NATS takes no messages; the jobs that are left have kept their attempts"
         );
         Ok(())
@@ -71,7 +75,10 @@ impl Nats {
             Ok(client) => return Ok(client),
             Err(error) => error,
         };
-        if self.jobs.worker.once || !matches!(error.kind(), Dns | Io | TimedOut) {
+        let cause = error.source().and_then(|it| it.downcast_ref::<io::Error>());
+        let is_bad_certificate = cause.is_some_and(|it| it.kind() == io::ErrorKind::InvalidData);
+        let is_down = matches!(error.kind(), Dns | Io | TimedOut) && !is_bad_certificate;
+        if self.jobs.worker.once || !is_down {
             return Err(anyhow!("cannot connect to NATS ({error}); check --url"));
         }
         tracing::warn!(%error, "cannot connect to NATS; jobs wait until that works");
@@ -118,10 +125,15 @@ impl Servers {
             (Some(token), None) => ConnectOptions::with_token(token),
             (None, _) => ConnectOptions::new(),
         };
-        let log = |event| async move {
-            if let Event::ServerError(error) = event {
+        // A denied subject gives the same error for every message.
+        let last_error = Mutex::new(None);
+        let log = move |event| {
+            if let Event::ServerError(error) = event
+                && lock(&last_error).replace(error.clone()).as_ref() != Some(&error)
+            {
                 tracing::warn!(%error, "NATS reports an error");
             }
+            std::future::ready(())
         };
         (options.name("outbox relay"))
             .ping_interval(PING_INTERVAL)

@@ -1,10 +1,11 @@
-//! Ending `--once` in an outage, whose jobs stay available and would keep it running for ever.
+//! `--once` in an outage, whose jobs keep coming back, and must not pass for done.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use storage_core::Verdict;
 use storage_core::worker::{Control, Observer, Outcome};
+use storage_core::{JobId, Verdict};
 
 use crate::lock::lock;
 
@@ -16,7 +17,8 @@ struct State {
     patience: Duration,
     progress_at: Instant,
     worker: Option<Control>,
-    has_ended_the_run: bool,
+    /// The jobs whose last outcome was a deferral.
+    deferred: BTreeSet<JobId>,
 }
 
 impl Stall {
@@ -25,7 +27,7 @@ impl Stall {
             patience,
             progress_at: Instant::now(),
             worker: None,
-            has_ended_the_run: false,
+            deferred: BTreeSet::new(),
         })))
     }
 
@@ -33,8 +35,8 @@ impl Stall {
         lock(&self.0).worker = Some(worker);
     }
 
-    pub(super) fn has_ended_the_run(&self) -> bool {
-        lock(&self.0).has_ended_the_run
+    pub(super) fn has_left_jobs(&self) -> bool {
+        !lock(&self.0).deferred.is_empty()
     }
 }
 
@@ -42,16 +44,19 @@ impl Observer for Stall {
     fn settled(&self, outcome: &Outcome<'_>) {
         let mut state = lock(&self.0);
         match outcome.verdict {
-            Verdict::Done | Verdict::Dead(_) | Verdict::Retry(..) => {
-                state.progress_at = Instant::now()
-            }
-            Verdict::Defer(_) if state.progress_at.elapsed() >= state.patience => {
-                state.has_ended_the_run = true;
-                if let Some(worker) = &state.worker {
+            Verdict::Release => {}
+            Verdict::Defer(_) => {
+                state.deferred.insert(outcome.job);
+                if state.progress_at.elapsed() >= state.patience
+                    && let Some(worker) = &state.worker
+                {
                     worker.drain();
                 }
             }
-            _ => {}
+            _ => {
+                state.deferred.remove(&outcome.job);
+                state.progress_at = Instant::now();
+            }
         }
     }
 }

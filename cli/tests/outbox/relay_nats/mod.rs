@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use relay::nats::async_nats::jetstream::stream::DiscardPolicy;
 use rustix::process::Signal;
+use storage_core::prelude::*;
 
 use self::broker::{Broker, header};
 use crate::support::{Call, Site, assert_has, column, eventually, numbers};
@@ -215,4 +216,25 @@ fn a_full_stream_uses_no_attempts() {
     running.exits(0);
     site.assert_unharmed(0);
     assert_eq!(broker.count(), 2);
+}
+
+#[test]
+fn what_a_stream_has_no_room_for_holds_up_no_other_job() {
+    let site = Site::sqlite().migrated();
+    let broker = Broker::new(|it| (it.max_bytes, it.discard) = (10_000, DiscardPolicy::New));
+    let too_large = |number| NewJob::new(format!("order.{number}"), vec![0; 11_000]);
+    site.store().put_all((0..30).map(too_large)).unwrap();
+    let running = relay(&site, "order.* --max-attempts 1", &broker).start();
+    eventually("it reports the outage", || {
+        running.stderr().contains("maximum bytes exceeded")
+    });
+
+    site.outbox("put order.0 --lines -").input(numbers(20)).ok();
+    site.outbox("put order.other --lines - --ordering-key k")
+        .input(numbers(50))
+        .ok();
+    eventually("the others are stored", || broker.count() == 70);
+    running.signal(Signal::TERM);
+    running.exits(0);
+    site.assert_unharmed(30);
 }
