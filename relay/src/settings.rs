@@ -8,7 +8,7 @@ use std::time::Duration;
 pub enum Sending {
     /// Each has a slot and a timeout of its own, so a slow one holds up no other.
     Singly,
-    /// Up to a batch of one name, or 2 MiB, are sent side by side in one slot, with one timeout.
+    /// Up to a batch of one kind, or 2 MiB, are sent side by side in one slot, with one timeout.
     /// That costs less, and suits a broker that answers them all at about the same time.
     Pipelined,
 }

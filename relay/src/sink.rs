@@ -7,6 +7,17 @@ use crate::{Message, Settings};
 /// A system that a relay passes jobs on to.
 pub trait Sink: Send + Sync + 'static {
     /// The settings of its worker.
+    ///
+    /// ```
+    /// use relay::{Sending, Settings};
+    ///
+    /// const DEFAULTS: Settings = {
+    ///     let mut settings = Settings::STANDARD;
+    ///     settings.sending = Sending::Pipelined;
+    ///     settings.concurrency = 8;
+    ///     settings
+    /// };
+    /// ```
     const DEFAULTS: Settings = Settings::STANDARD;
 
     /// Sends `message`, and returns `Ok` only once the receiver has confirmed it. The job is then

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::StatusCode;
 use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap};
-use storage_core::When;
+use storage_core::Job;
 use storage_core::worker::{Failure, HandlerResult};
 
 use super::client::{Clients, cause_of, is_shortage};
@@ -72,12 +72,11 @@ impl Webhooks {
         })
     }
 
-    /// The relay's own trouble costs the job no attempt. The wait keeps its slot from the next job.
-    async fn wait_out_shortage(&self, time_left: Duration) -> Failure {
+    /// The relay's own trouble costs `job` neither an attempt nor its place in line.
+    fn after_shortage(&self, job: &Job) -> Failure {
         tracing::warn!("there are too many open files; raise the limit, or lower the concurrency");
         self.clients.retire();
-        tokio::time::sleep(SHORTAGE_PAUSE.min(time_left / 2)).await;
-        Failure::defer(When::NOW)
+        Failure::defer(job.due).pause_here(SHORTAGE_PAUSE)
     }
 
     fn endpoint_of(&self, message: &Message) -> Result<Cow<'_, Endpoint>, Failure> {
@@ -125,7 +124,7 @@ impl Sink for Webhooks {
         let response = match request.timeout(time_left - time_left / 50).send().await {
             Ok(response) => response,
             Err(error) if is_shortage(&error) => {
-                return Err(self.wait_out_shortage(time_left).await);
+                return Err(self.after_shortage(attempt.job()));
             }
             Err(error) => return Err(not_sent(&endpoint, error)),
         };

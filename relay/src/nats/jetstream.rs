@@ -1,21 +1,19 @@
 //! The sink that publishes to JetStream.
 
-use std::collections::HashSet;
 use std::error::Error as _;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use async_nats::Client;
 use async_nats::connection::State;
-use async_nats::jetstream::context::{GetStreamByNameErrorKind, PublishError, PublishErrorKind};
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::publish::PublishAck;
 use async_nats::jetstream::{self, Context, ErrorCode};
 use storage_core::worker::{Failure, HandlerResult};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::outage::{Outage, Outages};
+use super::streams::{Stream, Streams};
 use super::{headers, subject};
-use crate::sync::lock;
 use crate::{Message, Sending, Settings, Sink};
 
 const RECONNECT_POLL: Duration = Duration::from_millis(50);
@@ -40,14 +38,13 @@ const PASSING: [ErrorCode; 5] = [
 /// | If | The job |
 /// |---|---|
 /// | The broker is down, silent or full | waits, and uses no attempt |
-/// | No stream has the subject, or the stream refuses the message | is retried |
+/// | No stream has the subject, or the stream refuses the message or is too small for it | is retried |
 /// | The name makes no subject, or the message is too large for the server | fails for good |
 #[derive(Debug)]
 pub struct JetStream {
     context: Context,
     client: Client,
-    /// The streams whose duplicate windows have been checked.
-    checked: Mutex<HashSet<String>>,
+    streams: Streams,
     outages: Outages,
 }
 
@@ -64,8 +61,8 @@ impl JetStream {
         context.set_timeout(Duration::from_secs(86_400));
         Self {
             client: context.client(),
+            streams: Streams::new(context.clone()),
             context,
-            checked: Mutex::default(),
             outages: Outages::default(),
         }
     }
@@ -74,7 +71,7 @@ impl JetStream {
         self.client.connection_state() == State::Connected
     }
 
-    /// It waits two of `quarter` for the stream, and one more to find out why that is silent.
+    /// It waits two of `quarter` for the stream, and one more to find out why that has stored nothing.
     async fn store(
         &self,
         subject: &str,
@@ -83,6 +80,7 @@ impl JetStream {
         quarter: Duration,
     ) -> Result<PublishAck, NotStored> {
         let headers = headers::of(&message).map_err(|error| NotStored::Failed(error.into()))?;
+        let stored_bytes = stored_bytes(&message);
         let publish = async {
             // The client would keep the message, and send it however late it reconnects.
             while !self.is_connected() {
@@ -95,44 +93,21 @@ impl JetStream {
         };
         let outage = match timeout_at(began + 2 * quarter, publish).await {
             Ok(Ok(ack)) => return Ok(ack),
-            Ok(Err(error)) => match classify(error) {
-                Some(not_stored) => return Err(not_stored),
-                None => Outage::Refusal("no stream answered".to_owned()),
-            },
+            Ok(Err(error)) => outage_behind(error).map_err(NotStored::Failed)?,
             Err(_) if self.is_connected() => Outage::Silence,
             Err(_) => return Err(NotStored::Outage(Outage::NoConnection)),
         };
-        let search = Box::pin(timeout(quarter, self.context.stream_by_subject(subject)));
-        Err(match search.await {
-            Ok(Err(error)) if error.kind() == GetStreamByNameErrorKind::NotFound => {
-                NotStored::Failed(format!("no stream has the subject {subject:?}; add one").into())
+        // These look like outages, and would never end.
+        let mistake = match Box::pin(self.streams.of(subject, quarter)).await {
+            Stream::Missing => format!("no stream has the subject {subject:?}; add one"),
+            Stream::Limited(bytes) if stored_bytes > bytes => {
+                format!(
+                    "the message is too large for its stream of {bytes} bytes; raise `max_bytes`"
+                )
             }
-            _ => NotStored::Outage(outage),
-        })
-    }
-
-    /// True once for each stream.
-    fn is_new(&self, stream: &str) -> bool {
-        let mut checked = lock(&self.checked);
-        !checked.contains(stream) && checked.insert(stream.to_owned())
-    }
-
-    /// A crashed relay's messages are sent again after up to one lease, and it may take another for
-    /// a relay to get to them.
-    async fn check_window(&self, stream: String, lease: Duration, patience: Duration) {
-        let Ok(Ok(found)) = timeout(patience, self.context.get_stream(&stream)).await else {
-            return tracing::warn!(stream, "cannot read the stream's duplicate window");
+            Stream::Limited(_) | Stream::Other => return Err(NotStored::Outage(outage)),
         };
-        let window = found.cached_info().config.duplicate_window;
-        if window < lease.saturating_mul(2) {
-            tracing::warn!(
-                stream,
-                ?window,
-                ?lease,
-                "the stream's duplicate window is shorter than two leases, so a crash can store \
-                 a message twice; lengthen the window, or shorten the lease"
-            );
-        }
+        Err(NotStored::Failed(mistake.into()))
     }
 }
 
@@ -153,7 +128,7 @@ impl Sink for JetStream {
         // All of it must end before the worker's timeout, which would use an attempt.
         let quarter = Instant::from(attempt.deadline()).duration_since(began) / 4;
         if !self.outages.may_try(subject, began + 3 * quarter) {
-            return Err(Outage::Silence.failure());
+            return Err(Outage::Silence.failure(attempt.job()));
         }
 
         let stored = match self.store(subject, message, began, quarter).await {
@@ -161,33 +136,40 @@ impl Sink for JetStream {
             Err(NotStored::Failed(failure)) => Err(failure),
             Err(NotStored::Outage(outage)) => {
                 self.outages.met(attempt.job(), &outage);
-                return Err(outage.failure());
+                return Err(outage.failure(attempt.job()));
             }
         };
         self.outages.end_silence(subject);
         let stream = stored?.stream;
-        if self.is_new(&stream) {
-            Box::pin(self.check_window(stream, attempt.lease(), quarter)).await;
+        if self.streams.is_unchecked(&stream) {
+            Box::pin(self.streams.check_window(stream, attempt.lease(), quarter)).await;
         }
         Ok(())
     }
 }
 
-/// `None` if no stream has answered: either none has the subject, or that one is down.
-fn classify(error: PublishError) -> Option<NotStored> {
+/// A little more than the room that `message` takes in a stream.
+fn stored_bytes(message: &Message) -> usize {
+    const RECORD_AND_OUR_HEADERS: usize = 200;
+    let line = |(name, value): (&str, &str)| name.len() + ": \r\n".len() + value.len();
+    let headers: usize = message.headers().iter().map(line).sum();
+    let key = message.key().map_or(0, str::len);
+    RECORD_AND_OUR_HEADERS + message.name().len() + key + headers + message.payload().len()
+}
+
+/// The outage that may have caused `error`, or else the job's own failure.
+fn outage_behind(error: PublishError) -> Result<Outage, Failure> {
     let reply = error
         .source()
         .and_then(|it| it.downcast_ref::<jetstream::Error>());
-    Some(match (error.kind(), reply) {
-        (PublishErrorKind::MaxPayloadExceeded, _) => NotStored::Failed(Failure::permanent(error)),
-        (_, Some(reply))
-            if reply.code() == UNAVAILABLE || PASSING.contains(&reply.error_code()) =>
-        {
-            NotStored::Outage(Outage::Refusal(reply.to_string()))
+    match reply {
+        Some(reply) if reply.code() == UNAVAILABLE || PASSING.contains(&reply.error_code()) => {
+            Ok(Outage::Refusal(reply.to_string()))
         }
-        (_, Some(reply)) => NotStored::Failed(format!("the stream refused it: {reply}").into()),
-        // An answer that cannot be read is from a subscriber that is no stream.
-        (PublishErrorKind::StreamNotFound | PublishErrorKind::Other, None) => return None,
-        (_, None) => NotStored::Outage(Outage::Refusal(error.to_string())),
-    })
+        Some(reply) => Err(format!("the stream refused it: {reply}").into()),
+        None if error.kind() == PublishErrorKind::MaxPayloadExceeded => {
+            Err(Failure::permanent(error))
+        }
+        None => Ok(Outage::Refusal(error.to_string())),
+    }
 }

@@ -16,6 +16,7 @@
 mod headers;
 mod jetstream;
 mod outage;
+mod streams;
 mod subject;
 
 /// The client that [`JetStream`] takes.

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use storage_core::Job;
 use storage_core::worker::Failure;
-use storage_core::{Job, When};
 use tokio::time::Instant;
 
 use crate::sync::lock;
@@ -24,13 +24,13 @@ pub(super) enum Outage {
 }
 
 impl Outage {
-    /// The job keeps its attempt.
-    pub(super) fn failure(&self) -> Failure {
+    /// The job keeps its attempt, and its place in line. The broker may have stored it, and behind
+    /// a long queue its repeat would miss the duplicate window.
+    pub(super) fn failure(&self, job: &Job) -> Failure {
         match self {
-            // Another relay may have one, and must not be paused. The wait for it has set the pace.
-            Self::NoConnection => Failure::defer(When::NOW),
-            // Without the pause, the name's whole queue would be tried in turn, again and again.
-            Self::Refusal(_) | Self::Silence => Failure::defer(PAUSE).pause_name(PAUSE),
+            // The wait for a connection has set the pace.
+            Self::NoConnection => Failure::defer(job.due),
+            Self::Refusal(_) | Self::Silence => Failure::defer(job.due).pause_here(PAUSE),
         }
     }
 }

@@ -23,14 +23,15 @@ pub type BatchResult = Result<Vec<(JobId, HandlerResult)>, Failure>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub(crate) remedy: Remedy,
-    pause: Option<Box<(Reach, When)>>,
+    pause: Option<Box<Pause>>,
 }
 
-/// What a failure pauses.
+/// What a failure pauses, and until when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Reach {
-    Name,
-    Group,
+enum Pause {
+    Name(When),
+    Group(When),
+    Here(Duration),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,23 +83,42 @@ impl Failure {
     /// ```
     #[must_use]
     pub fn pause_name(mut self, when: impl Into<When>) -> Self {
-        self.pause = Some(Box::new((Reach::Name, when.into())));
+        self.pause = Some(Box::new(Pause::Name(when.into())));
         self
     }
 
     /// Like [`pause_name`](Self::pause_name), for the jobs of this name in this job's group. A
-    /// failure has one pause, so the later of these two calls replaces the earlier.
+    /// failure has one pause, so a later call replaces an earlier.
     #[must_use]
     pub fn pause_group(mut self, when: impl Into<When>) -> Self {
-        self.pause = Some(Box::new((Reach::Group, when.into())));
+        self.pause = Some(Box::new(Pause::Group(when.into())));
         self
     }
 
+    /// Also keeps this worker from this job's kind for `length`, and gives back the jobs of it that
+    /// are reserved. It stores nothing, so it suits trouble that other workers may not have.
+    ///
+    /// A run that would end by itself waits for the pause; the next
+    /// [`run_due`](super::Worker::run_due) ends it. To keep the job's place in line, defer it to its
+    /// own due time.
+    #[must_use]
+    pub fn pause_here(mut self, length: Duration) -> Self {
+        self.pause = Some(Box::new(Pause::Here(length)));
+        self
+    }
+
+    pub(crate) fn local_pause(&self) -> Option<Duration> {
+        match **self.pause.as_ref()? {
+            Pause::Here(length) => Some(length),
+            Pause::Name(_) | Pause::Group(_) => None,
+        }
+    }
+
     pub(crate) fn pause_for(&self, job: &Job) -> Option<Box<PauseRequest>> {
-        let (reach, until) = **self.pause.as_ref()?;
-        let scope = match reach {
-            Reach::Name => PauseScope::Name,
-            Reach::Group => PauseScope::Group(job.group.clone()),
+        let (scope, until) = match **self.pause.as_ref()? {
+            Pause::Name(until) => (PauseScope::Name, until),
+            Pause::Group(until) => (PauseScope::Group(job.group.clone()), until),
+            Pause::Here(_) => return None,
         };
         let name = job.kind.name().clone();
         Some(Box::new(PauseRequest { name, scope, until }))

@@ -223,3 +223,54 @@ fn an_observer_that_panics_ends_the_run() {
     let run = worker(&store).handle("a", succeed).observer(Clumsy).start();
     assert!(run.result().unwrap_err().to_string().contains("panicked"));
 }
+
+/// It defers the first job that it gets to its own due time, and pauses its kind here.
+fn pausing_once(
+    ran: &Log<String>,
+    length: std::time::Duration,
+) -> impl Fn(Payload, Context) -> HandlerResult + use<> {
+    let ran = ran.clone();
+    move |payload, context| {
+        ran.push(text(&payload));
+        match ran.len() {
+            1 => Err(Failure::defer(context.job().due).pause_here(length)),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[test]
+fn a_pause_here_holds_back_neither_other_kinds_nor_other_workers() {
+    let ((store, clock), ran) = (frozen(), Log::new());
+    let jobs = ["a1", "a2", "b1"].map(|it| NewJob::new(&it[..1], it));
+    store.put_all(jobs).unwrap();
+    clock.advance(HOUR);
+    let paused = worker(&store)
+        .batch(10)
+        .handle("a", pausing_once(&ran, DAY))
+        .handle("b", record(&ran))
+        .start();
+    eventually("it holds no job", || {
+        ran.len() == 2 && processing(&store) == 0
+    });
+
+    assert_eq!(worker(&store).handle("a", record(&ran)).run_due(), "2 done");
+    assert_eq!(ran.all(), ["a1", "b1", "a1", "a2"]);
+    assert_eq!(paused.drain(), "1 done, 1 deferred");
+}
+
+#[test]
+fn a_run_waits_out_a_pause_here_and_an_inline_run_leaves_it_to_the_next() {
+    let (store, _) = frozen();
+    put_many(&store, "a", 2);
+    let worker_for = |length| worker(&store).handle("a", pausing_once(&Log::new(), length));
+    let running = worker_for(millis(20)).until(Until::Idle).start();
+    assert_eq!(running.join(), "2 done, 1 deferred");
+
+    put_many(&store, "a", 2);
+    let mut inline = worker_for(DAY).built();
+    assert_eq!(
+        [(); 2].map(|()| run_due(&mut inline)),
+        ["1 deferred", "2 done"]
+    );
+}

@@ -49,6 +49,7 @@ fn the_most_specific_route_takes_a_job() {
     assert!(queue(&store).iter().all(|left| left.job.attempts == 0));
 }
 
+#[cfg(feature = "tokio")]
 #[test]
 fn every_kind_of_handler_takes_a_prefix() {
     let ((store, _), calls) = (frozen(), Log::new());

@@ -61,7 +61,7 @@ impl Nats {
         stall.ends(worker.control());
         run(worker)?;
         ensure!(
-            !stall.has_left_jobs(),
+            !stall.has_ended_the_run(),
             "NATS takes no messages; the jobs that are left have kept their attempts"
         );
         Ok(())

@@ -1,11 +1,10 @@
-//! `--once` in an outage, whose jobs keep coming back, and must not pass for done.
+//! Ending `--once` in an outage, whose jobs stay available and would keep it running for ever.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use storage_core::Verdict;
 use storage_core::worker::{Control, Observer, Outcome};
-use storage_core::{JobId, Verdict};
 
 use crate::lock::lock;
 
@@ -17,8 +16,7 @@ struct State {
     patience: Duration,
     progress_at: Instant,
     worker: Option<Control>,
-    /// The jobs whose last outcome was a deferral.
-    deferred: BTreeSet<JobId>,
+    has_ended_the_run: bool,
 }
 
 impl Stall {
@@ -27,7 +25,7 @@ impl Stall {
             patience,
             progress_at: Instant::now(),
             worker: None,
-            deferred: BTreeSet::new(),
+            has_ended_the_run: false,
         })))
     }
 
@@ -35,8 +33,8 @@ impl Stall {
         lock(&self.0).worker = Some(worker);
     }
 
-    pub(super) fn has_left_jobs(&self) -> bool {
-        !lock(&self.0).deferred.is_empty()
+    pub(super) fn has_ended_the_run(&self) -> bool {
+        lock(&self.0).has_ended_the_run
     }
 }
 
@@ -44,19 +42,14 @@ impl Observer for Stall {
     fn settled(&self, outcome: &Outcome<'_>) {
         let mut state = lock(&self.0);
         match outcome.verdict {
-            Verdict::Release => {}
-            Verdict::Defer(_) => {
-                state.deferred.insert(outcome.job);
-                if state.progress_at.elapsed() >= state.patience
-                    && let Some(worker) = &state.worker
-                {
+            Verdict::Defer(_) if state.progress_at.elapsed() >= state.patience => {
+                state.has_ended_the_run = true;
+                if let Some(worker) = &state.worker {
                     worker.drain();
                 }
             }
-            _ => {
-                state.deferred.remove(&outcome.job);
-                state.progress_at = Instant::now();
-            }
+            Verdict::Defer(_) | Verdict::Release => {}
+            _ => state.progress_at = Instant::now(),
         }
     }
 }

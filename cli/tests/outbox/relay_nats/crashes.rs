@@ -1,7 +1,6 @@
 //! The relay is killed at random, and the broker is restarted.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use storage_core::prelude::*;
 
@@ -11,7 +10,7 @@ use crate::support::{Site, eventually, sized};
 
 fn the_stream_has_each_job_once_with_keys_in_order(site: &Site) {
     let (jobs, kills) = sized((4000, 4), (50_000, 40));
-    let broker = Broker::new(|it| it.duplicate_window = Duration::from_secs(3600));
+    let broker = Broker::new(|_| ());
     let mut random = fastrand::Rng::with_seed(20);
     let job = |number: u64| {
         let job = NewJob::new(format!("order.{}", random.u8(..5)), number.to_string());
@@ -23,7 +22,7 @@ fn the_stream_has_each_job_once_with_keys_in_order(site: &Site) {
     let receipts = site.store().put_all((0..jobs).map(job)).unwrap();
 
     // With one attempt, an outage that used it would leave a dead letter.
-    let flags = "order.* --until-empty --lease 1s --timeout 2s --max-attempts 1 --batch 20";
+    let flags = "order.* --until-empty --lease 1s --timeout 4s --max-attempts 1 --batch 20";
     let (mut lapsed, mut restarts) = (0, 0);
     for kill in 0..kills {
         let mut running = relay(site, flags, &broker).start();

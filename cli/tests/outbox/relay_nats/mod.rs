@@ -145,7 +145,7 @@ fn an_outage_uses_no_attempts() {
     let (site, broker) = (Site::sqlite().migrated(), Broker::new(|_| ()));
     for (begin, end) in [("stop KILL", "start"), ("signal STOP", "signal CONT")] {
         broker.purge();
-        let running = relay(&site, "order.* --max-attempts 1 --timeout 2s", &broker).start();
+        let running = relay(&site, "order.* --max-attempts 1 --timeout 4s", &broker).start();
         site.put("order.placed first");
         eventually("it is connected", || site.jobs().is_empty());
         broker.control(begin);
@@ -181,7 +181,7 @@ fn a_relay_waits_for_a_broker_that_is_down_at_its_start_unless_it_runs_once() {
     );
     let running = relay(
         &site,
-        "order.* --until-empty --max-attempts 1 --timeout 2s",
+        "order.* --until-empty --max-attempts 1 --timeout 4s",
         &broker,
     )
     .start();
@@ -202,11 +202,16 @@ fn a_full_stream_uses_no_attempts() {
         .ok();
     let once = relay(
         &site,
-        "order.* --once --max-attempts 1 --timeout 2s",
+        "order.* --once --max-attempts 1 --timeout 4s",
         &broker,
     );
     assert_has(&once.fails(1), "error: NATS takes no messages");
     site.assert_unharmed(2);
+    assert!(
+        site.jobs()
+            .iter()
+            .all(|job| job["due_at"] == job["created_at"])
+    );
 
     let running = relay(&site, "order.* --until-empty --max-attempts 1", &broker).start();
     eventually("it reports the outage", || {
@@ -219,22 +224,37 @@ fn a_full_stream_uses_no_attempts() {
 }
 
 #[test]
-fn what_a_stream_has_no_room_for_holds_up_no_other_job() {
+fn a_message_that_its_stream_can_never_hold_is_no_outage() {
     let site = Site::sqlite().migrated();
     let broker = Broker::new(|it| (it.max_bytes, it.discard) = (10_000, DiscardPolicy::New));
-    let too_large = |number| NewJob::new(format!("order.{number}"), vec![0; 11_000]);
-    site.store().put_all((0..30).map(too_large)).unwrap();
-    let running = relay(&site, "order.* --max-attempts 1", &broker).start();
-    eventually("it reports the outage", || {
-        running.stderr().contains("maximum bytes exceeded")
-    });
-
-    site.outbox("put order.0 --lines -").input(numbers(20)).ok();
-    site.outbox("put order.other --lines - --ordering-key k")
-        .input(numbers(50))
+    let job = NewJob::new("order.placed", vec![0; 9990]);
+    site.store().put(job).unwrap();
+    site.outbox("put order.placed --lines -")
+        .input(numbers(20))
         .ok();
-    eventually("the others are stored", || broker.count() == 70);
+    relay(&site, "order.* --once --max-attempts 1 --batch 1", &broker).ok();
+
+    assert_eq!(broker.count(), 20);
+    assert_has(
+        &column(&site.dead_letters(), "reason")[0],
+        "too large for its stream",
+    );
+}
+
+#[test]
+fn names_that_are_refused_take_no_slots_from_another() {
+    let site = Site::sqlite().migrated();
+    let broker = Broker::new(|it| (it.max_bytes, it.discard) = (30_000, DiscardPolicy::New));
+    // The stream has room for one of these, and then only for small ones.
+    let large = |number| NewJob::new(format!("order.{number}"), vec![0; 16_000]);
+    site.store().put_all((0..40).map(large)).unwrap();
+    site.outbox("put order.small --lines - --ordering-key k")
+        .input(numbers(60))
+        .ok();
+    // If each held its slot for a second, the key's 60 jobs would wait for 40 s each.
+    let running = relay(&site, "order.* --max-attempts 1 --concurrency 1", &broker).start();
+    eventually("the small ones are stored", || broker.count() == 61);
     running.signal(Signal::TERM);
     running.exits(0);
-    site.assert_unharmed(30);
+    site.assert_unharmed(39);
 }

@@ -11,7 +11,7 @@ use crate::worker::kinds::KindIndex;
 use crate::{Name, PauseScope, Timestamp, When};
 
 /// A pause that a handler's failure has asked for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) struct PauseRequest {
     pub(crate) name: Name,
     pub(crate) scope: PauseScope,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::time::after;
 use crate::worker::call::{Call, Ending, PerJob};
 use crate::worker::context::{Cancellation, Context};
 use crate::worker::failure::Failure;
@@ -87,6 +88,9 @@ impl Machine {
         };
         let pause = match &ending {
             Ending::Failed(failure) | Ending::CallFailed(failure) => {
+                if let Some(length) = failure.local_pause() {
+                    self.pause_here(call.kind, length, now);
+                }
                 failure.pause_for(attempt.job())
             }
             _ => None,
@@ -141,6 +145,13 @@ impl Machine {
         (unsaved.ran_for, unsaved.maybe_saved) = (ran_for, maybe_saved);
         let due = if can_wait { now + SAVE_DELAY } else { now };
         self.held.outcomes.push(unsaved, due);
+    }
+
+    fn pause_here(&mut self, kind: KindIndex, length: Duration, now: Instant) {
+        self.kind_states[kind]
+            .availability
+            .close_until(after(now, length));
+        self.held.release_waiting(kind, now);
     }
 
     /// What the history is to hear of `attempt`, if its kind has one.

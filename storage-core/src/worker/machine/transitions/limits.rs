@@ -137,8 +137,6 @@ impl Machine {
     pub(super) fn plan_pauses(&mut self, round: &mut Round, now: Instant) -> Option<Statement> {
         let pauses = round.applied().filter_map(|it| it.pause.as_deref());
         round.pauses = pauses.cloned().collect();
-        // Each job of a batch may ask for the same.
-        round.pauses.dedup();
         if round.pauses.is_empty() {
             return None;
         }
