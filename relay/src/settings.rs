@@ -6,16 +6,17 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sending {
-    /// Each has a slot and a timeout of its own, so a slow one holds up no other.
+    /// Each has a slot and a timeout of its own, so a slow one holds up no other. The worker
+    /// [chooses its batch size](storage_core::worker::WorkerBuilder::auto_batch).
     Singly,
-    /// Up to a batch of one kind, or 2 MiB, are sent side by side in one slot, with one timeout.
-    /// That costs less, and suits a broker that answers them all at about the same time.
-    Pipelined,
+    /// Up to this many of one kind, or 2 MiB, are sent side by side in one slot, with one timeout.
+    /// That costs less, and suits a broker that answers them all at about the same time. The most
+    /// is 1,000.
+    Pipelined(usize),
 }
 
 /// What a relay's worker starts with. Most can still be changed on its
-/// [`WorkerBuilder`](storage_core::worker::WorkerBuilder); `sending` and the batch of a pipeline
-/// cannot.
+/// [`WorkerBuilder`](storage_core::worker::WorkerBuilder); `sending` cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
@@ -23,8 +24,6 @@ pub struct Settings {
     pub sending: Sending,
     /// How many slots there are.
     pub concurrency: usize,
-    /// How many jobs are reserved at a time, up to 1,000.
-    pub batch: usize,
     /// How long a crashed relay's jobs stay hidden.
     pub lease: Duration,
     /// How long one message may take.
@@ -38,12 +37,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// 64 messages at once and 256 reserved, a lease and a timeout of 30 s, and a worker's usual
-    /// retries.
+    /// 64 messages at once, a lease and a timeout of 30 s, and a worker's usual retries.
     pub const STANDARD: Self = Self {
         sending: Sending::Singly,
         concurrency: 64,
-        batch: 256,
         lease: Duration::from_secs(30),
         timeout: Duration::from_secs(30),
         max_attempts: 30,

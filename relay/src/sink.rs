@@ -13,7 +13,7 @@ pub trait Sink: Send + Sync + 'static {
     ///
     /// const DEFAULTS: Settings = {
     ///     let mut settings = Settings::STANDARD;
-    ///     settings.sending = Sending::Pipelined;
+    ///     settings.sending = Sending::Pipelined(100);
     ///     settings.concurrency = 8;
     ///     settings
     /// };

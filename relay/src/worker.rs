@@ -34,7 +34,7 @@ pub fn worker_with<D: Transactor>(
 ) -> WorkerBuilder<D> {
     let worker = Worker::builder(store)
         .concurrency(settings.concurrency)
-        .batch(settings.batch)
+        .auto_batch()
         .lease(settings.lease)
         .timeout(settings.timeout)
         .max_attempts(settings.max_attempts)
@@ -46,8 +46,8 @@ pub fn worker_with<D: Transactor>(
             let sink = Arc::clone(&sink);
             async move { sink.send(Message::new(context)).await }
         }),
-        Sending::Pipelined => {
-            let limits = BatchLimits::new(settings.batch.max(1), PIPELINE_BYTES, Duration::ZERO);
+        Sending::Pipelined(jobs) => {
+            let limits = BatchLimits::new(jobs.max(1), PIPELINE_BYTES, Duration::ZERO);
             worker.handle_batch_async(route, limits, move |jobs| {
                 let sink = Arc::clone(&sink);
                 async move {

@@ -140,7 +140,7 @@ fn each_message_of_a_pipeline_has_its_own_outcome() {
     let jobs = ["good", "bad", "flaky"].map(|payload| NewJob::new("a", payload));
     store.put_all(jobs).unwrap();
     let mut settings = Settings::STANDARD;
-    settings.sending = Sending::Pipelined;
+    settings.sending = Sending::Pipelined(256);
     let worker = relay::worker_with(store.clone(), "a", sink.clone(), settings);
     let report = worker.build().unwrap().run_due().unwrap();
 

@@ -124,6 +124,11 @@ impl Inspect for MemoryReadTx {
         Ok(kinds.into_iter().cloned().collect())
     }
 
+    fn few_kinds(&mut self, most: usize) -> Result<Option<Vec<Kind>>> {
+        let lines = &self.state.lines;
+        Ok((lines.len() <= most).then(|| lines.keys().cloned().collect()))
+    }
+
     fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {
         let rows = self.state.dead_in(sweep).map(|letter| {
             let matches = sweep.filter.matches(letter);
@@ -189,6 +194,10 @@ impl Inspect for MemoryTx {
 
     fn queued_kinds(&mut self, names: &Names, search: Search) -> Result<Vec<Kind>> {
         self.0.queued_kinds(names, search)
+    }
+
+    fn few_kinds(&mut self, most: usize) -> Result<Option<Vec<Kind>>> {
+        self.0.few_kinds(most)
     }
 
     fn preview_dead(&mut self, sweep: &Sweep) -> Result<Option<Vec<SweepRow>>> {

@@ -126,6 +126,7 @@ macro_rules! impl_inspect {
                 fn job_of_key(key: &Key) -> Option<JobId>;
                 fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
                 fn queued_kinds(names: &Names, search: Search) -> Vec<Kind>;
+                fn few_kinds(most: usize) -> Option<Vec<Kind>>;
                 fn search_due(kinds: &[Kind], search: Search) -> Option<Timestamp>;
             }
 

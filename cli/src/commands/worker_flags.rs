@@ -1,5 +1,6 @@
 //! What `work` and `relay` share: their worker's flags, and its last words.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -9,15 +10,33 @@ use storage_core::{AnyStore, JobId};
 /// Time enough for an attempt that has timed out to be ended, and its outcome to be saved.
 pub(super) const MARGIN: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Batch {
+    Jobs(usize),
+    Auto,
+}
+
+impl FromStr for Batch {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "auto" {
+            return Ok(Self::Auto);
+        }
+        let jobs = text.parse().map_err(|_| "give a whole number, or `auto`")?;
+        Ok(Self::Jobs(jobs))
+    }
+}
+
 #[derive(Debug, clap::Args)]
 pub(super) struct WorkerFlags {
     /// How many jobs run at once
     #[arg(long, value_name = "N", default_value_t = 1)]
     concurrency: usize,
 
-    /// How many jobs to reserve at a time, up to 1000
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub(super) batch: usize,
+    /// How many jobs to reserve at a time, up to 1000; or `auto` for about 20 ms of work
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub(super) batch: Batch,
 
     /// How long this worker's jobs stay hidden if it crashes
     #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
@@ -80,9 +99,12 @@ impl WorkerFlags {
             _ => Until::Drained,
         };
         let max_backoff = self.max_backoff.unwrap_or(max_backoff.max(self.backoff));
+        let worker = match self.batch {
+            Batch::Jobs(jobs) => worker.batch(jobs),
+            Batch::Auto => worker.auto_batch(),
+        };
         worker
             .concurrency(self.concurrency)
-            .batch(self.batch)
             .lease(self.lease)
             .timeout(self.timeout)
             .drain_timeout(

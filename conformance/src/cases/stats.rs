@@ -2,11 +2,12 @@
 
 use storage_core::backend::Search;
 use storage_core::{
-    JobFilter, JobState, Kind, Name, Names, NewJob, Outbox, Paging, Priority, Transactor, Verdict,
+    JobFilter, JobState, Kind, Name, Names, NewJob, Outbox, Paging, Priority, StoreExt, Transactor,
+    Verdict,
 };
 
 use crate::check::{Outcome, same};
-use crate::rig::{LEASE, Rig, WORK, job, kind, label, ms};
+use crate::rig::{LEASE, Rig, WORK, job, kind, label, ms, up_to};
 
 pub(crate) fn each_job_has_one_state(t: Rig) -> Outcome {
     t.bury([job("dead")])?;
@@ -239,5 +240,46 @@ pub(crate) fn queued_kind_is_found_once_its_key_is_free(t: Rig) -> Outcome {
         true,
         "a quick search lists a kind whose job has become first in its key",
     );
+    Ok(())
+}
+
+pub(crate) fn few_kinds_leave_out_none_that_can_be_claimed(t: Rig) -> Outcome {
+    t.put(NewJob::new("lapsed", ""))?;
+    t.put(job("head").ordering_key("k"))?;
+    t.put(NewJob::new("freed", "").ordering_key("k"))?;
+    let head = t.claim_next("head")?;
+    t.put_all([
+        NewJob::new(("low", 2), "").priority(Priority::Low),
+        NewJob::new(("low", 3), "").priority(Priority::Low),
+        NewJob::new("\u{10ffff}", "").ordering_key("new"),
+    ])?;
+    t.claim(&up_to(1)?.with_kind(kind("lapsed")?, 1))?;
+    t.advance(LEASE);
+
+    let lists = t.write(|tx| {
+        tx.settle(&[head.lease().settle(Verdict::Done)])?;
+        tx.put(NewJob::new("uncommitted", ""))?;
+        let lists = (0..=10).map(|most| tx.few_kinds(most));
+        lists.collect::<storage_core::Result<Vec<_>>>()
+    })?;
+    let claimable = [
+        "freed v1",
+        "lapsed v1",
+        "low v2",
+        "low v3",
+        "uncommitted v1",
+        "\u{10ffff} v1",
+    ];
+    for list in lists.into_iter().flatten() {
+        let list = Vec::from_iter(list.iter().map(Kind::to_string));
+        let missing = claimable
+            .into_iter()
+            .filter(|&kind| !list.iter().any(|it| it == kind));
+        same(
+            Vec::from_iter(missing),
+            Vec::new(),
+            "a list has every kind that a claim could take, or there is none",
+        );
+    }
     Ok(())
 }

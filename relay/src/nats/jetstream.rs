@@ -114,9 +114,8 @@ impl JetStream {
 impl Sink for JetStream {
     /// Eight pipelines of 500 messages. Each message waits for half of the 10 s timeout to be stored.
     const DEFAULTS: Settings = Settings {
-        sending: Sending::Pipelined,
+        sending: Sending::Pipelined(500),
         concurrency: 8,
-        batch: 500,
         timeout: Duration::from_secs(10),
         ..Settings::STANDARD
     };

@@ -1,6 +1,7 @@
 //! Plans written by hand, for what must happen at a given time or in a given order. Calls to the
 //! store take no time here, and every run passes the same checks as a random one.
 
+mod auto_batch;
 mod batches;
 mod coalescing;
 mod drains;
@@ -22,8 +23,8 @@ use storage_core::ErrorKind;
 use storage_core::worker::{BatchLimits, Until};
 
 use crate::plan::{
-    Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style, WorkerPlan,
-    WriteFailure, ms,
+    AUTO_BATCH, Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style,
+    WorkerPlan, WriteFailure, ms,
 };
 use crate::trace::{Event, Role};
 

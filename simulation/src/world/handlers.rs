@@ -14,7 +14,9 @@ use super::state::{Stage, world};
 use super::store::Handle;
 use super::time;
 use super::transaction::Transaction;
-use crate::plan::{Act, Action, Housekeeping, Reach, RoutePlan, Run, Style, TICK, WorkerPlan, ms};
+use crate::plan::{
+    AUTO_BATCH, Act, Action, Housekeeping, Reach, RoutePlan, Run, Style, TICK, WorkerPlan, ms,
+};
 use crate::trace::{CallNo, Event, Observation, ProcessNo, Role, Said};
 
 pub(super) fn builder(process: ProcessNo, plan: &WorkerPlan) -> WorkerBuilder<Handle> {
@@ -28,6 +30,14 @@ pub(super) fn builder(process: ProcessNo, plan: &WorkerPlan) -> WorkerBuilder<Ha
         .until(plan.until)
         .backoff(Backoff::new(ms(10), ms(200)))
         .observer(Recorder(process));
+    if plan.batch == AUTO_BATCH {
+        builder = builder.auto_batch();
+    }
+    for number in 0..plan.idle_kinds {
+        builder = builder.handle(format!("idle.{number}"), |_, _| {
+            unreachable!("it gets no job")
+        });
+    }
     if !plan.is_listed {
         builder = builder.unlisted();
     }

@@ -311,6 +311,7 @@ impl Inspect for Transaction {
         fn job_of_key(key: &Key) -> Option<JobId>;
         fn next_due(kinds: &[Kind]) -> Option<Timestamp>;
         fn queued_kinds(names: &Names, search: Search) -> Vec<Kind>;
+        fn few_kinds(most: usize) -> Option<Vec<Kind>>;
         fn preview_dead(sweep: &Sweep) -> Option<Vec<SweepRow>>;
         fn preview_keys(sweep: &KeySweep) -> Option<Vec<SweepRow>>;
     }

@@ -214,6 +214,24 @@ pub trait Inspect {
         Ok(kinds.into_keys().collect())
     }
 
+    /// The kinds in the queue, in any order, if there are at most `most`. A worker with many kinds
+    /// asks before each claim, and leaves the others out of it. With `None` it claims them all, so a
+    /// backend should answer only from an index.
+    ///
+    /// # Contract
+    ///
+    /// The list has every kind of which a claim in this transaction could take a job. It may also
+    /// have kinds of which none could be taken.
+    ///
+    /// Checked by `stats::few_kinds_leave_out_none_that_can_be_claimed`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn few_kinds(&mut self, _most: usize) -> Result<Option<Vec<Kind>>> {
+        Ok(None)
+    }
+
     /// The first dead letters in the range of `sweep`, oldest first. By them,
     /// [`Batches`](crate::Batches) ends the next batch before it grows large or passes over many.
     ///

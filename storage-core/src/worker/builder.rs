@@ -13,7 +13,7 @@ use super::observer::Observer;
 use super::run::Worker;
 use super::schedule::Schedule;
 use super::settings::{
-    BatchLimits, Listing, OnDeath, Policy, RouteSettings, Selector, Settings, Until,
+    BatchLimits, BatchSize, Listing, OnDeath, Policy, RouteSettings, Selector, Settings, Until,
 };
 use crate::job::text;
 use crate::{AnyStore, Error, Job, Kind, LeaseTtl, Result, Transactor, WorkerIdentity, limits};
@@ -34,7 +34,7 @@ pub struct WorkerBuilder<D> {
     handlers: Vec<Registration>,
     policy: Policy,
     concurrency: usize,
-    batch: usize,
+    batch: BatchSize,
     lease: Duration,
     poll: Duration,
     grace: Duration,
@@ -158,7 +158,7 @@ impl<D: Transactor> WorkerBuilder<D> {
                 on_death: OnDeath::FreeKey,
             },
             concurrency: 1,
-            batch: 1,
+            batch: BatchSize::Fixed(1),
             lease: DEFAULT_LEASE,
             poll: Duration::from_secs(1),
             grace: half_minute,
@@ -183,7 +183,19 @@ impl<D: Transactor> WorkerBuilder<D> {
     /// saves transactions and keeps jobs from other workers. It never raises concurrency, and a
     /// claim always fills the free slots.
     pub fn batch(mut self, jobs: usize) -> Self {
-        self.batch = jobs.max(1);
+        self.batch = BatchSize::Fixed(jobs.max(1));
+        self
+    }
+
+    /// Chooses the [`batch`](Self::batch) of each kind by how long its handler takes: about 20 ms of
+    /// work for each slot. Quick jobs then share transactions, and slow ones are left to other
+    /// workers.
+    ///
+    /// A batch starts at 1 and grows as jobs end. Reserved jobs that have waited 200 ms for a slot
+    /// are given back, at no attempt. A batch handler goes by its own limits. The later of this call
+    /// and `batch` counts.
+    pub fn auto_batch(mut self) -> Self {
+        self.batch = BatchSize::Auto;
         self
     }
 
@@ -321,7 +333,9 @@ impl<D: Transactor> WorkerBuilder<D> {
             self.lease
         );
         require(self.lease >= Duration::from_millis(10), &too_short)?;
-        limits::at_most("the batch", self.batch, limits::CLAIM_JOBS, "jobs")?;
+        if let BatchSize::Fixed(jobs) = self.batch {
+            limits::at_most("the batch", jobs, limits::CLAIM_JOBS, "jobs")?;
+        }
         text::check("the worker's version", &self.version, limits::NAME_BYTES)?;
         let listing = self.is_listed.then(|| Listing {
             version: self.version,

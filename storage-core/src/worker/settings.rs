@@ -50,6 +50,13 @@ impl Default for BatchLimits {
     }
 }
 
+/// How many jobs a worker reserves at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BatchSize {
+    Fixed(usize),
+    Auto,
+}
+
 /// How one kind's attempts are judged.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
@@ -175,7 +182,7 @@ pub(crate) struct Settings {
     /// Sorted by selector.
     pub(crate) routes: Vec<RouteSettings>,
     pub(crate) concurrency: usize,
-    pub(crate) batch: usize,
+    pub(crate) batch: BatchSize,
     pub(crate) lease: LeaseTtl,
     pub(crate) poll: Duration,
     pub(crate) grace: Duration,

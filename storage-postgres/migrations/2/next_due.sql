@@ -94,14 +94,14 @@ $$;
 
 -- The kinds from the name `_first` to `_last` that have a job in line, or one that may be the next
 -- head of its key. A kind can come twice. Each is found from its end, since its front is where
--- deleted rows gather.
-CREATE FUNCTION outbox_queued_kinds(_first text, _last text)
+-- deleted rows gather. It may stop once it has `_enough` different ones.
+CREATE FUNCTION outbox_queued_kinds(_first text, _last text, _enough int)
 RETURNS TABLE (found_name text, found_version bigint) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _none constant bigint := 9223372036854775807;
 BEGIN
     SELECT _last, _none INTO found_name, found_version;
-    LOOP
+    FOR n IN 1 .. _enough LOOP
         SELECT name, version INTO found_name, found_version FROM outbox_jobs
         WHERE NOT waits AND name >= _first AND (name, version) < (found_name, found_version)
         ORDER BY name DESC, version DESC, priority DESC, due DESC, seq DESC LIMIT 1;
@@ -110,7 +110,7 @@ BEGIN
     END LOOP;
 
     SELECT _last, _none INTO found_name, found_version;
-    LOOP
+    FOR n IN 1 .. _enough LOOP
         SELECT name, version INTO found_name, found_version FROM outbox_unplaced
         WHERE name >= _first AND name > '' AND (name, version) < (found_name, found_version)
         ORDER BY name DESC, version DESC, at DESC, id DESC LIMIT 1;

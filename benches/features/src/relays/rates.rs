@@ -112,7 +112,10 @@ async fn post(url: &str, payload: &Bytes, count: usize) -> Result<()> {
 
 /// Each message has an id, so that the broker does the same work as for the relay.
 async fn publish(context: Context, payload: &Bytes, count: usize) -> Result<()> {
-    let at_once = JetStream::DEFAULTS.concurrency * JetStream::DEFAULTS.batch;
+    let at_once = match JetStream::DEFAULTS.sending {
+        outbox::relay::Sending::Pipelined(jobs) => jobs * JetStream::DEFAULTS.concurrency,
+        _ => JetStream::DEFAULTS.concurrency,
+    };
     let mut unconfirmed = VecDeque::new();
     for number in 0..count {
         let message = PublishMessage::build()

@@ -9,12 +9,12 @@ mod stall;
 use anyhow::{Context, Result, ensure};
 use clap::Arg;
 use humantime::format_duration;
-use relay::{Settings, Sink};
+use relay::{Sending, Settings, Sink};
 use storage_core::worker::{Route, Worker, WorkerBuilder};
 use storage_core::{AnyStore, Names};
 
 use super::work::obey_signals;
-use super::worker_flags::{WorkerFlags, conclude};
+use super::worker_flags::{Batch, WorkerFlags, conclude};
 use crate::database::Database;
 use crate::exit::Usage;
 use crate::output::stderr;
@@ -86,7 +86,9 @@ impl Jobs {
             }
         };
         let mut settings = S::DEFAULTS;
-        settings.batch = self.worker.batch;
+        if let (Sending::Pipelined(_), Batch::Jobs(jobs)) = (settings.sending, self.worker.batch) {
+            settings.sending = Sending::Pipelined(jobs);
+        }
         let worker = relay::worker_with(store, self.worker.route(route), sink, settings);
         Ok(self.worker.apply(worker, S::DEFAULTS.max_backoff))
     }
@@ -101,7 +103,13 @@ fn run(worker: Worker) -> Result<()> {
 fn with_default(flag: Arg, defaults: Settings) -> Arg {
     let value = match flag.get_id().as_str() {
         "concurrency" => defaults.concurrency.to_string(),
-        "batch" => defaults.batch.to_string(),
+        "batch" => match defaults.sending {
+            Sending::Pipelined(jobs) => {
+                let help = "The most jobs in a pipeline, up to 1000";
+                return flag.help(help).default_value(jobs.to_string());
+            }
+            _ => "auto".to_owned(),
+        },
         "lease" => format_duration(defaults.lease).to_string(),
         "timeout" => format_duration(defaults.timeout).to_string(),
         "max_attempts" => defaults.max_attempts.to_string(),

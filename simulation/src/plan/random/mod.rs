@@ -9,8 +9,8 @@ use storage_core::worker::{BatchLimits, Until};
 use storage_core::{Priority, Rate};
 
 use super::{
-    Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Limits, Locking, Plan, PolicyPlan,
-    Reach, RoutePlan, Run, StoreFault, Style, TICK, Wakes, WorkerPlan, ms,
+    AUTO_BATCH, Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Limits, Locking, Plan,
+    PolicyPlan, Reach, RoutePlan, Run, StoreFault, Style, TICK, Wakes, WorkerPlan, ms,
 };
 
 const KINDS: [&str; 4] = ["a", "ab", "b", "bc"];
@@ -126,7 +126,8 @@ impl Draw {
             routes,
             housekeeping: Vec::new(),
             concurrency: self.pick([1, 1, 2, 3, 8]),
-            batch: self.pick([1, 1, 2, 7, 50]),
+            batch: self.pick([1, 1, 2, 7, 50, AUTO_BATCH, AUTO_BATCH]),
+            idle_kinds: self.pick([0, 0, 16]),
             lease: ms(self.pick([60, 200, 1000, 3000])),
             poll,
             grace: ms(self.pick([0, 50, 1000])),

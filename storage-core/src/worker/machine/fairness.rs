@@ -5,7 +5,8 @@
 //! with quota left has a due job. A job thus waits for at most two quotas of any other kind: the
 //! rest of this cycle's, and the next one's.
 
-use smallvec::{SmallVec, smallvec};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::arrival::Arrival;
 use crate::worker::kinds::{KindIndex, Kinds};
@@ -29,26 +30,26 @@ fn level(priority: Priority) -> usize {
     priority as usize - Priority::High as usize
 }
 
-/// For each kind and priority, the jobs claimed in that priority's present cycle.
-#[derive(Clone, Debug)]
-pub(super) struct Fairness(PerKind<[usize; Priority::ALL.len()]>);
+/// For each priority, the jobs of a kind that were claimed in its present cycle. A kind that has had
+/// none is left out.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Fairness(FxHashMap<KindIndex, [usize; Priority::ALL.len()]>);
 
 impl Fairness {
-    pub(super) fn new(kinds: usize) -> Self {
-        Self(smallvec![Default::default(); kinds])
-    }
-
-    /// There are now `kinds` positions, and those that were `added` wait for the next cycle.
-    /// Otherwise a stream of new names could keep this one from ending.
-    pub(super) fn kinds_changed(&mut self, kinds: usize, added: &[KindIndex]) {
-        self.0.resize(kinds, Default::default());
+    /// The kinds that were `added` wait for the next cycle. Otherwise a stream of new names could
+    /// keep this one from ending.
+    pub(super) fn kinds_changed(&mut self, gone: &[KindIndex], added: &[KindIndex]) {
+        for kind in gone {
+            self.0.remove(kind);
+        }
         for &kind in added {
-            self.0[kind].fill(usize::MAX);
+            self.0.insert(kind, [usize::MAX; Priority::ALL.len()]);
         }
     }
 
     fn quota_left(&self, kinds: &Kinds, kind: KindIndex, priority: Priority) -> usize {
-        quota(kinds, kind).saturating_sub(self.0[kind][level(priority)])
+        let served = self.0.get(&kind).map_or(0, |all| all[level(priority)]);
+        quota(kinds, kind).saturating_sub(served)
     }
 
     /// Counts the first jobs of a plan, in the order in which they start, when the rest were
@@ -65,14 +66,22 @@ impl Fairness {
     }
 
     fn count(&mut self, kind: KindIndex, priority: Priority) {
-        let served = &mut self.0[kind][level(priority)];
+        let served = &mut self.0.entry(kind).or_default()[level(priority)];
         *served = served.saturating_add(1);
     }
 
-    fn begin_cycle(&mut self, priority: Priority) {
-        for served in &mut self.0 {
-            served[level(priority)] = 0;
+    /// A job that was counted is given back unstarted. Its kind must not lose that turn.
+    pub(super) fn uncount(&mut self, kind: KindIndex, priority: Priority) {
+        if let Some(served) = self.0.get_mut(&kind) {
+            served[level(priority)] = served[level(priority)].saturating_sub(1);
         }
+    }
+
+    fn begin_cycle(&mut self, priority: Priority) {
+        self.0.retain(|_, served| {
+            served[level(priority)] = 0;
+            served.iter().any(|&jobs| jobs > 0)
+        });
     }
 }
 
@@ -90,56 +99,83 @@ enum Pass {
     Short,
 }
 
+/// One kind's part in a plan.
+#[derive(Debug)]
+struct Part {
+    kind: KindIndex,
+    room: usize,
+    /// How many more of its jobs the present pass may take; `None` if it has no more at this priority.
+    asked: Option<usize>,
+    /// The jobs of its shares at the present priority.
+    shared: usize,
+}
+
 /// The claims of one round. Each depends on what the last one brought.
 #[derive(Debug)]
 pub(super) struct ClaimPlan {
     /// A copy, which replaces the worker's if the round commits.
     pub(super) fairness: Fairness,
-    rooms: PerKind<usize>,
+    /// Sorted by kind.
+    parts: PerKind<Part>,
     wanted: usize,
     pass: Pass,
-    /// The kinds of the present pass, and the most that it takes of each.
-    asked: PerKind<(KindIndex, usize)>,
     /// The most that the present pass takes in all.
     total: usize,
-    /// For each kind, the jobs of its shares at the present priority.
-    shared: PerKind<usize>,
     bytes: usize,
     jobs: Vec<Arrival>,
 }
 
 impl ClaimPlan {
-    /// A plan for at most `rooms` jobs of each kind, and for the largest of those in all.
-    pub(super) fn new(kinds: &Kinds, fairness: Fairness, rooms: PerKind<usize>) -> Self {
-        let wanted = rooms.iter().copied().max().unwrap_or(0);
+    /// A plan for at most the room of each kind, and for the largest of those in all. `rooms` is
+    /// sorted by kind.
+    pub(super) fn new(
+        kinds: &Kinds,
+        fairness: Fairness,
+        rooms: impl Iterator<Item = (KindIndex, usize)>,
+    ) -> Self {
+        let part = |(kind, room)| Part {
+            kind,
+            room,
+            asked: Some(room),
+            shared: 0,
+        };
+        let parts = PerKind::from_iter(rooms.filter(|&(_, room)| room > 0).map(part));
+        let wanted = parts.iter().map(|part| part.room).max().unwrap_or(0);
         let mut plan = Self {
             fairness,
+            parts,
             wanted,
             pass: Pass::Plain,
-            asked: PerKind::new(),
             total: wanted,
-            shared: smallvec![0; rooms.len()],
-            rooms,
             bytes: 0,
             jobs: Vec::new(),
         };
-        plan.asked = plan.with_room().collect();
-        if plan.asked.len() > 1 {
-            for &(kind, room) in &plan.asked {
-                for priority in Priority::ALL {
-                    let left = plan.fairness.quota_left(kinds, kind, priority);
-                    if left < room {
-                        plan.total = plan.total.min(left);
-                    }
-                }
-            }
+        match plan.parts.len() {
+            0 => plan.come_short(),
+            1 => {}
+            _ => plan.keep_within_quotas(kinds),
         }
         plan
     }
 
-    fn with_room(&self) -> impl Iterator<Item = (KindIndex, usize)> {
-        let rooms = self.rooms.iter().copied().enumerate();
-        rooms.filter(|&(_, room)| room > 0)
+    fn keep_within_quotas(&mut self, kinds: &Kinds) {
+        for part in &self.parts {
+            for priority in Priority::ALL {
+                let left = self.fairness.quota_left(kinds, part.kind, priority);
+                if left < part.room {
+                    self.total = self.total.min(left);
+                }
+            }
+        }
+        // In the middle of a cycle there is a backlog, so a small first claim would not be the last.
+        if self.total < self.wanted && !self.fairness.0.is_empty() {
+            self.end_cycle(kinds, Priority::High);
+        }
+    }
+
+    fn part(&mut self, kind: KindIndex) -> Option<&mut Part> {
+        let place = self.parts.binary_search_by_key(&kind, |part| part.kind);
+        Some(&mut self.parts[place.ok()?])
     }
 
     /// The next claim, whose jobs go to [`record`](Self::record); `None` when the plan is done.
@@ -150,22 +186,25 @@ impl ClaimPlan {
                 Pass::EndOfCycle(priority) | Pass::NewCycle(priority) => priority,
                 Pass::Full | Pass::Short => return None,
             };
-            if self.total == 0 || self.asked.iter().all(|&(_, most)| most == 0) {
-                self.record(kinds, Vec::new());
-                continue;
-            }
             let mut claim = Claim::new(self.total, kinds.settings.lease).ok()?;
             claim.worker = Some(kinds.settings.identity.id);
-            for &(kind, most) in &self.asked {
-                claim = claim.with_kind(kinds.kind(kind).clone(), most);
+            for part in &self.parts {
+                if let Some(most @ 1..) = part.asked {
+                    claim = claim.with_kind(kinds.kind(part.kind).clone(), most);
+                }
             }
-            return Some(claim.with_lowest_priority(lowest));
+            if !claim.kinds().is_empty() {
+                return Some(claim.with_lowest_priority(lowest));
+            }
+            self.record(kinds, Vec::new());
         }
     }
 
     /// Asks for no more jobs of `kind`.
     pub(super) fn leave_out(&mut self, kind: KindIndex) {
-        self.rooms[kind] = 0;
+        if let Some(part) = self.part(kind) {
+            part.room = 0;
+        }
     }
 
     /// The kind of each job so far.
@@ -175,7 +214,7 @@ impl ClaimPlan {
 
     /// Takes in the jobs of the last claim, and chooses the next pass.
     pub(super) fn record(&mut self, kinds: &Kinds, jobs: Vec<LeasedJob>) {
-        let (got, rooms_before) = (jobs.len(), self.rooms.clone());
+        let got = jobs.len();
         self.jobs.reserve(got);
         for leased in jobs {
             if let Some(kind) = kinds.index_of(&leased.job.kind) {
@@ -191,12 +230,11 @@ impl ClaimPlan {
             Pass::Plain => self.end_cycle(kinds, Priority::High),
             Pass::EndOfCycle(priority) | Pass::NewCycle(priority) => {
                 // A kind that got all it was allowed may have more.
-                let rooms = &self.rooms;
-                self.asked.retain(|&mut (kind, most)| {
-                    rooms[kind] > 0 && rooms_before[kind] - rooms[kind] >= most
-                });
+                for part in &mut self.parts {
+                    part.asked = part.asked.filter(|&left| left == 0 && part.room > 0);
+                }
                 self.fairness.begin_cycle(priority);
-                if !self.asked.is_empty() {
+                if self.parts.iter().any(|part| part.asked.is_some()) {
                     self.share(kinds, priority);
                 } else if let Some(&lower) = Priority::ALL.get(level(priority) + 1) {
                     self.end_cycle(kinds, lower);
@@ -219,38 +257,43 @@ impl ClaimPlan {
             *earlier = Arrival::new(kind, leased, kinds.settings.lease, earlier.cycle);
             return;
         }
-        self.rooms[kind] = self.rooms[kind].saturating_sub(1);
         self.wanted = self.wanted.saturating_sub(1);
         self.bytes += leased.job.payload.len();
         self.fairness.count(kind, leased.job.priority);
-        let mut cycle = 0;
-        if let Pass::NewCycle(_) = self.pass {
-            cycle = 1 + self.shared[kind] / quota(kinds, kind);
-            self.shared[kind] += 1;
+        let (pass, mut cycle) = (self.pass, 0);
+        if let Some(part) = self.part(kind) {
+            part.room = part.room.saturating_sub(1);
+            part.asked = part.asked.map(|left| left.saturating_sub(1));
+            if let Pass::NewCycle(_) = pass {
+                cycle = 1 + part.shared / quota(kinds, kind);
+                part.shared += 1;
+            }
         }
         self.jobs
             .push(Arrival::new(kind, leased, kinds.settings.lease, cycle));
     }
 
     fn end_cycle(&mut self, kinds: &Kinds, priority: Priority) {
-        let left = |kind| self.fairness.quota_left(kinds, kind, priority);
-        let most = |(kind, room): (KindIndex, usize)| (kind, room.min(left(kind)));
-        self.asked = self.with_room().map(most).collect();
+        for part in &mut self.parts {
+            let left = self.fairness.quota_left(kinds, part.kind, priority);
+            (part.asked, part.shared) = (Some(part.room.min(left)), 0);
+        }
         (self.pass, self.total) = (Pass::EndOfCycle(priority), self.wanted);
-        self.shared.fill(0);
     }
 
     fn share(&mut self, kinds: &Kinds, priority: Priority) {
-        let share = self.wanted / self.asked.len();
-        for (kind, most) in &mut self.asked {
-            *most = share.max(quota(kinds, *kind)).min(self.rooms[*kind]);
+        let sharing = self.parts.iter().filter(|part| part.asked.is_some());
+        let share = self.wanted / sharing.count();
+        for part in &mut self.parts {
+            let most = share.max(quota(kinds, part.kind)).min(part.room);
+            part.asked = part.asked.and(Some(most));
         }
         (self.pass, self.total) = (Pass::NewCycle(priority), self.wanted);
     }
 
     /// No kind is left waiting, so there is nothing to make up for later.
     fn come_short(&mut self) {
-        self.fairness.0.fill(Default::default());
+        self.fairness.0.clear();
         self.pass = Pass::Short;
     }
 

@@ -1,7 +1,7 @@
 //! A round under way: what it has asked of the store, and what the store has answered.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::arrival::Arrival;
 use super::fairness::ClaimPlan;
@@ -14,7 +14,7 @@ use crate::worker::follow_up::Settled;
 use crate::worker::kinds::KindIndex;
 use crate::worker::note::Note;
 use crate::{
-    Claim, ErrorText, Fenced, JobId, Lease, LeasedJob, Result, Settlement, Timestamp, Verdict,
+    Claim, ErrorText, Fenced, JobId, Kind, Lease, LeasedJob, Result, Settlement, Timestamp, Verdict,
 };
 
 /// One call in a round's transaction.
@@ -37,6 +37,8 @@ pub(crate) enum Statement {
     Extend(Vec<Lease>),
     /// Has the leases on these jobs counted against their limits.
     Track(Vec<JobId>),
+    /// Lists the kinds in the queue, if there are at most this many.
+    ListKinds(usize),
     Claim(Claim),
     /// A claim with a kind that some rule applies to.
     ClaimRuled {
@@ -65,6 +67,10 @@ pub(crate) enum Answer {
     /// The members that a follow-up has ended.
     Ended(Vec<(Context, Settled)>),
     Paused(Result<()>),
+    Kinds {
+        queued: Option<Vec<Kind>>,
+        took: Duration,
+    },
     Claimed(Vec<LeasedJob>),
     ClaimedRuled(Claimed),
     /// For a statement that has no result.
@@ -119,6 +125,8 @@ pub(super) enum Progress {
     Pausing,
     Extending,
     Tracking,
+    /// Finding out which kinds are worth claiming.
+    Listing,
     Claiming,
     FindingNeedless,
     /// Releasing, in the same transaction, the claimed jobs that the worker must not hold.
@@ -180,6 +188,8 @@ pub(super) struct Round {
     /// The kinds of the slots that it frees, and that another worker may be waiting for.
     pub(super) freed_slots: Vec<KindIndex>,
     pub(super) extension: Option<Extension>,
+    /// Every kind in the queue, if it has listed them.
+    pub(super) queued_kinds: Option<Vec<Kind>>,
     pub(super) claiming: Option<Claiming>,
 }
 
@@ -196,6 +206,7 @@ impl Round {
             pauses: Vec::new(),
             freed_slots: Vec::new(),
             extension: None,
+            queued_kinds: None,
             claiming: None,
         }
     }

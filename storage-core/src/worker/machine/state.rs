@@ -12,11 +12,13 @@ use super::fairness::Fairness;
 use super::held::HeldJobs;
 use super::housekeeping::{Housekeeping, TaskIndex, TaskSpec};
 use super::isolation::Isolation;
+use super::narrowing::Narrowing;
 use super::notice::Notice;
 use super::phase::{Mode, Phase};
 use super::policies::Policies;
 use super::polling::PollTimer;
 use super::renewal::Renewal;
+use super::reserve::RunTimes;
 use super::round::{Purpose, Round, WorkflowLocks};
 use super::status::StatusTimers;
 use super::store_backoff::StoreBackoff;
@@ -48,6 +50,7 @@ pub(super) struct KindState {
     pub(super) backoff: StoreBackoff,
     /// When a claim or a search for kinds last met a job of it.
     pub(super) seen_at: Option<Instant>,
+    pub(super) run_times: RunTimes,
 }
 
 impl KindState {
@@ -56,6 +59,7 @@ impl KindState {
             availability: Availability::Open,
             backoff: StoreBackoff::new(lease),
             seen_at: None,
+            run_times: RunTimes::default(),
         }
     }
 }
@@ -70,8 +74,12 @@ pub(crate) struct Machine {
     /// Shared with the poll under way, which keeps the copy that it began with.
     pub(super) kinds: Arc<Kinds>,
     pub(super) kind_states: Vec<KindState>,
+    /// No kind that is closed for a time opens before this.
+    pub(super) next_opening: Option<Instant>,
     pub(super) discovery: Discovery,
     pub(super) held: HeldJobs,
+    /// When an automatic batch gives back the jobs that are still waiting.
+    pub(super) reserved_until: Option<Instant>,
     pub(super) store_failures: StoreFailures,
     /// When the machine last looked for a call to dispatch.
     pub(super) looked_for_calls_at: Option<Instant>,
@@ -79,6 +87,7 @@ pub(crate) struct Machine {
     pub(super) supply: Supply,
     pub(super) policies: Policies,
     pub(super) fairness: Fairness,
+    pub(super) narrowing: Narrowing,
     pub(super) isolation: Isolation,
     pub(super) renewal: Renewal,
 
@@ -115,12 +124,15 @@ impl Machine {
             phase: Phase::Running,
             held: HeldJobs::new(&kinds),
             kind_states: (0..kinds.len()).map(|_| KindState::new(lease)).collect(),
+            next_opening: None,
             discovery: Discovery::default(),
+            reserved_until: None,
             store_failures: StoreFailures::default(),
             looked_for_calls_at: None,
             supply: Supply::Exhausted,
             policies: Policies::new(kinds.len()),
-            fairness: Fairness::new(kinds.len()),
+            fairness: Fairness::default(),
+            narrowing: Narrowing::default(),
             isolation: Isolation::Off,
             renewal: Renewal::new(lease),
             round: None,

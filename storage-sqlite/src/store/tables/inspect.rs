@@ -73,19 +73,39 @@ impl Tables<'_> {
     }
 
     pub(in crate::store) fn queued_kinds(&mut self, names: &Names, _: Search) -> Result<Vec<Kind>> {
-        let read = |row: &mut Row<'_>| (row.blob(), row.int(), row.int());
-        let mut next = self.first(&self.sql.first_kind, &[Bind::Text(names.text())], read)?;
         let is_in_range = |name: &[u8]| match names.is_prefix() {
             true => name.starts_with(names.text().as_bytes()),
             false => name == names.text().as_bytes(),
         };
-        let mut kinds = BTreeSet::new();
-        while let Some((name, version, seq)) = next.filter(|(name, ..)| is_in_range(name)) {
-            kinds.insert(RowReader::new().kind(&name, version));
-            next = self.first(&self.sql.next_kind, params![seq], read)?;
-        }
+        let mut kinds =
+            BTreeSet::from_iter(self.kinds_from(names.text(), usize::MAX, is_in_range)?);
         kinds.retain(|kind| names.matches(kind.name()));
         Ok(Vec::from_iter(kinds))
+    }
+
+    pub(in crate::store) fn few_kinds(&mut self, most: usize) -> Result<Option<Vec<Kind>>> {
+        let kinds = self.kinds_from("", most.saturating_add(1), |_| true)?;
+        Ok((kinds.len() <= most).then_some(kinds))
+    }
+
+    /// Up to `most` kinds, from the name `first` until one is not in range.
+    fn kinds_from(
+        &mut self,
+        first: &str,
+        most: usize,
+        is_in_range: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<Kind>> {
+        let read = |row: &mut Row<'_>| (row.blob(), row.int(), row.int());
+        let mut next = self.first(&self.sql.first_kind, &[Bind::Text(first)], read)?;
+        let mut kinds = Vec::new();
+        while let Some((name, version, seq)) = next
+            && kinds.len() < most
+            && is_in_range(&name)
+        {
+            kinds.push(RowReader::new().kind(&name, version));
+            next = self.first(&self.sql.next_kind, params![seq], read)?;
+        }
+        Ok(kinds)
     }
 
     pub(in crate::store) fn next_due(&mut self, kinds: &[Kind]) -> Result<Option<Timestamp>> {

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use rustc_hash::FxHashSet;
+
 use super::leases::{Entry, HeldLease, Leases, Stage};
 use super::outcomes::{Outcomes, Unsaved};
 use super::slots::Slots;
@@ -11,7 +13,7 @@ use crate::time::earliest;
 use crate::worker::call::Call;
 use crate::worker::kinds::{KindIndex, Kinds};
 use crate::worker::machine::arrival::Arrival;
-use crate::{JobId, Lease, Verdict};
+use crate::{JobId, Key, Lease, Verdict};
 
 /// A job that waits or is in a slot has its lease in `leases`. An outcome carries its own.
 #[derive(Debug)]
@@ -19,6 +21,11 @@ pub(crate) struct HeldJobs {
     pub(crate) leases: Leases,
     /// One for each kind.
     pub(crate) queues: Vec<Queue>,
+    /// The kinds whose queues have a job, so that the others cost nothing.
+    waiting_kinds: Vec<KindIndex>,
+    /// The ordering keys of batched jobs that have just ended. A job of that kind that arrives with
+    /// one was held back until now, and has waited enough.
+    freed_keys: FxHashSet<(KindIndex, Key)>,
     pub(crate) slots: Slots,
     pub(crate) outcomes: Outcomes,
     /// The jobs in all queues.
@@ -34,6 +41,8 @@ impl HeldJobs {
         Self {
             leases: Leases::default(),
             queues: (0..kinds.len()).map(|_| Queue::default()).collect(),
+            waiting_kinds: Vec::new(),
+            freed_keys: FxHashSet::default(),
             slots: Slots::new(settings),
             outcomes: Outcomes::new(settings.lease),
             waiting: 0,
@@ -50,6 +59,24 @@ impl HeldJobs {
         self.waiting
     }
 
+    /// The kinds that have a waiting job, in no order.
+    pub(crate) fn waiting_kinds(&self) -> impl Iterator<Item = KindIndex> {
+        self.waiting_kinds.iter().copied()
+    }
+
+    pub(crate) fn waiting_jobs(&self) -> impl Iterator<Item = &WaitingJob> {
+        self.waiting_kinds()
+            .flat_map(|kind| self.queues[kind].iter())
+    }
+
+    pub(crate) fn key_freed(&mut self, kind: KindIndex, key: Key) {
+        self.freed_keys.insert((kind, key));
+    }
+
+    pub(crate) fn forget_freed_keys(&mut self) {
+        self.freed_keys.clear();
+    }
+
     /// The kind of each job, in any stage.
     pub(crate) fn kinds(&self) -> impl Iterator<Item = KindIndex> {
         let in_slots = self.slots.all().into_iter().map(|(call, _)| call.kind);
@@ -61,7 +88,7 @@ impl HeldJobs {
     pub(crate) fn admit(
         &mut self,
         arrival: Arrival,
-        batching: Batching,
+        mut batching: Batching,
         valid_until: Instant,
         start_by: Option<Instant>,
         now: Instant,
@@ -69,6 +96,16 @@ impl HeldJobs {
         let (kind, attempt, token) = (arrival.kind, arrival.attempt, arrival.token);
         if let Some(cancelled) = self.leases.get_mut(attempt.id()) {
             return cancelled.lease.adopt(token);
+        }
+        if batching == Batching::Patient
+            && !self.freed_keys.is_empty()
+            && let Some(key) = &attempt.job().ordering_key
+            && self.freed_keys.contains(&(kind, key.clone()))
+        {
+            batching = Batching::Prompt;
+        }
+        if self.queues[kind].is_empty() {
+            self.waiting_kinds.push(kind);
         }
         self.next_expiry = earliest([self.next_expiry, start_by]);
         self.arrivals += 1;
@@ -132,6 +169,9 @@ impl HeldJobs {
             1 => [queue.pop()?].into(),
             _ => std::iter::from_fn(|| queue.pop()).take(size).collect(),
         };
+        if queue.is_empty() {
+            self.waiting_kinds.retain(|&other| other != kind);
+        }
         let call = Call {
             id,
             kind,
@@ -166,10 +206,11 @@ impl HeldJobs {
             self.waiting -= 1;
             self.release(attempt.id(), now);
         }
+        self.waiting_kinds.retain(|&other| other != kind);
     }
 
     pub(crate) fn release_all_waiting(&mut self, now: Instant) {
-        for kind in 0..self.queues.len() {
+        for kind in std::mem::take(&mut self.waiting_kinds) {
             self.release_waiting(kind, now);
         }
     }
@@ -184,9 +225,8 @@ impl HeldJobs {
         if self.next_expiry.take_if(|at| *at <= now).is_none() {
             return false;
         }
-        let waiting = self.queues.iter().flat_map(Queue::iter);
         let waiting_before = self.waiting;
-        for job in Vec::from_iter(waiting.map(|job| job.attempt.id())) {
+        for job in Vec::from_iter(self.waiting_jobs().map(|job| job.attempt.id())) {
             match self.leases.get(job).and_then(|entry| entry.start_by) {
                 Some(by) if by <= now => self.release(job, now),
                 start_by => self.next_expiry = earliest([self.next_expiry, start_by]),
@@ -198,10 +238,13 @@ impl HeldJobs {
 
     /// Drops the waiting jobs that were released or lost.
     pub(crate) fn prune_queues(&mut self) {
-        for queue in &mut self.queues {
+        self.waiting = 0;
+        self.waiting_kinds.retain(|&kind| {
+            let queue = &mut self.queues[kind];
             queue.retain(|job| self.leases.get(job.attempt.id()).is_some());
-        }
-        self.waiting = self.queues.iter().map(Queue::len).sum();
+            self.waiting += queue.len();
+            !queue.is_empty()
+        });
     }
 
     /// Every lease to extend. Outcomes need theirs too, for as long as they cannot be saved.

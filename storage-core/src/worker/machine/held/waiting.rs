@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use rustc_hash::FxHashSet;
-
 use crate::Key;
 use crate::time::after;
 use crate::worker::context::Context;
@@ -46,9 +44,6 @@ pub(crate) struct Queue {
     bytes: usize,
     /// The jobs that are not [`Batching::Patient`].
     impatient: usize,
-    /// The ordering keys of batched jobs that have just ended. A job that arrives with one was
-    /// held back until now, and has waited enough.
-    freed_keys: FxHashSet<Key>,
 }
 
 impl Queue {
@@ -68,11 +63,7 @@ impl Queue {
         self.jobs.iter()
     }
 
-    pub(crate) fn push(&mut self, mut job: WaitingJob) {
-        let was_held_back = job.key().is_some_and(|key| self.freed_keys.contains(key));
-        if job.batching == Batching::Patient && was_held_back {
-            job.batching = Batching::Prompt;
-        }
+    pub(crate) fn push(&mut self, job: WaitingJob) {
         self.bytes += job.bytes();
         self.impatient += usize::from(job.batching != Batching::Patient);
         self.jobs.push_back(job);
@@ -94,14 +85,6 @@ impl Queue {
         self.bytes = self.iter().map(WaitingJob::bytes).sum();
         let is_impatient = |job: &&WaitingJob| job.batching != Batching::Patient;
         self.impatient = self.iter().filter(is_impatient).count();
-    }
-
-    pub(crate) fn key_freed(&mut self, key: Key) {
-        self.freed_keys.insert(key);
-    }
-
-    pub(crate) fn forget_freed_keys(&mut self) {
-        self.freed_keys.clear();
     }
 
     /// The ordering keys of the jobs, if the batch is waiting to fill.

@@ -34,7 +34,7 @@ impl Machine {
         let can_wait = |kind| !self.policies.of(kind).has_rate;
         let in_line = |kind| Some((self.next_in_line(kind, now)?, kind));
         let in_line = |kind| in_line(kind).map(|place| (can_wait(kind), place));
-        let (_, (_, kind)) = (0..self.kinds.len()).filter_map(in_line).min()?;
+        let (_, (_, kind)) = self.held.waiting_kinds().filter_map(in_line).min()?;
 
         let (queue, batch) = (&self.held.queues[kind], self.kinds.route(kind).batch);
         let size = batch.map_or(1, |limits| queue.batch_size(limits));

@@ -88,7 +88,7 @@ impl Machine {
             self.kind_states[index].seen_at = Some(now);
             self.held.queues[index] = Default::default();
         }
-        self.fairness.kinds_changed(count, &added);
+        self.fairness.kinds_changed(gone, &added);
         self.policies
             .kinds_changed(count, &[gone, &added].concat(), now);
         self.discovery.has_changed_kinds = true;

@@ -81,6 +81,9 @@ impl Machine {
         let ran_for = state
             .started_at()
             .map(|at| now.saturating_duration_since(at));
+        if let Some(ran_for) = ran_for {
+            self.kind_states[call.kind].run_times.add(ran_for);
+        }
         let mut maybe_saved = None;
         let ending = match ending {
             Ending::Done => attempt.check_result().into(),
@@ -125,7 +128,7 @@ impl Machine {
 
         let key = attempt.job().ordering_key.as_ref();
         if let (Some(key), Some(_)) = (key, self.kinds.route(call.kind).batch) {
-            self.held.queues[call.kind].key_freed(key.clone());
+            self.held.key_freed(call.kind, key.clone());
         }
         let can_wait = verdict == Verdict::Done && key.is_none() && self.held.waiting() > 0;
         let freed = self.job_ended(call.kind, attempt.job(), &verdict);
@@ -148,9 +151,7 @@ impl Machine {
     }
 
     fn pause_here(&mut self, kind: KindIndex, length: Duration, now: Instant) {
-        self.kind_states[kind]
-            .availability
-            .close_until(after(now, length));
+        self.close_kind(kind, after(now, length));
         self.held.release_waiting(kind, now);
     }
 
@@ -244,7 +245,7 @@ impl Machine {
         let own = &mut self.kind_states[kind];
         let pause_ends = own.backoff.fail(now, &mut self.random);
         if own.backoff.failures() >= FAILURES_TO_PAUSE_KIND {
-            own.availability.close_until(pause_ends);
+            self.close_kind(kind, pause_ends);
             if self.mode == Mode::Inline {
                 self.error.get_or_insert_with(|| error.clone());
             }

@@ -119,7 +119,7 @@ impl Machine {
             self.policies.set_held(kind, true);
         }
         for &(kind, until) in &claiming.locked_out {
-            self.kind_states[kind].availability.close_until(until);
+            self.close_kind(kind, until);
         }
         self.polls.poll_unless_missing(now);
     }
@@ -213,7 +213,7 @@ impl Machine {
             };
             *job.kind.name() == pause.name && is_in_scope
         };
-        let waiting = self.held.queues.iter().flat_map(|queue| queue.iter());
+        let waiting = self.held.waiting_jobs();
         let stopped = waiting.map(|job| &job.attempt).filter(is_stopped);
         for job in Vec::from_iter(stopped.map(Context::id)) {
             self.held.release(job, now);

@@ -56,9 +56,7 @@ impl Machine {
         let must_wait = |it: &mut Unsaved| workflow_of(it).is_some_and(|id| locked.contains(id));
         let until = now + NEXT_PROBE;
         for unsaved in round.saving.extract_if(.., must_wait) {
-            self.kind_states[unsaved.kind]
-                .availability
-                .close_until(until);
+            self.close_kind(unsaved.kind, until);
             self.held.outcomes.postpone(unsaved, until);
             round.postponed += 1;
         }

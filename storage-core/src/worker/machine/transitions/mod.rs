@@ -7,6 +7,7 @@ mod lifecycle;
 mod limits;
 mod marks;
 mod queries;
+mod reserve;
 mod room;
 mod round_plan;
 mod round_result;

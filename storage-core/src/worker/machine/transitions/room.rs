@@ -40,7 +40,7 @@ impl Machine {
             None if self.mode != Mode::Inline && self.policies.has_open_rated() => {
                 free - queue.len()
             }
-            None => self.settings.batch.max(free) - queue.len(),
+            None => self.batch_size(kind).max(free) - queue.len(),
         };
         room.min(self.claim_limit(kind))
     }
@@ -67,15 +67,14 @@ impl Machine {
         if self.phase != Phase::Running || self.held.outcomes.stuck() >= MOST_STUCK {
             return false;
         }
-        let kinds = || 0..self.kinds.len();
-        let can_start = |kind: KindIndex| {
-            self.kinds.route(kind).batch.is_none()
-                && !self.held.queues[kind].is_empty()
-                && self.free_slots(kind) > 0
-        };
         let free = self.held.slots.free(&self.settings);
-        let are_slots_promised = self.held.waiting() >= free && kinds().any(can_start);
-        !are_slots_promised && kinds().any(|kind| self.room(kind) > 0)
+        if free == 0 {
+            return false;
+        }
+        let can_start = |kind| self.kinds.route(kind).batch.is_none() && self.free_slots(kind) > 0;
+        let are_slots_promised =
+            self.held.waiting() >= free && self.held.waiting_kinds().any(can_start);
+        !are_slots_promised && (0..self.kinds.len()).any(|kind| self.room(kind) > 0)
     }
 
     pub(super) fn wants_claim(&self) -> bool {

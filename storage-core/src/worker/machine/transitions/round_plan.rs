@@ -5,8 +5,9 @@ use std::time::Instant;
 use super::marks::plan_search_for_needless;
 use crate::Verdict;
 use crate::time::earliest;
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::arrival::Arrival;
-use crate::worker::machine::fairness::ClaimPlan;
+use crate::worker::machine::fairness::{ClaimPlan, PerKind};
 use crate::worker::machine::held::Unsaved;
 use crate::worker::machine::isolation::{Isolation, Standing};
 use crate::worker::machine::notice::Notice;
@@ -94,6 +95,13 @@ impl Machine {
                     claiming.plan.record(&self.kinds, jobs);
                 }
             }
+            (Answer::Kinds { queued, took }, ..) => {
+                match queued {
+                    Some(_) => self.narrowing.listed(self.kinds.len(), took, now),
+                    None => self.narrowing.was_of_no_use(took, now),
+                }
+                round.queued_kinds = queued;
+            }
             (Answer::Locked(workflows), ..) => self.postpone_locked(&mut round, &workflows, now),
             (Answer::Needless(jobs), ..) => {
                 if let Some(claiming) = &mut round.claiming {
@@ -126,7 +134,8 @@ impl Machine {
                 Progress::FollowingUp => (Progress::Pausing, self.plan_pauses(&mut round, now)),
                 Progress::Pausing => (Progress::Extending, self.plan_extend(&mut round, now)),
                 Progress::Extending => (Progress::Tracking, self.plan_tracking(&round)),
-                Progress::Tracking => {
+                Progress::Tracking => (Progress::Listing, self.plan_listing(&round, now)),
+                Progress::Listing => {
                     round.freed_slots = self.slots_being_freed(&round);
                     round.claiming = self.plan_claims(&round, now);
                     (Progress::Claiming, None)
@@ -201,20 +210,48 @@ impl Machine {
         (!leases.is_empty()).then_some(Statement::Extend(leases))
     }
 
-    fn plan_claims(&self, round: &Round, now: Instant) -> Option<Claiming> {
+    /// The most jobs of each kind that `round` may claim, if it is to claim at all.
+    fn most_to_claim(&self, round: &Round) -> Option<usize> {
         let most = match round.purpose {
             Purpose::Regular if !self.claim_backoff.is_failing() => usize::MAX,
             // On a full store one job may fit where many do not, and its end frees room.
             Purpose::RetryClaim => 1,
             _ => return None,
         };
-        if !self.wants_claim() {
-            return None;
+        self.wants_claim().then_some(most)
+    }
+
+    /// A retry does without, so that a listing that fails cannot keep the worker from its jobs.
+    fn plan_listing(&self, round: &Round, now: Instant) -> Option<Statement> {
+        let most_kinds = self.narrowing.question(self.kinds.len(), now)?;
+        let claims = round.purpose == Purpose::Regular && self.most_to_claim(round).is_some();
+        claims.then_some(Statement::ListKinds(most_kinds))
+    }
+
+    /// In the order of their positions.
+    fn kinds_to_claim(&self, round: &Round) -> PerKind<KindIndex> {
+        let all = 0..self.kinds.len();
+        let Some(queued) = &round.queued_kinds else {
+            return all.collect();
+        };
+        let queued = queued.iter().filter_map(|kind| self.kinds.index_of(kind));
+        let mut kinds = PerKind::from_iter(queued);
+        // Until a claim finds that a kind with a rate has no job, no other kind is reserved.
+        if self.policies.has_open_rated() {
+            kinds.extend(all.filter(|&kind| self.policies.of(kind).has_rate));
         }
-        let rooms = (0..self.kinds.len()).map(|kind| self.room_to_claim(kind).min(most));
+        kinds.sort_unstable();
+        kinds.dedup();
+        kinds
+    }
+
+    fn plan_claims(&self, round: &Round, now: Instant) -> Option<Claiming> {
+        let most = self.most_to_claim(round)?;
+        let kinds = self.kinds_to_claim(round).into_iter();
+        let rooms = kinds.map(|kind| (kind, self.room_to_claim(kind).min(most)));
         Some(Claiming {
             began: now,
-            plan: ClaimPlan::new(&self.kinds, self.fairness.clone(), rooms.collect()),
+            plan: ClaimPlan::new(&self.kinds, self.fairness.clone(), rooms),
             taken: 0,
             leases_ended: round.freed_slots.len(),
             spent: Vec::new(),

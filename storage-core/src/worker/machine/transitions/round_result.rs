@@ -79,10 +79,9 @@ impl Machine {
                 self.admit(arrival, tick_began, claiming.valid_until, now);
             }
         }
+        self.limit_wait_of_reserve(now);
         if !self.held.outcomes.has_pending() {
-            for queue in &mut self.held.queues {
-                queue.forget_freed_keys();
-            }
+            self.held.forget_freed_keys();
             for kind in self.policies.sharing_slots_with(&claiming.saturated) {
                 self.held.queues[kind].hurry_all();
             }
@@ -280,11 +279,13 @@ impl Machine {
         let is_blamed =
             |part| blames_parts && (round.progress == part || round.progress >= Progress::Waking);
 
-        let (extends, claims) = (round.extension.is_some(), round.claiming.is_some());
+        let extends = round.extension.is_some();
+        let claims = round.claiming.is_some() || round.progress == Progress::Listing;
         if extends && (is_blamed(Progress::Extending) || is_blamed(Progress::Tracking)) {
             self.renewal.backoff.fail(now, &mut self.random);
         }
         let claim_parts = [
+            Progress::Listing,
             Progress::Claiming,
             Progress::FindingNeedless,
             Progress::GivingBack,

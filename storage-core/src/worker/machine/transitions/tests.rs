@@ -12,7 +12,7 @@ use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, HeldLease, Unsaved};
 use crate::worker::machine::isolation::{Isolation, Occupancy};
 use crate::worker::machine::{Machine, Mode, Notice, Query, QueuedKinds, RulesSeen};
-use crate::worker::settings::{Execution, Policy, RouteSettings, Selector, Settings};
+use crate::worker::settings::{BatchSize, Execution, Policy, RouteSettings, Selector, Settings};
 use crate::worker::{Backoff, Until};
 use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, Token, Verdict};
 
@@ -38,7 +38,7 @@ fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
         listing: None,
         routes: vec![route("a"), route("b")],
         concurrency: 1,
-        batch: 1,
+        batch: BatchSize::Fixed(1),
         lease: LeaseTtl::new(HOUR).unwrap(),
         poll: HOUR,
         grace: SECOND,
@@ -147,7 +147,7 @@ fn calls_that_never_start_are_reported_once_and_those_that_hang_are_not_among_th
 #[test]
 fn only_a_worker_that_reserves_jobs_wakes_early_in_a_round() {
     for batch in [1, 2] {
-        let (mut machine, now) = running(|it| it.batch = batch);
+        let (mut machine, now) = running(|it| it.batch = BatchSize::Fixed(batch));
         assert!(machine.next_query(now).is_some());
         machine.supply.poll_saw_a_job();
         machine.policies.poll_began();

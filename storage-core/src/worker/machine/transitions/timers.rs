@@ -4,10 +4,12 @@ use std::time::Instant;
 
 use super::endings::SAVE_DELAY;
 use crate::time::earliest;
+use crate::worker::kinds::KindIndex;
 use crate::worker::machine::availability::Availability;
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::round::Round;
 use crate::worker::machine::state::Machine;
+use crate::worker::settings::BatchSize;
 
 impl Machine {
     /// Fires the timers that are due, and ends a drain that has nothing left to wait for.
@@ -23,16 +25,34 @@ impl Machine {
             }
             self.give_up(&call, state, now);
         }
-        for kind in &mut self.kind_states {
-            if kind.availability.opens_at().is_some_and(|at| at <= now) {
-                kind.availability = Availability::Open;
-                self.supply.room_gained();
-            }
-        }
+        self.open_kinds(now);
         if self.held.release_expired(now) {
             self.supply.room_gained();
         }
+        self.give_back_late_reserve(now);
         self.advance_drain(now);
+    }
+
+    /// Claims and starts no job of `kind` before `until`.
+    pub(super) fn close_kind(&mut self, kind: KindIndex, until: Instant) {
+        let availability = &mut self.kind_states[kind].availability;
+        availability.close_until(until);
+        self.next_opening = earliest([self.next_opening, availability.opens_at()]);
+    }
+
+    fn open_kinds(&mut self, now: Instant) {
+        if self.next_opening.take_if(|at| *at <= now).is_none() {
+            return;
+        }
+        for kind in &mut self.kind_states {
+            match kind.availability.opens_at() {
+                Some(at) if at <= now => {
+                    kind.availability = Availability::Open;
+                    self.supply.room_gained();
+                }
+                later => self.next_opening = earliest([self.next_opening, later]),
+            }
+        }
     }
 
     /// When to call [`on_time`](Self::on_time) for a drain's deadline to hold. A driver keeps this
@@ -56,23 +76,22 @@ impl Machine {
             self.status_due(),
             self.held.slots.overdue_at(),
             self.held.next_expiry(),
+            self.reserved_until.filter(|_| self.held.waiting() > 0),
+            self.next_opening,
         ]);
         // The first job of this round's claim will set a timer to save its outcome. To be awake
         // by then is cheaper than to be woken for it, round after round.
         let is_quick = |round: &Round| now < round.began + SAVE_DELAY;
-        if self.round.as_deref().is_some_and(is_quick) && self.settings.batch > 1 {
+        if self.round.as_deref().is_some_and(is_quick) && self.settings.batch != BatchSize::Fixed(1)
+        {
             wake = earliest([wake, Some(now + SAVE_DELAY)]);
         }
-        for (index, queue) in self.held.queues.iter().enumerate() {
-            let batch = self.kinds.route(index).batch;
+        for kind in self.held.waiting_kinds() {
+            let (queue, batch) = (&self.held.queues[kind], self.kinds.route(kind).batch);
             let batch_due = batch.and_then(|limits| queue.batch_due(limits));
             // A batch that was due and did not go waits for something that has its own event.
             let batch_due = batch_due.filter(|&due| Some(due) > self.looked_for_calls_at);
-            wake = earliest([
-                wake,
-                batch_due,
-                self.kind_states[index].availability.opens_at(),
-            ]);
+            wake = earliest([wake, batch_due]);
         }
         wake
     }

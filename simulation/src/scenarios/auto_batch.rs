@@ -1,0 +1,53 @@
+//! The automatic batch size.
+
+use super::*;
+
+fn automatic<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
+    worker(routes).with(|w| w.batch = AUTO_BATCH)
+}
+
+#[test]
+fn quick_jobs_are_reserved_for_20_ms() {
+    let plan = Plan::of([automatic([blocking("a")])]);
+    let trace = plan.put(0, job("a").takes(2).times(200)).run();
+    let most = (0..400).map(|time| trace.leased_at(time).len()).max();
+    assert!(
+        matches!(most, Some(9..=10)),
+        "{most:?} jobs were leased at once"
+    );
+}
+
+#[test]
+fn slow_jobs_are_left_to_other_workers() {
+    let late = automatic([blocking("a")]).with(|w| w.starts_at = ms(550));
+    let plan = Plan::of([automatic([blocking("a")]), late]);
+    let trace = plan.put(0, job("a").takes(100).times(20)).run();
+    assert_eq!(trace.leased_at(540), [5]);
+    assert_eq!(trace.started_by(550), Vec::from_iter(0..7));
+}
+
+#[test]
+fn jobs_behind_one_that_turns_out_slow_are_given_back() {
+    let mut jobs = job("a").times(100);
+    jobs[70] = job("a").takes(1000);
+    let trace = Plan::of([automatic([blocking("a")])]).put(0, jobs).run();
+    assert_eq!(trace.leased_at(199), Vec::from_iter(70..100));
+    assert_eq!(trace.leased_at(201), [70]);
+    assert_eq!(trace.started_by(1000), Vec::from_iter(0..100));
+}
+
+#[test]
+fn a_kind_keeps_its_turn_when_its_job_is_given_back() {
+    let plan = Plan::of([automatic([
+        blocking("slow"),
+        blocking("quick"),
+        blocking("late"),
+    ])]);
+    let mut jobs = job("quick").times(100);
+    jobs.extend(job("slow").takes(300).times(60));
+    jobs.push(job("late"));
+    let started = plan.put(0, jobs).run().started_by(20_000);
+    let ahead = started.iter().take_while(|&&job| job != 160);
+    let slow_ahead = ahead.filter(|&&job| job >= 100).count();
+    assert!(slow_ahead <= 20, "{slow_ahead} slow jobs went ahead");
+}
