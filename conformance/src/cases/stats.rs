@@ -277,7 +277,7 @@ pub(crate) fn few_kinds_leave_out_none_that_can_be_claimed(t: Rig) -> Outcome {
             .filter(|&kind| !list.iter().any(|it| it == kind));
         same(
             Vec::from_iter(missing),
-            Vec::new(),
+            Vec::<&str>::new(),
             "a list has every kind that a claim could take, or there is none",
         );
     }
