@@ -32,12 +32,12 @@ fn jobs_behind_one_that_turns_out_slow_are_given_back() {
     jobs[70] = job("a").takes(1000);
     let trace = Plan::of([automatic([blocking("a")])]).put(0, jobs).run();
     assert_eq!(trace.leased_at(199), Vec::from_iter(70..100));
-    assert_eq!(trace.leased_at(201), [70]);
+    assert_eq!(trace.leased_at(201), [70, 71]);
     assert_eq!(trace.started_by(1000), Vec::from_iter(0..100));
 }
 
 #[test]
-fn a_kind_keeps_its_turn_when_its_job_is_given_back() {
+fn a_job_that_is_claimed_behind_slow_ones_gets_its_turn() {
     let plan = Plan::of([automatic([
         blocking("slow"),
         blocking("quick"),

@@ -70,13 +70,6 @@ impl Fairness {
         *served = served.saturating_add(1);
     }
 
-    /// A job that was counted is given back unstarted. Its kind must not lose that turn.
-    pub(super) fn uncount(&mut self, kind: KindIndex, priority: Priority) {
-        if let Some(served) = self.0.get_mut(&kind) {
-            served[level(priority)] = served[level(priority)].saturating_sub(1);
-        }
-    }
-
     fn begin_cycle(&mut self, priority: Priority) {
         self.0.retain(|_, served| {
             served[level(priority)] = 0;

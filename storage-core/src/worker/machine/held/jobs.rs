@@ -209,6 +209,15 @@ impl HeldJobs {
         self.waiting_kinds.retain(|&other| other != kind);
     }
 
+    /// Gives back all but the first `kept` waiting jobs of `kind`.
+    pub(crate) fn release_waiting_after(&mut self, kind: KindIndex, kept: usize, now: Instant) {
+        let rest = self.queues[kind].iter().skip(kept);
+        for job in Vec::from_iter(rest.map(|job| job.attempt.id())) {
+            self.release(job, now);
+        }
+        self.prune_queues();
+    }
+
     pub(crate) fn release_all_waiting(&mut self, now: Instant) {
         for kind in std::mem::take(&mut self.waiting_kinds) {
             self.release_waiting(kind, now);

@@ -2,11 +2,15 @@
 
 use std::time::Instant;
 
-use crate::time::{after, earliest};
+use crate::time::after;
 use crate::worker::kinds::KindIndex;
 use crate::worker::machine::reserve::{LONGEST_WAIT, RunTimes};
 use crate::worker::machine::state::Machine;
 use crate::worker::settings::BatchSize;
+
+/// So many jobs of a kind are never given back. Otherwise one that is always claimed behind a slow
+/// job would never run.
+const KEPT: usize = 1;
 
 impl Machine {
     /// For a kind that has no batch handler.
@@ -21,48 +25,33 @@ impl Machine {
         }
     }
 
-    /// Jobs have arrived.
-    pub(super) fn limit_wait_of_reserve(&mut self, now: Instant) {
-        if self.settings.batch != BatchSize::Auto {
-            return;
+    /// Sets the timer for [`give_back_late_jobs`](Self::give_back_late_jobs).
+    pub(super) fn time_reserve(&mut self) {
+        if self.settings.batch == BatchSize::Auto {
+            let kinds = self.held.waiting_kinds();
+            self.reserved_until = kinds.filter_map(|kind| self.late_at(kind)).min();
         }
-        let arrived_at = |kind: KindIndex| Some(self.held.queues[kind].first()?.arrived_at);
-        let oldest = self.reserved_kinds().filter_map(arrived_at).min();
-        self.reserved_until = oldest.map(|time| after(time, LONGEST_WAIT).max(now));
     }
 
-    /// Leaves to other workers the kinds whose jobs have waited too long for a slot.
-    pub(super) fn give_back_late_reserve(&mut self, now: Instant) {
+    /// Leaves to other workers the jobs that have waited too long for a slot.
+    pub(super) fn give_back_late_jobs(&mut self, now: Instant) {
         if self.reserved_until.take_if(|at| *at <= now).is_none() {
             return;
         }
-        for kind in Vec::from_iter(self.reserved_kinds()) {
-            let Some(first) = self.held.queues[kind].first() else {
-                continue;
-            };
-            let mut until = after(first.arrived_at, LONGEST_WAIT);
-            if until <= now {
-                if self.free_slots(kind) == 0 {
-                    self.give_back_reserve(kind, now);
-                    continue;
-                }
-                // It waits for the store, and would do so again after the next claim.
-                until = after(now, LONGEST_WAIT);
+        for kind in Vec::from_iter(self.held.waiting_kinds()) {
+            if self.late_at(kind).is_some_and(|at| at <= now) {
+                self.held.release_waiting_after(kind, KEPT, now);
+                self.kind_states[kind].run_times = RunTimes::default();
             }
-            self.reserved_until = earliest([self.reserved_until, Some(until)]);
         }
+        self.time_reserve();
     }
 
-    fn give_back_reserve(&mut self, kind: KindIndex, now: Instant) {
-        for job in self.held.queues[kind].iter() {
-            self.fairness.uncount(kind, job.attempt.job().priority);
+    fn late_at(&self, kind: KindIndex) -> Option<Instant> {
+        if self.kinds.route(kind).batch.is_some() {
+            return None;
         }
-        self.held.release_waiting(kind, now);
-        self.kind_states[kind].run_times = RunTimes::default();
-    }
-
-    fn reserved_kinds(&self) -> impl Iterator<Item = KindIndex> {
-        let waiting = self.held.waiting_kinds();
-        waiting.filter(|&kind| self.kinds.route(kind).batch.is_none())
+        let oldest = self.held.queues[kind].iter().nth(KEPT)?;
+        Some(after(oldest.arrived_at, LONGEST_WAIT))
     }
 }

@@ -79,7 +79,7 @@ impl Machine {
                 self.admit(arrival, tick_began, claiming.valid_until, now);
             }
         }
-        self.limit_wait_of_reserve(now);
+        self.time_reserve();
         if !self.held.outcomes.has_pending() {
             self.held.forget_freed_keys();
             for kind in self.policies.sharing_slots_with(&claiming.saturated) {

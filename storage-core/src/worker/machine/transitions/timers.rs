@@ -29,7 +29,7 @@ impl Machine {
         if self.held.release_expired(now) {
             self.supply.room_gained();
         }
-        self.give_back_late_reserve(now);
+        self.give_back_late_jobs(now);
         self.advance_drain(now);
     }
 
