@@ -14,6 +14,7 @@ use storage_drivers::PUT_BYTES;
 use crate::calls::put::{self, Stored};
 use crate::calls::{Settings, only};
 use crate::error::Context;
+use crate::ledger::Format;
 
 /// Puts on an [`AsyncPgConnection`] that the application owns, from
 /// [`PostgresStore::on_async`](crate::PostgresStore::on_async).
@@ -74,7 +75,8 @@ impl<'a> AsyncBorrowed<'a> {
 
     async fn store(&mut self, jobs: &[CheckedJob], pages: &[Vec<u8>]) -> Result<Vec<Receipt>> {
         let context = self.context();
-        let query = put::query(self.settings, self.settings.notifications, jobs, pages);
+        let notify = self.settings.notifications;
+        let query = put::query(self.settings, Format::MayBeFirst, notify, jobs, pages);
         let rows: QueryResult<Vec<Stored>> = query.load(self.connection).await;
         only(rows.map_err(|error| context.classify(error))?)?.receipts(jobs)
     }

@@ -51,7 +51,7 @@ impl PostgresReadTx {
             checkout: shared.pool.get(access, owner)?,
             shared: shared.clone(),
             owner,
-            format: Format::MayBeFirst,
+            format: lock(&shared.ledger).last_seen(),
             places: None,
             open_savepoints: 0,
             has_claimed: false,

@@ -69,12 +69,23 @@ impl<'a> Put<'a> {
     /// The fastest SQL for this put on an adapter, and its parameters.
     pub fn statement(&self, producer: &Producer, arrays: Arrays) -> (String, Vec<Value<'_>>) {
         let (time, notify) = (producer.injected_time(), producer.notifications);
+        let (sql, values) = self.on_format_2(time, notify, arrays);
+        (producer.prefix.apply(sql), values)
+    }
+
+    /// The same, before the prefix is applied.
+    pub fn on_format_2(
+        &self,
+        time: Option<Timestamp>,
+        notify: bool,
+        arrays: Arrays,
+    ) -> (&'static str, Vec<Value<'_>>) {
         let ([job @ CheckedJob { unique: None, .. }], []) = (self.jobs, self.pages) else {
             let sql = match arrays {
                 Arrays::WithNulls => PUT,
                 Arrays::WithoutNulls => PUT_WITHOUT_NULLS,
             };
-            return (producer.prefix.apply(sql), self.values(time, notify).into());
+            return (sql, self.values(time, notify).into());
         };
         let values = vec![
             Value::BigInt(time.map(Timestamp::as_millis)),
@@ -89,7 +100,7 @@ impl<'a> Put<'a> {
             Value::Bytea(&self.headers[0]),
             Value::Bytea(&job.payload),
         ];
-        (producer.prefix.apply(PUT_ONE), values)
+        (PUT_ONE, values)
     }
 
     /// The parameters of [`PUT`]. With no `time`, the server reads its own clock.

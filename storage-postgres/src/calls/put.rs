@@ -6,13 +6,14 @@ use diesel::sql_types::{self, Array, BigInt, Binary, Bool, Nullable, SmallInt, T
 use diesel::{QueryResult, QueryableByName};
 use storage_core::backend::{CheckedEvent, CheckedJob};
 use storage_core::{JobId, Receipt, Result, limits};
-use storage_drivers::statements::postgres::{self, PUT, Put, Value};
+use storage_drivers::statements::postgres::{self, Arrays, PUT, Put, Value};
 use storage_drivers::statements::size;
 use uuid::Uuid;
 
 use super::{Query, Session, Settings, only};
 use crate::connection::Patience;
 use crate::error::sqlstate;
+use crate::ledger::Format;
 
 /// The server takes no message past 1 GiB, and holds a statement's arrays in memory.
 pub(crate) const CHUNK_BYTES: usize = 2 * limits::PAYLOAD_BYTES;
@@ -52,6 +53,7 @@ pub(crate) fn needs_transaction(savepoint: QueryResult<()>) -> Result<bool> {
 /// The statement that stores `jobs`, and `pages` for the first of them. It gives one [`Stored`].
 pub(crate) fn query(
     settings: &Settings,
+    format: Format,
     notify: bool,
     jobs: &[CheckedJob],
     pages: &[Vec<u8>],
@@ -70,8 +72,12 @@ pub(crate) fn query(
         Value::Byteas(values) => query.bind::<Array<Nullable<Binary>>, _>(owned(values)),
     };
     let put = Put::new(jobs, pages);
-    let values = put.values(settings.injected_time(), notify);
-    values.into_iter().fold(settings.query(PUT), bind)
+    let time = settings.injected_time();
+    let (sql, values) = match format {
+        Format::Second => put.on_format_2(time, notify, Arrays::WithNulls),
+        Format::First | Format::MayBeFirst => (PUT, put.values(time, notify).into()),
+    };
+    values.into_iter().fold(settings.query(sql), bind)
 }
 
 #[derive(QueryableByName)]
@@ -114,7 +120,7 @@ impl Session<'_> {
     }
 
     fn store(&mut self, jobs: &[CheckedJob], pages: &[Vec<u8>]) -> Result<Vec<Receipt>> {
-        let query = query(self.settings, self.notifies(), jobs, pages);
+        let query = query(self.settings, self.format, self.notifies(), jobs, pages);
         let patience = match jobs.iter().any(|job| job.unique.is_some()) {
             true => Patience::WhileBlocked,
             false => Patience::None,

@@ -12,6 +12,9 @@ use crate::classify;
 
 /// Diesel cannot block on its socket, so the listener looks at it this often. It sends nothing.
 const GLANCE: Duration = Duration::from_millis(5);
+/// One notification is often followed by more, so for a while it looks more often.
+const QUICK_GLANCE: Duration = Duration::from_micros(500);
+const QUICK_FOR: Duration = Duration::from_millis(500);
 /// `LISTEN` is repeated this often, which finds a dead connection and outlasts an idle timeout.
 const RENEWAL: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -174,7 +177,7 @@ impl Shared {
         *retry = FIRST_RETRY;
         // Whatever was committed until now went unheard.
         self.changes.notify();
-        let mut renewed = Instant::now();
+        let (mut renewed, mut quick_until) = (Instant::now(), Instant::now());
         while self.is_wanted() {
             if self.is_giving_way() {
                 return Ok(Ended::GaveWay);
@@ -186,8 +189,10 @@ impl Shared {
             for notification in connection.lend().notifications_iter() {
                 notification.map_err(classify)?;
                 self.changes.notify();
+                quick_until = Instant::now() + QUICK_FOR;
             }
-            self.pause(GLANCE);
+            let is_quick = Instant::now() < quick_until;
+            self.pause(if is_quick { QUICK_GLANCE } else { GLANCE });
         }
         Ok(Ended::Unwanted)
     }
