@@ -176,6 +176,12 @@ impl PolicyChange {
         Ok((names, group))
     }
 
+    fn goes_by_group(&self) -> bool {
+        self.fair == Setting::Replaced(Some(true))
+            || matches!(self.group_concurrency, Setting::Replaced(Some(_)))
+            || matches!(self.group_rate, Setting::Replaced(Some(_)))
+    }
+
     fn apply(&self, policy: &mut Policy, of_group: Option<&mut GroupLimits>) {
         self.concurrency.apply(&mut policy.concurrency);
         self.rate.apply(&mut policy.rate);
@@ -229,6 +235,9 @@ pub(crate) fn set<S: Store + Inspect + ?Sized>(tx: &mut S, change: &PolicyChange
             revision.count,
             limits::POLICIES
         )));
+    }
+    if change.goes_by_group() {
+        groups_of(tx)?.index_groups()?;
     }
     save(tx, revision, changes)
 }

@@ -190,6 +190,7 @@ fn store<S: Store + Inspect + ?Sized>(
     match keys.get(1) {
         None => pauses.whole = until,
         Some(key) => {
+            groups_of(tx)?.index_groups()?;
             changes.push(record(key.clone(), stored::time(until), until));
             if old < until && until <= pauses.groups {
                 return records_of(tx)?.apply(&changes).map(|()| true);

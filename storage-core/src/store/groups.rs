@@ -306,6 +306,14 @@ pub trait GroupStore {
     fn track_leases(&mut self, _jobs: &[JobId]) -> Result<()> {
         Ok(())
     }
+
+    /// Says that this transaction stores a policy or a pause that goes by group. Until the first
+    /// such call, probes by group must be right but may be slow, so a backend can put off their index.
+    ///
+    /// Checked by `policies::*`.
+    fn index_groups(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn groups_of<S: Store + ?Sized>(tx: &mut S) -> Result<&mut dyn GroupStore> {

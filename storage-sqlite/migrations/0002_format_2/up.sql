@@ -9,9 +9,8 @@ CREATE TABLE outbox_records (
 
 CREATE INDEX outbox_records_by_expiry ON outbox_records (expires_at) WHERE expires_at IS NOT NULL;
 
--- Each group's own line. A job leaves it when it is leased, so its end does not touch it again.
-CREATE INDEX outbox_jobs_by_turn ON outbox_jobs (name, version, lane, job_group, ready_at)
-WHERE job_group IS NOT NULL AND lane > 10 AND lane < 14;
+-- The index outbox_jobs_by_turn is part of this format too. The store makes it with the first policy
+-- or pause that goes by group, since it costs a page write for each claimed job that has a group.
 
 -- What became of jobs. storage-core owns the layout of `data`.
 CREATE TABLE outbox_history (

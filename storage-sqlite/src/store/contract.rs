@@ -96,6 +96,7 @@ macro_rules! impl_store {
             on_tables! {
                 fn prepare(kinds: &[Kind], counted: &[Names]) -> Survey;
                 fn lease(jobs: &[JobId], token: Token, ttl: LeaseTtl) -> Vec<LeasedJob>;
+                fn index_groups() -> ();
             }
         }
 

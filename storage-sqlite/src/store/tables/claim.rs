@@ -249,6 +249,13 @@ impl Tables<'_> {
                     has_lapsed |= is_ready;
                     return Break(Some(place.lane + 1));
                 }
+                // Most kinds of a claim end here, before the cost of reading the row.
+                let is_behind = |(priority, due, _): Rank| {
+                    (place.lane, place.ready_at) > (lane_of(priority), due.as_millis())
+                };
+                if list.cutoff.is_some_and(is_behind) {
+                    return Break(None);
+                }
                 match Candidate::read(row, kind, place) {
                     Err(damaged) => list.damaged.push(damaged),
                     Ok(next) if list.cutoff.is_some_and(|cutoff| next.rank() > cutoff) => {

@@ -34,13 +34,40 @@ fn read_group(row: &mut Row<'_>) -> Option<Key> {
     row.bytes(|group| RowReader::new().key(group))
 }
 
+/// The statements that probe by group.
+struct ByGroup<'a> {
+    jobs: &'a str,
+    next_group: &'a str,
+}
+
 impl Tables<'_> {
     pub(in crate::store) fn probe(&mut self, probes: &[Probe]) -> Result<Vec<Found>> {
         self.require_format_2()?;
-        probes.iter().map(|probe| self.answer(probe)).collect()
+        let sql = self.sql;
+        let is_by_group =
+            |probe: &Probe| matches!(probe.part, Part::Group(_) | Part::GroupsAfter(_));
+        // It is looked for each time: an older snapshot lacks it, and a rollback takes it away.
+        let by_group =
+            if probes.iter().any(is_by_group) && self.exists(&sql.has_group_index, &[])? {
+                ByGroup {
+                    jobs: &sql.probe_group,
+                    next_group: &sql.probe_next_group,
+                }
+            } else {
+                ByGroup {
+                    jobs: &sql.scan_group,
+                    next_group: &sql.scan_next_group,
+                }
+            };
+        probes.iter().map(|it| self.answer(it, &by_group)).collect()
     }
 
-    fn answer(&mut self, probe: &Probe) -> Result<Found> {
+    pub(in crate::store) fn index_groups(&mut self) -> Result<()> {
+        self.require_format_2()?;
+        self.execute(&self.sql.index_groups, &[]).map(drop)
+    }
+
+    fn answer(&mut self, probe: &Probe, by_group: &ByGroup<'_>) -> Result<Found> {
         let (sql, kind, lane) = (self.sql, &probe.kind, lane_of(probe.priority));
         let (from, through) = (probe.from, probe.through);
         let line = params![
@@ -54,11 +81,9 @@ impl Tables<'_> {
         let jobs = match &probe.part {
             Part::Summary => return self.summarize(probe, line),
             Part::All | Part::Ungrouped => self.first_jobs(&sql.probe_line, line, probe)?,
-            Part::Group(group) => self.first_jobs(
-                &sql.probe_group,
-                &[&line[..], params![group]].concat(),
-                probe,
-            )?,
+            Part::Group(group) => {
+                self.first_jobs(by_group.jobs, &[&line[..], params![group]].concat(), probe)?
+            }
             Part::OrderingKey(key) => {
                 self.first_jobs(&sql.probe_key, &[&line[..3], params![key]].concat(), probe)?
             }
@@ -67,7 +92,7 @@ impl Tables<'_> {
                 while jobs.len() < probe.limit {
                     let bound = Bind::Text(after.as_ref().map_or("", Key::as_str));
                     let binds = [&line[..3], &[bound]].concat();
-                    let Some(job) = self.first(&sql.probe_next_group, &binds, read_waiting)? else {
+                    let Some(job) = self.first(by_group.next_group, &binds, read_waiting)? else {
                         break;
                     };
                     after.clone_from(&job.group);
@@ -127,7 +152,11 @@ impl Tables<'_> {
         if let Some(from) = skipped {
             let mut last = Probe::new(probe.kind.clone(), probe.priority, Part::All, 1);
             last.from = from;
-            jobs.extend(self.answer(&last)?.jobs);
+            jobs.extend(
+                self.probe(&[last])?
+                    .into_iter()
+                    .flat_map(|found| found.jobs),
+            );
         }
         Ok(Found::summary(jobs, count))
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use storage_core::backend::GroupStore;
 use storage_core::prelude::*;
 use storage_core::{Prefix, SystemClock};
 
@@ -43,9 +44,9 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
             MAY_SCAN.contains(&name) || !plan.contains("SCAN outbox"),
             "{name} scans: {plan}"
         );
-        // A key's moved rows are sorted only when they are few.
+        // A key's moved rows are sorted only when they are few, and groups only with no rule for them.
         assert!(
-            name == "moved_of_key" || !plan.contains("TEMP B-TREE"),
+            matches!(name, "moved_of_key" | "scan_next_group") || !plan.contains("TEMP B-TREE"),
             "{name} sorts: {plan}"
         );
         let expected = match name {
@@ -98,6 +99,7 @@ fn analyze(store: &SqliteStore) {
 #[test]
 fn no_statistics_change_the_plans() {
     let store = SqliteStore::builder(Location::memory()).migrate().unwrap();
+    store.write(|tx| tx.index_groups()).unwrap();
     assert_plans(&store, &[]);
 
     for _ in 0..8 {

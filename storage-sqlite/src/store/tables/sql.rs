@@ -262,6 +262,16 @@ statements! {
                        ORDER BY seq LIMIT 1)",
 
     probe_line: probe("{of_kind} AND lane = ?3"),
+    // Each group's own line. A job leaves it when it is leased, so its end does not touch it again.
+    index_groups: "CREATE INDEX IF NOT EXISTS outbox_jobs_by_turn
+                   ON outbox_jobs (name, version, lane, job_group, ready_at)
+                   WHERE job_group IS NOT NULL AND lane > 10 AND lane < 14",
+    // From the end, as the index is likely among the last things that were made.
+    has_group_index: "SELECT 1 FROM sqlite_master WHERE name = 'outbox_jobs_by_turn' COLLATE NOCASE
+                      ORDER BY rowid DESC",
+    scan_group: probe("{of_kind} AND lane = ?3 AND job_group = ?7"),
+    scan_next_group: "SELECT {waiting} FROM {of_kind} AND lane = ?3 AND job_group > ?4
+                      ORDER BY job_group, ready_at, seq LIMIT 1",
     probe_group: probe("{by_turn} AND job_group = ?7"),
     probe_next_group: "SELECT {waiting} FROM {by_turn} AND job_group > ?4 ORDER BY job_group, ready_at, seq",
     probe_key: "SELECT {waiting} FROM outbox_jobs WHERE name = ?1 AND version = ?2 AND lane = ?3 AND seq = (
