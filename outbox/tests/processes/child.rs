@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::site::Site;
-use crate::{debounce, workers, workflow};
+use crate::{debounce, soak, workers, workflow};
 
 const ORDERS: &str = "PROCESSES_ORDERS";
 
@@ -35,6 +35,7 @@ pub(crate) fn play_if_asked() {
             ["editor", seed, edits] => debounce::edit(&store, seed.parse()?, edits.parse()?),
             ["indexer"] => debounce::index(store),
             ["exporter"] => workflow::export(store),
+            ["soak", role, ref folder @ ..] => soak::play(store, role, folder.join(" ").as_ref()),
             _ => bail!("there is no role {role:?}"),
         }
     };
@@ -90,6 +91,19 @@ impl Process {
             nanos += figures.split(' ').next().unwrap_or("").parse::<u64>()?;
         }
         Ok(Duration::from_nanos(nanos))
+    }
+
+    /// A number from its `status` file, such as `VmRSS`. It needs Linux.
+    pub(crate) fn status(&self, field: &str) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let line = status.lines().find(|line| line.starts_with(field));
+        let number = line.and_then(|line| line.split_whitespace().nth(1));
+        Ok(number.with_context(|| format!("no {field}"))?.parse()?)
+    }
+
+    /// How many files and sockets it has open. It needs Linux.
+    pub(crate) fn descriptors(&self) -> Result<u64> {
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.0.id()))?.count() as u64)
     }
 }
 

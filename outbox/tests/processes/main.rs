@@ -1,6 +1,7 @@
-//! Policies, coalescing and workflows under real processes, on each SQL backend.
+//! Policies, coalescing, workflows and a soak of everything, under real processes, on each SQL backend.
 //!
-//! `OUTBOX_TEST_FULL=1` runs each at its full size, for minutes, and prints what it measured:
+//! `OUTBOX_TEST_FULL=1` runs each at its full size, for minutes (the soak for 30), and prints what it
+//! measured:
 //!
 //! ```text
 //! OUTBOX_TEST_FULL=1 scripts/with-postgres cargo test --release -p outbox --features postgres \
@@ -16,6 +17,7 @@ mod fairness;
 mod ledger;
 mod rates;
 mod site;
+mod soak;
 mod workers;
 mod workflow;
 
@@ -60,4 +62,5 @@ on_each_backend! {
     fairness::one_job_gets_past_a_large_backlog,
     debounce::last_edit_of_each_document_is_run_while_workers_fail_and_are_killed,
     workflow::step_after_many_jobs_starts_once_while_workers_are_killed,
+    soak::ledger_balances_and_resources_level_off,
 }
