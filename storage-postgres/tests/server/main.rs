@@ -14,6 +14,7 @@ mod editing;
 mod errors;
 mod example;
 mod format;
+mod format_2;
 mod handlers;
 mod history;
 mod housekeeping;

@@ -10,6 +10,7 @@ mod damage;
 mod editing;
 mod failures;
 mod format;
+mod format_2;
 mod full_worker;
 mod group_commit;
 mod growth;
