@@ -132,3 +132,88 @@ impl<'a> Decoder<'a> {
         self.0.is_empty()
     }
 }
+
+/// Checks for the tests that stand beside each private parser.
+#[cfg(test)]
+pub(crate) mod testing {
+    use std::fmt::Debug;
+
+    /// Bytes from their digits. Text between backquotes stands for itself, and spaces for nothing.
+    pub(crate) fn literal(text: &str) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for (index, part) in text.split('`').enumerate() {
+            if index % 2 == 1 {
+                bytes.extend(part.as_bytes());
+                continue;
+            }
+            let digits = String::from_iter(part.split_whitespace());
+            let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap();
+            bytes.extend((0..digits.len()).step_by(2).map(byte));
+        }
+        bytes
+    }
+
+    /// `valid` cut short at each place, with the largest length at each place, and with random
+    /// stretches replaced; and bytes that are all random. They are the same on every run.
+    pub(crate) fn damaged(valid: &[u8]) -> Vec<Vec<u8>> {
+        let (mut random, mut cases) = (fastrand::Rng::with_seed(1), Vec::new());
+        let spliced = |start: usize, cut: usize, patch: &[u8]| {
+            let rest = valid.get(start + cut..).unwrap_or_default();
+            [&valid[..start], patch, rest].concat()
+        };
+        for start in 0..valid.len() {
+            cases.push(valid[..start].to_vec());
+            cases.push(spliced(start, 4, &[0xff; 4]));
+            cases.push(spliced(start, 1, &[0]));
+        }
+        for _ in 0..300 {
+            let mut noise = vec![0; random.usize(..80)];
+            random.fill(&mut noise);
+            let (start, patch) = (random.usize(..valid.len()), &noise[..noise.len() % 4]);
+            cases.push(spliced(start, patch.len(), patch));
+            cases.push(spliced(start, random.usize(..4), patch));
+            cases.push(noise);
+        }
+        cases
+    }
+
+    /// Checks that `value` is stored as the [`literal`] `stored`, and read from it. Whatever is read
+    /// from damaged bytes must be about their size, and must itself read back.
+    #[track_caller]
+    pub(crate) fn check_layout<T: Debug + PartialEq>(
+        value: &T,
+        stored: &str,
+        write: impl Fn(&T) -> Vec<u8>,
+        read: impl Fn(&[u8]) -> Option<T>,
+    ) {
+        let stored = literal(stored);
+        assert_eq!(write(value), stored);
+        assert_eq!(read(&stored).as_ref(), Some(value));
+        for bytes in damaged(&stored) {
+            let Some(written) = read(&bytes).map(|it| write(&it)) else {
+                continue;
+            };
+            assert!(written.len() <= bytes.len() + stored.len(), "{bytes:02x?}");
+            let again = read(&written).map(|it| write(&it));
+            assert_eq!(again, Some(written), "{bytes:02x?}");
+        }
+    }
+
+    /// Like [`check_layout`], for a record that needs all its fields, and to which a later release
+    /// may add more.
+    #[track_caller]
+    pub(crate) fn check_record<T: Debug + PartialEq>(
+        value: &T,
+        stored: &str,
+        write: impl Fn(&T) -> Vec<u8>,
+        read: impl Fn(&[u8]) -> Option<T>,
+    ) {
+        check_layout(value, stored, write, &read);
+        let mut stored = literal(stored);
+        for end in 0..stored.len() {
+            assert_eq!(read(&stored[..end]), None, "its first {end} bytes");
+        }
+        stored.extend(b"a later field");
+        assert_eq!(read(&stored).as_ref(), Some(value));
+    }
+}

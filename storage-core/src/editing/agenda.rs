@@ -100,3 +100,25 @@ pub(crate) fn upkeep(tx: &mut dyn ReadRecords) -> Result<Upkeep> {
         Some(_) => Upkeep::Routine,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::testing::check_layout;
+
+    #[test]
+    fn the_key_of_each_item_is_frozen() -> Result<()> {
+        let job = JobId::from_u128(0xcd);
+        for (item, stored) in [
+            (Item::Expiry(job), "`e` 000000000000000000000000000000cd"),
+            (Item::Successor(job), "`s` 000000000000000000000000000000cd"),
+            (Item::Workflow(Key::new("export")?), "`w` `export`"),
+        ] {
+            let item = (Timestamp::clamped(7), item);
+            let stored = format!("`a` 0000000000000007 {stored}");
+            check_layout(&item, &stored, |(at, item)| item.key(*at), Item::read);
+        }
+        assert_eq!(start_of(AT_ONCE), b"a\0\0\0\0\0\0\0\0");
+        Ok(())
+    }
+}

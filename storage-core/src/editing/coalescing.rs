@@ -281,3 +281,30 @@ pub(crate) fn purge(tx: &mut dyn Editor, keys: &[RecordKey]) -> Result<usize> {
     }
     tx.apply(&changes).map(|()| expired + changes.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::testing::check_layout;
+
+    #[test]
+    fn the_record_of_a_key_is_frozen() -> Result<()> {
+        assert_eq!(record_key(&Name::new("a.b")?, "doc 7"), b"ca.b\0doc 7");
+        let listed = |id, is_done| Listed {
+            id: JobId::from_u128(id),
+            is_done,
+        };
+        let record = KeyRecord {
+            since: Timestamp::clamped(7),
+            jobs: vec![listed(0xcd, false), listed(0xef, true)],
+        };
+        let stored = "0000000000000007 00000002
+            000000000000000000000000000000cd 00 000000000000000000000000000000ef 01";
+        let write = |record: &KeyRecord| match record.write(Vec::new()) {
+            RecordChange::Put(record) => record.value,
+            RecordChange::Delete(_) => Vec::new(),
+        };
+        check_layout(&record, stored, write, |it| Some(KeyRecord::read(it)));
+        Ok(())
+    }
+}

@@ -75,3 +75,35 @@ pub(crate) fn read(
         |value: Vec<u8>| Progress::read(&mut Decoder(value.strip_prefix(&attempt_of(job)[..])?));
     Ok(value.and_then(parse))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+    use crate::encoding::testing::{check_record, literal};
+
+    #[test]
+    fn a_report_is_frozen() -> Result<()> {
+        let progress = Progress::new(4, 5, "half");
+        let stored = "0000000000000004 0000000000000005 00000004 `half`";
+        let write = |progress: &Progress| {
+            let mut out = Vec::new();
+            progress.write(&mut out);
+            out
+        };
+        check_record(&progress, stored, write, |it| {
+            Progress::read(&mut Decoder(it))
+        });
+
+        let (id, due) = (JobId::from_u128(0xcd), Timestamp::clamped(3));
+        let mut job = Job::new(id, Kind::new("a", 1)?, Vec::new(), due);
+        (job.attempts, job.lapses) = (1, 2);
+        let key = b"u00000000-0000-0000-0000-0000000000cd000000ab";
+        let value = literal(&format!("00000001 00000002 0000000000000003 {stored}"));
+        assert_eq!(
+            save(&job, WorkerId(0xab), &progress, Timestamp::MAX),
+            RecordChange::Put(Record::new(key.into(), value, Some(Timestamp::MAX)))
+        );
+        Ok(())
+    }
+}

@@ -141,3 +141,84 @@ fn read_ended(row: &HistoryRow, outcome: JobOutcome) -> Option<JobRecord> {
     record.job.payload = payload.unwrap_or_default().into();
     Some(record)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::testing::check_record;
+    use crate::{JobId, Result, WorkerId};
+
+    fn write(record: &JobRecord) -> Vec<u8> {
+        let JobStatus::Ended { reason, .. } = &record.status else {
+            panic!("{record:?} has not ended");
+        };
+        let body = Body {
+            job: &record.job,
+            reason: reason.as_ref(),
+            progress: record.progress.as_ref(),
+            result: record.result.as_deref(),
+            payload: record.has_payload.then_some(&record.job.payload),
+        };
+        let mut out = Vec::new();
+        write_log(&mut out, &record.attempt_log);
+        body.write(&mut out);
+        out
+    }
+
+    #[test]
+    fn a_record_with_every_field_is_frozen() -> Result<()> {
+        let attempt = Attempt {
+            started_at: Timestamp::clamped(2),
+            duration: Duration::from_micros(3),
+            worker: Some(WorkerIdentity {
+                id: WorkerId(0xab),
+                host: "host".into(),
+                pid: 4,
+            }),
+            verdict: AttemptVerdict::Retry,
+            error: Some(ErrorText::new("oh")),
+        };
+        let log = AttemptLog {
+            attempts: vec![attempt],
+            omitted: 1,
+        };
+        let (id, kind, end) = (JobId::from_u128(1), Kind::new("a", 5)?, Timestamp::MAX);
+        let mut job = Job::new(id, kind.clone(), b"load".into(), Timestamp::clamped(6));
+        (job.priority, job.due) = (Priority::Low, Timestamp::clamped(7));
+        (job.attempts, job.lapses) = (8, 9);
+        job.ordering_key = Some(Key::new("key")?);
+        job.last_error = Some(ErrorText::new("last"));
+        job.headers.insert("h", "v")?;
+        let status = ended(JobOutcome::Dead, end, Some(ErrorText::new("why")));
+        let mut record = JobRecord::new(job, status, log);
+        record.progress = Some(Progress::new(10, 11, "half"));
+        record.result = Some(b"42".into());
+
+        let stored = "00000001 01
+            00000029 0000000000000002 0000000000000003 02 01 00000002 `oh`
+            01 000000ab 00000004 00000004 `host`
+            00000005 03 0000000000000006 0000000000000007 00000008 00000009
+            01 00000003 `key` 01 00000004 `last` 0000000a 00000001 `h` 00000001 `v`
+            01 00000003 `why` 01 000000000000000a 000000000000000b 00000004 `half`
+            01 00000002 `42` 01 00000004 `load`";
+        check_record(&record, stored, write, |data| {
+            let row = HistoryRow {
+                id,
+                name: kind.name().clone(),
+                group: None,
+                outcome: Some(JobOutcome::Dead),
+                at: end,
+                data: data.into(),
+            };
+            read_ended(&row, JobOutcome::Dead)
+        });
+        Ok(())
+    }
+
+    #[test]
+    fn the_codes_of_verdicts_are_frozen() {
+        let codes = AttemptVerdict::ALL.map(|it| format!("{} {}", it as u8, it.as_str()));
+        let expected = "1 done, 2 retry, 3 defer, 4 release, 5 dead, 6 lapse, 7 cancel";
+        assert_eq!(codes.join(", "), expected);
+    }
+}

@@ -140,3 +140,44 @@ impl Job {
         self.headers.marks().member
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::testing::damaged;
+
+    const STORED: &str = "d17\ncdoc 7\nww 1\ns1 2 all parts\nkk 1\nb6 5 4 3\n";
+
+    #[test]
+    fn every_mark_is_frozen_and_unknown_ones_are_passed_over() {
+        let member = Member {
+            workflow: "w 1",
+            step: "all parts",
+            before: Some(StepCounts {
+                total: 6,
+                done: 5,
+                dead: 4,
+                cancelled: 3,
+            }),
+            ordering_key: Some("k 1"),
+            step_index: 1,
+            page: 2,
+        };
+        let marks = Marks {
+            expiry: Some((Timestamp::clamped(17), OnExpiry::Drop)),
+            coalescing_key: Some("doc 7"),
+            member: Some(member),
+        };
+        assert_eq!(marks.to_string(), STORED);
+        assert_eq!(Marks::parse(&format!("zlater\n{STORED}élan\n")), marks);
+    }
+
+    #[test]
+    fn what_is_read_from_damaged_marks_reads_back() {
+        for bytes in damaged(STORED.as_bytes()) {
+            let text = String::from_utf8_lossy(&bytes);
+            let marks = Marks::parse(&text);
+            assert_eq!(Marks::parse(&marks.to_string()), marks, "{text:?}");
+        }
+    }
+}

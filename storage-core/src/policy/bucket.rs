@@ -120,6 +120,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::encoding::testing::check_record;
 
     fn rate(starts: u32, period: u64) -> Rate {
         Rate::new(starts, Duration::from_millis(period)).unwrap()
@@ -160,6 +161,18 @@ mod tests {
         assert_eq!(wait(slow, at), Some(Timestamp::clamped(3_650_000)));
         assert_eq!(wait(rate(10, 1000), at), Some(Timestamp::clamped(50_100)));
         assert_eq!(wait(slow, Timestamp::clamped(10_000)), None);
+    }
+
+    #[test]
+    fn a_bucket_with_part_of_a_start_is_frozen() {
+        let bucket = Bucket {
+            rate: rate(1, 16),
+            level: 3 * 16 + 4,
+            at: Timestamp::clamped(2),
+        };
+        let stored = "00000001 0000000000000010 0000000000000002 0000000000000003 0000000000000004";
+        let write = |it: &Bucket| it.record(Vec::new()).value;
+        check_record(&bucket, stored, write, Bucket::decode);
     }
 
     proptest! {

@@ -281,3 +281,90 @@ pub(super) fn read_group_pauses(
     let records = records_under(tx, b"g")?;
     Ok(records.into_iter().filter_map(read).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::testing::{check_layout, check_record, literal};
+
+    fn limits() -> Result<GroupLimits> {
+        Ok(GroupLimits {
+            concurrency: Some(5),
+            rate: Some(Rate::new(6, Duration::from_millis(7))?),
+        })
+    }
+
+    #[test]
+    fn a_policy_with_every_setting_is_frozen() -> Result<()> {
+        let names = Names::prefix("a.")?;
+        let value = Policy {
+            concurrency: Some(1),
+            rate: Some(Rate::new(2, Duration::from_millis(3))?),
+            burst: Some(4),
+            each_group: limits()?,
+            fair: Some(false),
+            history: Some(Duration::from_millis(8)),
+            history_payload: Some(true),
+            ..Policy::new(names.clone())
+        };
+        let stored = "00000001 00000002 0000000000000003 00000004
+            00000005 00000006 0000000000000007 02 0000000000000008 01";
+        let write = |it: &Policy| policy(it).unwrap();
+        check_record(&value, stored, write, |it| read_policy(names.clone(), it));
+        Ok(())
+    }
+
+    #[test]
+    fn an_override_is_frozen() -> Result<()> {
+        let write = |it: &GroupLimits| group_override(*it).unwrap();
+        let stored = "00000005 00000006 0000000000000007";
+        check_record(&limits()?, stored, write, read_override);
+        Ok(())
+    }
+
+    #[test]
+    fn the_key_of_a_policy_is_frozen() -> Result<()> {
+        let write = |(names, group): &(Names, Option<Key>)| policy_key(names, group.as_ref());
+        let read = |key: &[u8]| {
+            let (names, group) = split_key(key)?;
+            Some((read_names(names)?, group))
+        };
+        let of_group = (Names::exact(&Name::new("a.b")?), Some(Key::new("acme")?));
+        check_layout(&of_group, "`p=a.b` 00 `acme`", write, read);
+        check_layout(&(Names::prefix("a.")?, None), "`p*a.` 00", write, read);
+        Ok(())
+    }
+
+    #[test]
+    fn the_pauses_of_a_name_are_frozen() {
+        let pauses = NamePauses {
+            whole: Timestamp::clamped(1),
+            groups: Timestamp::clamped(2),
+        };
+        let read = |it: &[u8]| Some(NamePauses::read(Some(it)));
+        check_layout(
+            &pauses,
+            "0000000000000001 0000000000000002",
+            |it| it.encode(),
+            read,
+        );
+    }
+
+    #[test]
+    fn a_revision_is_frozen_but_for_its_random_number() {
+        let read = |value: &[u8]| Revision::read(Some(value));
+        let write = |revision: Revision| match revision.renewed(POLICY_REVISION) {
+            Ok(RecordChange::Put(record)) => record.value,
+            other => panic!("{other:?}"),
+        };
+        let stored = literal("00000002 0123456789abcdef 01 00000003");
+        let it = read(&stored);
+        assert_eq!(
+            (it.count, it.has_had_history, it.former_histories),
+            (2, true, 3)
+        );
+        let mut written = write(it);
+        written[4..12].copy_from_slice(&stored[4..12]);
+        assert_eq!(written, stored);
+    }
+}

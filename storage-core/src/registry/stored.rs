@@ -136,3 +136,51 @@ fn read_list<T>(
 ) -> Option<Vec<T>> {
     (0..input.u32()?).map(|_| read(input)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Names;
+    use crate::encoding::testing::{check_record, literal};
+
+    #[test]
+    fn an_entry_is_frozen() -> Result<()> {
+        let worker = WorkerInfo {
+            identity: WorkerIdentity {
+                id: WorkerId(0xab),
+                host: "host".into(),
+                pid: 1,
+            },
+            version: "v7".into(),
+            kinds: vec![Kind::new("a", 8)?],
+            names: vec![Names::prefix("c.")?, Names::exact(&Name::new("d")?)],
+            dispatches_fanout: true,
+            schedules: vec![ListedSchedule {
+                name: Name::new("s")?,
+                ticks: "every 1h".into(),
+                kind: Kind::new("b", 9)?,
+            }],
+            concurrency: 5,
+            lease: Duration::from_millis(2),
+            running: 6,
+            held: 7,
+            jobs: vec![JobId::from_u128(10)],
+            started_at: Timestamp::clamped(3),
+            last_seen_at: Timestamp::clamped(4),
+            is_live: true,
+        };
+        let stored = "000000ab 00000001 00000004 `host` 00000002 `v7`
+            0000000000000002 0000000000000003 0000000000000004
+            0000000000000005 0000000000000006 0000000000000007 01
+            00000001 00000001 `a` 00000008
+            00000001 00000001 `s` 00000008 `every 1h` 00000001 `b` 00000009
+            00000001 0000000000000000000000000000000a
+            00000002 00000003 `*c.` 00000002 `=d`";
+        check_record(&worker, stored, write, |it| read(it, worker.last_seen_at));
+
+        let expires_at = Some(Timestamp::clamped(3_600_006));
+        let record = Record::new(b"l000000ab".into(), literal(stored), expires_at);
+        assert_eq!(save(&worker), RecordChange::Put(record));
+        Ok(())
+    }
+}

@@ -195,3 +195,21 @@ impl Fenced {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_place_of_a_workers_id_in_a_token_is_frozen() {
+        let worker = |bits| Token::from_i64(bits).and_then(Token::worker);
+        assert_eq!(worker(0x4000_002a_c000_0007), Some(WorkerId(0xab)));
+        assert_eq!(worker(i64::MAX), Some(WorkerId(u32::MAX)));
+        assert_eq!(worker(0x3fff_ffff_ffff_ffff), None);
+
+        let mut random = fastrand::Rng::with_seed(1);
+        for id in (0..1000).map(|_| WorkerId(random.u32(..))) {
+            assert_eq!(worker(Token::of(id).as_i64()), Some(id));
+        }
+    }
+}

@@ -469,3 +469,6 @@ impl Ancestry {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

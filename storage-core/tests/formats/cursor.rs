@@ -1,7 +1,15 @@
 //! Cursors as text.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
-use storage_core::{Cursor, DeadLetterId, ErrorKind, JobId, Result, Timestamp};
+use storage_core::prelude::*;
+use storage_core::worker::Worker;
+use storage_core::{
+    Cursor, DeadLetterId, ErrorKind, HistoryFilter, JobId, ManualClock, Paging, PolicyChange,
+    Result, Timestamp, Workflow,
+};
+use storage_memory::MemoryStore;
 
 use crate::{damaged_text, seeded, timestamp};
 
@@ -15,12 +23,11 @@ fn cursor() -> impl Strategy<Value = Cursor> {
 
 /// As a listing gives it, with the id of its outbox.
 fn text_from_a_page() -> impl Strategy<Value = String> {
-    let text = |(cursor, outbox): (Cursor, u64)| {
-        cursor
-            .to_string()
-            .replacen(".any.", &format!(".{outbox:x}."), 1)
+    let listing = prop::sample::select(&["job", "dead", "history", "workflow", "result", "any"]);
+    let text = |(listing, outbox, time, id): (&str, u64, Timestamp, u128)| {
+        format!("{listing}.{outbox:x}.{}.{id:032x}", time.as_millis())
     };
-    (cursor(), any::<u64>()).prop_map(text)
+    (listing, any::<u64>(), timestamp(), any::<u128>()).prop_map(text)
 }
 
 #[test]
@@ -39,6 +46,37 @@ fn the_text_is_frozen() -> Result<()> {
             "any.any.1500.00000000000000000000000000000000",
         ]
     );
+    Ok(())
+}
+
+#[test]
+fn the_tag_of_each_newer_listing_is_frozen() -> Result<()> {
+    let store = MemoryStore::with_clock(ManualClock::default());
+    store.set_policy(PolicyChange::new("a").history(Duration::from_secs(60)))?;
+    let job = || NewJob::new("a", "");
+    for id in ["v", "w"] {
+        store.put_workflow(Workflow::batch(id, [job(), job()], job()))?;
+    }
+    let worker = Worker::builder(store.clone()).handle("a", |_, context| {
+        context.set_result("42");
+        Ok(())
+    });
+    worker.build()?.run_due()?;
+
+    let one = Paging::limit(1);
+    for (cursor, tag, time) in [
+        (
+            store.history(HistoryFilter::all(), one)?.next,
+            "history",
+            "1893456000000",
+        ),
+        (store.workflows(one)?.next, "workflow", "1893456000000"),
+        (store.step_results("w", "jobs", one)?.next, "result", "0"),
+    ] {
+        let text = cursor.expect("a second page").to_string();
+        let parts = Vec::from_iter(text.split('.'));
+        assert_eq!((parts[0], parts[2], parts[3].len()), (tag, time, 32));
+    }
     Ok(())
 }
 

@@ -17,6 +17,8 @@ const HEAD: &[u8] = b"\x01\0\0\0\x03e-1\0\0\0\x06placed\0\0\0\x01";
 const PAYLOAD: &[u8] = b"\0\0\0\x02{}";
 const ADA: &[u8] = b"\0\0\0\x05email\0\0\0\x03ada\0\0\0\0";
 const HOOK: &[u8] = b"\0\0\0\x04hook\0\0\0\x03a.b\0\0\0\x03url";
+/// The groups of the page that starts with [`ADA`]: none, and `own`.
+const GROUPS: &[u8] = b"\0\0\0\x05email\0\0\0\x03ada\0\0\0\x0b\0\0\0\0\0\0\0\x03own";
 /// 2030-01-01T00:00:00Z.
 const TIME: &[u8] = b"\0\0\x01\xb8\xda\xc5\xb4\0";
 
@@ -61,10 +63,9 @@ fn named_groups_change_no_page_and_no_delivery() -> Result<()> {
     ];
     let grouped = Event::new("e-1", "placed", "{}").targets(targets);
     let (plain, stored) = (CheckedEvent::new(event())?, CheckedEvent::new(grouped)?);
-    let section = b"\0\0\0\x05email\0\0\0\x03ada\0\0\0\x0b\0\0\0\0\0\0\0\x03own";
     assert_eq!(
         stored.job.payload,
-        [&plain.job.payload[..], section].concat()
+        [&plain.job.payload[..], GROUPS].concat()
     );
     assert_eq!(stored.pages, plain.pages);
     assert_ne!(stored.job.unique, plain.job.unique);
@@ -236,6 +237,15 @@ proptest! {
         for job in &jobs {
             Delivery::from_job(job)?;
         }
+    }
+
+    #[test]
+    fn any_groups_are_dispatched_or_their_event_dies(groups in damaged(Just(GROUPS.to_vec()))) {
+        let mut stored = CheckedEvent::new(event())?;
+        stored.job.payload.extend(groups);
+        let (jobs, dead) = dispatch(&stored)?;
+        prop_assert!(matches!((jobs.len(), dead), (2, 0) | (0, 1)));
+        prop_assert!(jobs.iter().all(|job| job.group.is_some()));
     }
 
     #[test]

@@ -76,6 +76,16 @@ fn of_an_event_with_all_content_is_frozen() -> Result<()> {
 }
 
 #[test]
+fn of_an_event_with_groups_is_frozen() -> Result<()> {
+    let event = Event::new("e-1", "placed", "{}").group("all");
+    assert_eq!(
+        of_event(event.targets([Target::new("email", "ada").group("own")]))?,
+        "01d5c329e50de491eec947ffe46cd1c8af3cf9e1a7d2cd41f2aa0ff12c34c0fba6"
+    );
+    Ok(())
+}
+
+#[test]
 fn fields_do_not_run_together() -> Result<()> {
     let [a, b] = [("ab", "c"), ("a", "bc")]
         .map(|(payload, key)| of_job(NewJob::new("n", payload).ordering_key(key)));
@@ -85,8 +95,13 @@ fn fields_do_not_run_together() -> Result<()> {
 
 #[test]
 fn stored_numbers_are_frozen() {
-    let spaces = [KeySpace::Job, KeySpace::Event, KeySpace::Tick];
-    assert_eq!(spaces.map(KeySpace::code), [0, 1, 2]);
+    let spaces = [
+        KeySpace::Job,
+        KeySpace::Event,
+        KeySpace::Tick,
+        KeySpace::RareTick,
+    ];
+    assert_eq!(spaces.map(KeySpace::code), [0, 1, 2, 3]);
     let priorities = [Priority::High, Priority::Normal, Priority::Low];
     assert_eq!(priorities.map(Priority::rank), [1, 2, 3]);
 }

@@ -10,8 +10,8 @@ use storage_core::backend::{
 use storage_core::prelude::*;
 use storage_core::worker::{Failure, Schedule, Worker};
 use storage_core::{
-    AttemptVerdict, Claim, HistoryFilter, JobOutcome, Kind, LeaseTtl, ManualClock, Paging,
-    PolicyChange, Priority, Result,
+    AttemptVerdict, Claim, HistoryFilter, JobOutcome, Kind, LeaseTtl, ManualClock, Name, Paging,
+    PolicyChange, Priority, Result, Tally, Timestamp,
 };
 use storage_memory::MemoryStore;
 
@@ -91,6 +91,27 @@ fn the_codes_of_outcomes_are_frozen() {
         .map(|&it| (it.as_str(), JobOutcome::code(Some(it))));
     let expected = [("done", 1), ("dead", 2), ("cancelled", 3), ("expired", 4)];
     assert_eq!(Vec::from_iter(outcomes), expected);
+}
+
+#[test]
+fn the_columns_of_a_tally_are_frozen() -> Result<()> {
+    let columns = [1, 2, 3, 4, 5, 6, 7, 8];
+    let it = Tally::from_columns(Name::new("a")?, Timestamp::MIN, columns);
+    let counts = [
+        it.done,
+        it.dead,
+        it.cancelled,
+        it.expired,
+        it.retried,
+        it.runs,
+    ];
+    assert_eq!(counts, [1, 2, 3, 4, 5, 6]);
+    assert_eq!(
+        [it.run_time, it.longest_run],
+        [7, 8].map(Duration::from_micros)
+    );
+    assert_eq!(it.columns(), columns);
+    Ok(())
 }
 
 fn damaged_row() -> impl Strategy<Value = HistoryRow> {

@@ -8,6 +8,8 @@ mod history;
 mod ids;
 mod marks;
 mod policies;
+mod records;
+mod schedules;
 mod text;
 mod workflows;
 
