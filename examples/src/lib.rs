@@ -87,5 +87,6 @@ pages! {
     relays = "docs/relays.md",
     sqlite = "docs/sqlite.md",
     tenants = "docs/tenants.md",
+    upgrading = "docs/upgrading.md",
     workflows = "docs/workflows.md",
 }
