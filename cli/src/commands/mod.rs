@@ -10,6 +10,8 @@ mod find;
 mod flags;
 mod forget;
 mod history;
+#[cfg(not(all(feature = "nats", feature = "ui")))]
+mod lacking;
 mod list;
 mod migrate;
 mod paging;
@@ -18,11 +20,13 @@ mod policy;
 mod prune;
 mod put;
 mod put_flags;
+#[cfg(feature = "relay")]
 mod relay;
 mod show;
 mod stats;
 mod steer;
 mod sweep;
+#[cfg(feature = "ui")]
 mod ui;
 mod work;
 mod worker_flags;
@@ -39,8 +43,12 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Workflow(workflow::Workflow),
     Work(work::Work),
+    #[cfg(feature = "relay")]
     #[command(subcommand)]
     Relay(relay::Relay),
+    /// Pass jobs on to another system; this build lacks the feature `relay`
+    #[cfg(not(feature = "relay"))]
+    Relay(lacking::Lacking),
     Stats(stats::Stats),
     List(list::List),
     Show(show::Show),
@@ -62,7 +70,11 @@ pub(crate) enum Command {
     Forget(forget::Forget),
     #[command(subcommand)]
     Dead(dead::Dead),
+    #[cfg(feature = "ui")]
     Ui(ui::Ui),
+    /// Serve the dashboard; this build lacks the feature `ui`
+    #[cfg(not(feature = "ui"))]
+    Ui(lacking::Lacking),
     Backup(backup::Backup),
     Completions(completions::Completions),
 }
@@ -76,7 +88,10 @@ impl Command {
             Self::Fanout(command) => command.run(&database.open()?),
             Self::Workflow(command) => command.run(&database.open()?),
             Self::Work(command) => command.run(database.open()?),
+            #[cfg(feature = "relay")]
             Self::Relay(command) => command.run(database),
+            #[cfg(not(feature = "relay"))]
+            Self::Relay(command) => command.refuse("relays", "relay"),
             Self::Stats(command) => command.run(&database.open()?),
             Self::List(command) => command.run(&database.open()?),
             Self::Show(command) => command.run(&database.open()?),
@@ -95,7 +110,10 @@ impl Command {
             Self::Prune(command) => command.run(&database.open()?),
             Self::Forget(command) => command.run(&database.open()?),
             Self::Dead(command) => command.run(&database.open()?),
+            #[cfg(feature = "ui")]
             Self::Ui(command) => command.run(database),
+            #[cfg(not(feature = "ui"))]
+            Self::Ui(command) => command.refuse("dashboard", "ui"),
             Self::Backup(command) => command.run(database),
             Self::Completions(command) => command.run(),
         }

@@ -32,11 +32,7 @@ pub(crate) enum Relay {
     Nats(nats::Nats),
     /// Publish jobs to NATS JetStream; this build lacks the feature `nats`
     #[cfg(not(feature = "nats"))]
-    #[command(disable_help_flag = true)]
-    Nats {
-        #[arg(allow_hyphen_values = true, hide = true)]
-        _arguments: Vec<std::ffi::OsString>,
-    },
+    Nats(super::lacking::Lacking),
 }
 
 impl Relay {
@@ -49,9 +45,7 @@ impl Relay {
             #[cfg(feature = "nats")]
             Self::Nats(command) => command.run(database, &runtime),
             #[cfg(not(feature = "nats"))]
-            Self::Nats { .. } => Err(anyhow::anyhow!(
-                "this build has no NATS; install the command with `--features nats`"
-            )),
+            Self::Nats(command) => command.refuse("NATS", "nats"),
         };
         drop(entered);
         // A lookup of a name may hang, and nothing can cancel it.

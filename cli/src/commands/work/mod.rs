@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use storage_core::AnyStore;
-use storage_core::worker::{Control, Route, Worker};
+use storage_core::worker::{Route, Worker};
 
 use self::handler::Handler;
-use self::shutdown::Shutdown;
-use self::system::Children;
+#[cfg(feature = "relay")]
+pub(super) use self::shutdown::obey_signals;
 use super::worker_flags::{MARGIN, WorkerFlags, conclude};
 use crate::output::stderr;
 
@@ -79,11 +79,4 @@ impl Work {
         let (report, handled) = (worker.run(), handler.finish());
         conclude(&report?).and(handled)
     }
-}
-
-/// Gives signals the same meaning for `worker`, which starts no commands, as for `work`.
-pub(super) fn obey_signals(worker: Control) -> Result<()> {
-    let shutdown = Arc::new(Shutdown::default());
-    let listening = Children::watch().and_then(|children| shutdown.listen(worker, &children));
-    listening.context("cannot listen for signals")
 }

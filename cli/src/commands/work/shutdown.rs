@@ -84,3 +84,13 @@ impl Shutdown {
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 }
+
+/// Gives signals the same meaning for `worker`, which starts no commands, as for `work`.
+#[cfg(feature = "relay")]
+pub(crate) fn obey_signals(worker: Control) -> anyhow::Result<()> {
+    use anyhow::Context;
+
+    let shutdown = Arc::new(Shutdown::default());
+    let listening = Children::watch().and_then(|children| shutdown.listen(worker, &children));
+    listening.context("cannot listen for signals")
+}
