@@ -10,7 +10,6 @@ mod content;
 mod database;
 mod exit;
 mod input;
-mod lock;
 mod output;
 
 use std::process::ExitCode;

@@ -25,7 +25,6 @@ mod app;
 mod http;
 mod pages;
 mod reading;
-mod sync;
 mod view;
 
 use storage_core::{AnyStore, IntoNames, Names, Result, Transactor};

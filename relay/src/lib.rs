@@ -37,8 +37,6 @@ mod message;
 pub mod nats;
 mod settings;
 mod sink;
-#[cfg(any(feature = "http", feature = "nats"))]
-mod sync;
 mod worker;
 
 pub use message::Message;

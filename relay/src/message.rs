@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use storage_core::__private::DELIVERY_PREFIX;
 use storage_core::worker::Context;
 use storage_core::{Delivery, Headers, Key};
 
@@ -18,9 +19,11 @@ impl Message {
     /// [`TestContext`](storage_core::worker::TestContext).
     pub fn new(context: Context) -> Self {
         let job = context.job();
-        let may_be_delivery = job.kind.name().as_str().starts_with("fanout.");
-        let delivery = may_be_delivery.then(|| Delivery::from_job(job).ok());
-        let delivery = delivery.flatten().map(Box::new);
+        let delivery = if job.kind.name().as_str().starts_with(DELIVERY_PREFIX) {
+            Delivery::from_job(job).ok().map(Box::new)
+        } else {
+            None
+        };
         let id = match &delivery {
             Some(delivery) => delivery.id.to_string(),
             None if job.coalescing_key().is_some() => {

@@ -140,7 +140,14 @@ impl Error {
 
     /// The first error of type `T` in the chain of sources.
     pub fn find_source<T: std::error::Error + 'static>(&self) -> Option<&T> {
-        std::iter::successors(std::error::Error::source(self), |error| error.source())
-            .find_map(|error| error.downcast_ref())
+        find_cause(std::error::Error::source(self)?)
     }
+}
+
+/// The first error of type `T` among `error` and its chain of sources.
+pub fn find_cause<'a, T: std::error::Error + 'static>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a T> {
+    std::iter::successors(Some(error), |error| error.source())
+        .find_map(|error| error.downcast_ref())
 }

@@ -61,6 +61,8 @@
 
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod __private;
 mod api;
 pub mod backend;
 mod changes;
@@ -73,6 +75,7 @@ mod history;
 mod job;
 pub mod limits;
 mod policy;
+mod readable;
 mod registry;
 mod store;
 mod sync;
@@ -115,6 +118,8 @@ pub use policy::definition::{GroupLimits, Limit, Policy};
 pub use policy::names::{IntoNames, Names};
 pub use policy::pause::{Pause, PauseScope, Paused};
 pub use policy::rate::Rate;
+#[doc(hidden)]
+pub use readable::parse_duration;
 pub use registry::identity::{WorkerId, WorkerIdentity};
 pub use registry::info::{ListedSchedule, ScheduleInfo, WorkerInfo};
 pub use store::any::AnyStore;
@@ -129,7 +134,7 @@ pub use store::queue::{FanoutStore, Store};
 pub use store::stats::{Counts, GroupStats, KindStats, Stats};
 pub use store::steer::{Cancelled, RanNow, Released, Rescheduled, Steer};
 pub use store::transactor::{ReadTransaction, Transaction, Transactor};
-pub use time::{Timestamp, When, parse_duration};
+pub use time::{Timestamp, When};
 pub use workflow::definition::{Step, Workflow, WorkflowReceipt};
 pub use workflow::status::{
     StepCounts, StepResult, StepState, StepStatus, WorkflowState, WorkflowStatus, WorkflowSummary,

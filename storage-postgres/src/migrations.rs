@@ -1,6 +1,6 @@
 //! Installing and upgrading the tables and functions.
 
-use storage_core::backend::check_applied_format;
+use storage_core::__private::check_applied_format;
 use storage_core::{Prefix, Result};
 
 use crate::classify;

@@ -4,6 +4,7 @@ use std::num::IntErrorKind;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use storage_core::__private::format_duration;
 use storage_core::{AnyStore, Key, Names, Outbox, PolicyChange, Rate};
 
 use crate::exit::Usage;
@@ -208,7 +209,7 @@ fn print_table(out: &mut Output, policies: &[storage_core::Policy]) -> Result<()
             "(each)",
             &text::or_dash(policy.each_group.concurrency),
             &text::or_dash(policy.each_group.rate),
-            &text::or_dash(policy.history.map(text::duration)),
+            &text::or_dash(policy.history.map(format_duration)),
             &text::or_dash(policy.history_payload.map(yes_or_no)),
         ])?;
         for (group, own) in &policy.overrides {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use storage_core::__private::format_duration;
 use storage_core::{
     AnyStore, InspectExt, Key, Name, Outbox, Owner, ReadTransaction, Transactor, WorkflowState,
     WorkflowStatus,
@@ -187,7 +188,9 @@ fn wait(store: &AnyStore, id: &Key, timeout: Duration, as_json: bool) -> Result<
     let status = status.with_context(|| unknown(id))?;
     let problem = match status.summary.state {
         WorkflowState::Done => None,
-        WorkflowState::Running => Some(format!("has not ended within {}", text::duration(timeout))),
+        WorkflowState::Running => {
+            Some(format!("has not ended within {}", format_duration(timeout)))
+        }
         WorkflowState::Stuck => Some(format!(
             "is stuck, with {}; `outbox dead list` says why, and `outbox workflow replay` resumes it",
             text::count(status.summary.counts.dead, "dead job")

@@ -11,7 +11,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::lock::lock;
+use storage_core::__private::lock;
 
 /// How full the queue may be made by commands, and by our own lines, which matter more.
 const COMMANDS_LIMIT: usize = 1 << 20;

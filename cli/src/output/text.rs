@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
+use storage_core::__private::is_unprintable;
 use storage_core::{Name, Timestamp};
 
 /// Spells out whatever a terminal would obey instead of showing, and bytes that are not UTF-8.
@@ -10,9 +11,7 @@ pub(crate) fn escape(bytes: impl AsRef<[u8]>) -> String {
     let mut text = String::new();
     for chunk in bytes.as_ref().utf8_chunks() {
         for c in chunk.valid().chars() {
-            // Line separators, and the marks that reverse the direction of what follows.
-            let moves_text = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if c.is_control() || moves_text {
+            if is_unprintable(c) {
                 text.extend(c.escape_default());
             } else {
                 text.push(c);
@@ -44,16 +43,6 @@ pub(crate) fn or_dash(value: Option<impl Display>) -> String {
 /// `a, b, c`
 pub(crate) fn names(names: &[Name]) -> String {
     Vec::from_iter(names.iter().map(Name::as_str)).join(", ")
-}
-
-/// A duration exactly, as a flag takes it. Whole days are not turned into months, which are not
-/// whole.
-pub(crate) fn duration(duration: Duration) -> String {
-    const DAY: u64 = 86_400;
-    match duration.as_secs() / DAY {
-        days @ 1.. if duration == Duration::from_secs(days * DAY) => format!("{days}d"),
-        _ => humantime::format_duration(duration).to_string(),
-    }
 }
 
 /// A duration in its two largest units, such as `3h 20m`.

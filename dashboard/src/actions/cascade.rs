@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use storage_core::__private::unless_lacking;
 use storage_core::{AnyStore, Job, Outbox, Paging, Result, WorkflowState};
 
-use crate::reading::if_supported;
 use crate::view::text;
 
 const RULE: &str = "Each step that needs such a job is cancelled too, with all its jobs, which \
@@ -26,7 +26,7 @@ impl Cascade {
 
     /// For jobs that have only been counted.
     pub(super) fn general_warning(store: &AnyStore) -> Result<Option<String>> {
-        let newest = if_supported(store.workflows(Paging::limit(1)))?;
+        let newest = unless_lacking(store.workflows(Paging::limit(1)))?;
         let has_any = newest.is_some_and(|page| !page.rows.is_empty());
         Ok(has_any.then(|| format!("This may take jobs of workflows. {RULE}")))
     }

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use storage_core::__private::lock;
 use storage_core::{AnyStore, Error, ErrorKind, Owner, Result, Transaction, Transactor};
 
 use super::log::Log;
 use crate::app::App;
 use crate::http::{Flash, Link, Problem};
-use crate::sync::lock;
 use crate::view::text;
 
 const MOST_RUNNING: usize = 2;

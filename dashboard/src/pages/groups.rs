@@ -1,11 +1,12 @@
 //! The groups with the most jobs.
 
 use askama::Template;
+use storage_core::__private::unless_lacking;
 use storage_core::{GroupStats, Key, Name, Outbox, PauseScope, Paused, limits};
 
 use super::Page;
 use crate::http::{Link, Params, Problem, Visit};
-use crate::reading::{GroupsOf, if_supported};
+use crate::reading::GroupsOf;
 use crate::view::{Badge, Pager, Placeholder, text};
 
 #[derive(Template)]
@@ -35,7 +36,7 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
         Ok(groups) => Ok(Pager::slice(visit, groups)?),
         Err(placeholder) => Err(placeholder),
     };
-    let mut pauses = if_supported(visit.store.pauses())?.unwrap_or_default();
+    let mut pauses = unless_lacking(visit.store.pauses())?.unwrap_or_default();
     pauses.retain(|pause| name.as_ref().is_none_or(|name| *name == pause.name));
     let page = Groups {
         visit,

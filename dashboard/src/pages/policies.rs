@@ -1,12 +1,13 @@
 //! The policies and the pauses, and the forms that change them.
 
 use askama::Template;
+use storage_core::__private::unless_lacking;
 use storage_core::{GroupLimits, Key, Name, Names, Outbox, PauseScope, Paused, Policy, Timestamp};
 
 use super::Page;
 use crate::actions::SETTINGS;
 use crate::http::{Link, Params, Problem, Visit};
-use crate::reading::{SurveyOf, if_supported};
+use crate::reading::SurveyOf;
 use crate::view::{Fields, Pager, Placeholder, text};
 
 const MOST_PAUSES: usize = 200;
@@ -63,7 +64,7 @@ pub(super) fn list(visit: &Visit<'_>) -> Result<Page, Problem> {
         scope: pause.scope,
         until: pause.until,
     };
-    let timed = if_supported(visit.store.pauses())?.unwrap_or_default();
+    let timed = unless_lacking(visit.store.pauses())?.unwrap_or_default();
     let mut pauses = Vec::from_iter(timed.into_iter().map(row));
     let survey = visit.read(SurveyOf)?;
     if let Ok(survey) = &survey {

@@ -1,13 +1,14 @@
 //! Finding a job by its id or key, and whatever else goes by the same text.
 
 use askama::Template;
+use storage_core::__private::unless_lacking;
 use storage_core::{
     DeadLetterId, JobFilter, JobId, Key, Name, Outbox, Owner, Paging, Transactor, WorkflowSummary,
 };
 
 use super::Page;
 use crate::http::{Link, Problem, Visit};
-use crate::reading::{Row, ToRow, if_supported};
+use crate::reading::{Row, ToRow};
 use crate::view::{Badge, text};
 
 #[derive(Template)]
@@ -56,7 +57,7 @@ impl<'a> Search<'a> {
             return Ok(page);
         }
         let (store, key) = (visit.store, Key::new(words)?);
-        let id = match if_supported(store.read_as(Owner::Call, |tx| tx.job_of_key(&key)))? {
+        let id = match unless_lacking(store.read_as(Owner::Call, |tx| tx.job_of_key(&key)))? {
             Some(id) => id,
             None => store.job_by_key(words)?.map(|queued| queued.job.id),
         };
@@ -64,7 +65,7 @@ impl<'a> Search<'a> {
             let row = store.find_job(id)?.map(|it| it.to_row(&visit.app.privacy));
             page.keyed = Some((id, row));
         }
-        let workflow = if_supported(store.workflow(words))?.flatten();
+        let workflow = unless_lacking(store.workflow(words))?.flatten();
         page.workflow = workflow.map(|it| it.summary);
         let ordered = store.jobs(JobFilter::all().ordering_key(key), Paging::limit(1))?;
         page.is_ordering_key = !ordered.rows.is_empty();

@@ -9,11 +9,10 @@ use std::fmt::Debug;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use storage_core::__private::lock;
 use storage_core::{AnyStore, AsyncOutbox, Error, Result};
 use tokio::sync::Semaphore;
 use tracing::instrument::WithSubscriber;
-
-use crate::sync::lock;
 
 /// An answer that took this long is kept.
 const SLOW: Duration = Duration::from_millis(25);

@@ -15,20 +15,3 @@ pub(crate) use self::filters::{DeadQuery, JobQuery, state_of};
 pub(crate) use self::listing::{HeadOf, Listed, PageOf, Row, ToRow};
 pub(crate) use self::survey::{GroupsOf, Survey, SurveyOf};
 pub(crate) use self::walk::{Source, through, walk};
-
-use storage_core::{ErrorKind, Result};
-
-/// `None` if the backend, or its format, has no such thing.
-pub(crate) fn if_supported<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::Unsupported | ErrorKind::NotMigrated
-            ) =>
-        {
-            Ok(None)
-        }
-        other => other.map(Some),
-    }
-}

@@ -1,12 +1,12 @@
 //! The counts of the whole queue, with all that can explain them.
 
+use storage_core::__private::unless_lacking;
 use storage_core::{
     AnyStore, GroupStats, Name, Outbox, Paging, Paused, Policy, Result, Stats, WorkerInfo,
     WorkflowState, WorkflowSummary, limits,
 };
 
 use super::cache::Query;
-use super::if_supported;
 
 /// The store cannot list workflows by state.
 const NEWEST_WORKFLOWS: usize = 500;
@@ -40,16 +40,16 @@ impl Query for SurveyOf {
     fn read(self, store: &AnyStore) -> Result<Survey> {
         let (stats, mut stuck) = (store.stats()?, Vec::new());
         if stats.counts.dead > 0 {
-            let newest = if_supported(store.workflows(Paging::limit(NEWEST_WORKFLOWS)))?;
+            let newest = unless_lacking(store.workflows(Paging::limit(NEWEST_WORKFLOWS)))?;
             stuck.extend(newest.into_iter().flat_map(|page| page.rows));
             stuck.retain(|workflow| workflow.state == WorkflowState::Stuck);
         }
         Ok(Survey {
             stats,
             stuck,
-            pauses: if_supported(store.pauses())?.unwrap_or_default(),
-            policies: if_supported(store.policies())?.unwrap_or_default(),
-            workers: if_supported(store.workers())?.unwrap_or_default(),
+            pauses: unless_lacking(store.pauses())?.unwrap_or_default(),
+            policies: unless_lacking(store.policies())?.unwrap_or_default(),
+            workers: unless_lacking(store.workers())?.unwrap_or_default(),
         })
     }
 }

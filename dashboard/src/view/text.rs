@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use storage_core::__private::{format_duration, is_unprintable};
 use storage_core::{Counts, JobState};
 use thousands::Separable;
 
@@ -45,12 +46,9 @@ pub(crate) fn age(time: &Duration) -> String {
     Vec::from_iter(exact.split(' ').take(2)).join(" ")
 }
 
-/// As a form takes it back. Whole days are not turned into months, which are not whole.
+/// As a form takes it back.
 pub(crate) fn exact(time: &Duration) -> String {
-    match time.as_secs() / DAY {
-        days @ 1.. if *time == Duration::from_secs(days * DAY) => format!("{days}d"),
-        _ => humantime::format_duration(*time).to_string(),
-    }
+    format_duration(*time)
 }
 
 /// How long a handler ran.
@@ -64,9 +62,9 @@ pub(crate) fn run_time(time: &Duration) -> String {
 
 /// The start of `text`, as one line that cannot reorder the words around it.
 pub(crate) fn line(text: &str, characters: usize) -> String {
-    let is_hidden =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut shown = text.chars().map(|c| if is_hidden(c) { ' ' } else { c });
+    let mut shown = text
+        .chars()
+        .map(|c| if is_unprintable(c) { ' ' } else { c });
     let mut line = String::from_iter(shown.by_ref().take(characters));
     line.extend(shown.next().map(|_| '…'));
     line

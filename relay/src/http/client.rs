@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use reqwest::{Client, redirect, retry};
 use rustls::{ClientConfig, RootCertStore};
+use storage_core::__private::{find_cause, lock};
 use tower::util::MapRequestLayer;
 
 use super::Error;
 use super::guard::Guard;
-use crate::sync::lock;
 
 /// A client's pool has no limit across hosts, and thousands of endpoints would use up the process's
 /// descriptors. So one that has opened this many connections is replaced, which closes them.
@@ -108,17 +108,10 @@ fn tls() -> Result<ClientConfig, rustls::Error> {
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
-/// The cause of `error` that has this type.
-pub(super) fn cause_of<T: std::error::Error + 'static>(error: &reqwest::Error) -> Option<&T> {
-    let first: &dyn std::error::Error = error;
-    let mut causes = std::iter::successors(Some(first), |cause| cause.source());
-    causes.find_map(|cause| cause.downcast_ref())
-}
-
 /// Whether the process or the system has run out of file descriptors.
 pub(super) fn is_shortage(error: &reqwest::Error) -> bool {
     const ENFILE: i32 = 23;
     const EMFILE: i32 = 24;
-    let code = cause_of::<std::io::Error>(error).and_then(std::io::Error::raw_os_error);
+    let code = find_cause::<std::io::Error>(error).and_then(std::io::Error::raw_os_error);
     cfg!(unix) && matches!(code, Some(ENFILE | EMFILE))
 }

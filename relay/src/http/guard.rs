@@ -159,7 +159,8 @@ mod tests {
 
         let request = clients.current().unwrap().post(url);
         let sent = request.timeout(std::time::Duration::from_secs(10)).send();
-        let refusal = crate::http::client::cause_of::<Refusal>(&sent.await.unwrap_err()).copied();
+        let refusal =
+            storage_core::__private::find_cause::<Refusal>(&sent.await.unwrap_err()).copied();
         assert_eq!(refusal.map(|it| it.class), Some(Class::Loopback));
     }
 }

@@ -7,10 +7,9 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use storage_core::__private::lock;
 use storage_core::worker::Context;
 use storage_core::{Key, Name, Timestamp};
-
-use crate::sync::lock;
 
 /// A job that is claimed this long after its name's pause was asked for has got past the store. So
 /// an operator has resumed the group, or the store keeps no pauses.

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::StatusCode;
 use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap};
+use storage_core::__private::find_cause;
 use storage_core::Job;
 use storage_core::worker::{Failure, HandlerResult};
 
-use super::client::{Clients, cause_of, is_shortage};
+use super::client::{Clients, is_shortage};
 use super::guard::{Guard, Refusal};
 use super::pauses::{Pauses, TIME_TO_SAVE};
 use super::{Endpoint, Error, Network, headers, reply};
@@ -162,7 +163,7 @@ fn refused(endpoint: &Endpoint, refusal: Refusal) -> Failure {
 }
 
 fn not_sent(endpoint: &Endpoint, error: reqwest::Error) -> Failure {
-    if let Some(&refusal) = cause_of::<Refusal>(&error) {
+    if let Some(&refusal) = find_cause::<Refusal>(&error) {
         return refused(endpoint, refusal);
     }
     let causes = Failure::from(error.without_url());

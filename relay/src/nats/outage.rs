@@ -5,11 +5,10 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use storage_core::__private::lock;
 use storage_core::Job;
 use storage_core::worker::Failure;
 use tokio::time::Instant;
-
-use crate::sync::lock;
 
 const PAUSE: Duration = Duration::from_secs(1);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);

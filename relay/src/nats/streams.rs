@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use async_nats::jetstream::Context;
 use async_nats::jetstream::context::GetStreamByNameErrorKind;
+use storage_core::__private::lock;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
-
-use crate::sync::lock;
 
 /// A whole batch fails at once, and one question about its subject is enough.
 const ANSWER_LIFE: Duration = Duration::from_secs(1);

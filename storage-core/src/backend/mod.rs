@@ -7,7 +7,7 @@ mod row;
 pub(crate) mod schema;
 
 pub use row::RowReader;
-pub use schema::{check_applied_format, check_format, check_schema};
+pub use schema::{check_format, check_schema};
 
 pub use crate::changes::Changes;
 pub use crate::fanout::dispatch::dispatch_step;

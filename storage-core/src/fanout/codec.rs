@@ -100,6 +100,9 @@ pub(crate) fn default_group(target: &Target) -> String {
     format!("{}.{}", target.kind, target.id)
 }
 
+/// What the name of every delivery starts with.
+pub const DELIVERY_PREFIX: &str = "fanout.";
+
 pub(crate) fn delivery_kind(target_kind: &str, topic: &str, version: u32) -> Result<Kind> {
     text::check("the target kind", target_kind, limits::NAME_BYTES)?;
     if target_kind.contains('.') {
@@ -107,7 +110,7 @@ pub(crate) fn delivery_kind(target_kind: &str, topic: &str, version: u32) -> Res
             "the target kind {target_kind:?} has a dot; remove it"
         )));
     }
-    let name = format!("fanout.{target_kind}.{topic}");
+    let name = format!("{DELIVERY_PREFIX}{target_kind}.{topic}");
     text::check("a delivery's name", &name, limits::NAME_BYTES)?;
     Kind::new(name, version)
 }

@@ -51,7 +51,9 @@ impl Delivery {
         let mut input = Decoder(&job.payload);
         let (event, mut target) = (Envelope::read(&mut input)?, codec::read_target(&mut input)?);
         let kind = codec::delivery_kind(&target.kind, event.topic, event.version).ok()?;
-        (input.is_empty() && kind == job.kind).then_some(())?;
+        if !input.is_empty() || kind != job.kind {
+            return None;
+        }
         let group = job.group.as_ref().map(Key::to_string);
         target.group = group.filter(|group| *group != codec::default_group(&target));
         Some(Self {

@@ -131,8 +131,12 @@ pub(crate) fn lacks_records(error: &Error) -> bool {
     )
 }
 
-/// `None` in place of such an error.
-pub(crate) fn unless_lacking<T>(result: Result<T>) -> Result<Option<T>> {
+/// `None` in place of an error which says that the backend, or its format, lacks a capability.
+///
+/// # Errors
+///
+/// Any other error of `result`.
+pub fn unless_lacking<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if lacks_records(&error) => Ok(None),
         other => other.map(Some),

@@ -36,7 +36,8 @@ mod wait;
 mod watcher;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use storage_core::__private::lock;
 
 pub use builder::Builder;
 pub use classify::{classify, result_code};
@@ -53,11 +54,6 @@ pub(crate) use {
     migration::ledger,
     transaction::{Mode, Transaction},
 };
-
-/// Ignores poisoning: no user code runs under our mutexes, so their state is always whole.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The path of one of the files that go with `database`, such as its `-wal`.
 fn beside(database: &Path, suffix: &str) -> PathBuf {

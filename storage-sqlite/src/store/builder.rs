@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use storage_core::backend::check_applied_format;
+use storage_core::__private::check_applied_format;
 use storage_core::{Clock, ErrorKind, Prefix, Result, SystemClock};
 
 use super::SqliteStore;

@@ -5,6 +5,7 @@ use std::env;
 use anyhow::{Context, Result, ensure};
 use relay::Sink;
 use relay::http::{Endpoint, Network, Webhooks};
+use storage_core::__private::DELIVERY_PREFIX;
 
 use super::{Jobs, run, with_default};
 use crate::database::Database;
@@ -54,7 +55,7 @@ impl Http {
                 let mistake = "only fan-out deliveries have URLs of their own; \
                                give --url, or names such as 'fanout.webhook.*'";
                 ensure!(
-                    self.jobs.names.text().starts_with("fanout."),
+                    self.jobs.names.text().starts_with(DELIVERY_PREFIX),
                     Usage(mistake)
                 );
                 Webhooks::to_targets(self.allow_network)?

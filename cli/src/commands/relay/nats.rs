@@ -12,13 +12,13 @@ use relay::nats::async_nats::{
     Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr, jetstream,
 };
 use relay::nats::{JetStream, check_names};
+use storage_core::__private::lock;
 use tokio::runtime::Runtime;
 
 use super::stall::Stall;
 use super::{Jobs, run, with_default};
 use crate::database::Database;
 use crate::exit::Usage;
-use crate::lock::lock;
 
 /// After three of these with no answer, the client takes its server for dead and tries the others.
 const PING_INTERVAL: Duration = Duration::from_secs(5);

@@ -3,10 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use storage_core::__private::lock;
 use storage_core::Verdict;
 use storage_core::worker::{Control, Observer, Outcome};
-
-use crate::lock::lock;
 
 /// Drains a worker that has done nothing but defer jobs for some time.
 #[derive(Clone)]

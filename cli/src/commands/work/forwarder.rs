@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::lock::lock;
+use storage_core::__private::lock;
+
 use crate::output::stderr;
 
 /// How much of the end of standard error is kept.

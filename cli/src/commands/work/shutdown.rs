@@ -5,10 +5,10 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use storage_core::__private::lock;
 use storage_core::worker::Control;
 
 use super::system::{self, Children, Signal};
-use crate::lock::lock;
 use crate::output::stderr;
 
 /// After the second signal, how long the store has to take the jobs back.

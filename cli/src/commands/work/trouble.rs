@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::lock::lock;
+use storage_core::__private::lock;
 
 /// One kind of trouble, and how long it has lasted without a break.
 pub(super) struct Trouble {

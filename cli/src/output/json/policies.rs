@@ -1,10 +1,10 @@
 //! Policies.
 
 use serde::Serialize;
+use storage_core::__private::format_duration;
 use storage_core::{self as core, Names, Rate};
 
 use super::Text;
-use crate::output::text;
 
 #[derive(Serialize)]
 pub(crate) struct Policy<'a> {
@@ -46,7 +46,7 @@ impl<'a> From<&'a core::Policy> for Policy<'a> {
             burst: policy.burst,
             each_group: policy.each_group.into(),
             fair: policy.fair,
-            history: policy.history.map(text::duration),
+            history: policy.history.map(format_duration),
             history_payload: policy.history_payload,
             overrides: overrides.collect(),
         }

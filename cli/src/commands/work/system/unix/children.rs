@@ -16,8 +16,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
-
-use crate::lock::lock;
+use storage_core::__private::lock;
 
 #[derive(Default)]
 pub(crate) struct Children {
