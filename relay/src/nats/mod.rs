@@ -22,4 +22,6 @@ mod subject;
 /// The client that [`JetStream`] takes.
 pub use async_nats;
 pub use jetstream::JetStream;
+/// For the command, which checks its argument before it connects. They are not part of the API.
+#[doc(hidden)]
 pub use subject::{BadSubject, check_names};

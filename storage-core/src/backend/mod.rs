@@ -1,5 +1,8 @@
 //! What a backend needs and an application does not: checked requests, and the logic that every
 //! backend would otherwise repeat.
+//!
+//! The enums that tell a backend what to do, such as [`Edit`] and [`Part`], are exhaustive on
+//! purpose. A backend could not obey a variant that it does not know, so none will be added.
 
 pub mod history;
 pub mod marked;

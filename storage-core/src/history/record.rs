@@ -66,7 +66,7 @@ impl FromStr for JobOutcome {
     }
 }
 
-/// Whether a job is still in the queue.
+/// Whether a job is still in the queue. There will be no third variant, but each may gain fields.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobStatus {
     /// It waits or runs.

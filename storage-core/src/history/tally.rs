@@ -34,7 +34,7 @@ pub struct Tally {
 
 impl Tally {
     /// Nothing yet, for the minute that has `time`.
-    pub fn new(name: Name, time: Timestamp) -> Self {
+    pub(crate) fn new(name: Name, time: Timestamp) -> Self {
         Self::from_columns(name, time, [0; 8])
     }
 

@@ -39,6 +39,7 @@ pub enum JobLock {
 /// Where a job is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(clippy::large_enum_variant, reason = "most are queued")]
+#[non_exhaustive]
 pub enum Presence {
     /// In the queue.
     Queued(StoredJob),
@@ -114,6 +115,7 @@ pub enum RecordLock {
 
 /// What is under a key that was to be locked.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LockedValue {
     /// The value, as its last holder committed it. It is empty if there is no record.
     Value(Vec<u8>),

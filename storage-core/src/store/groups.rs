@@ -146,7 +146,7 @@ pub struct Waiting {
     /// The size of its payload.
     pub bytes: usize,
     /// Its stored group is not valid, so no probe for `group` finds it.
-    pub is_damaged: bool,
+    pub(crate) is_damaged: bool,
 }
 
 impl Waiting {

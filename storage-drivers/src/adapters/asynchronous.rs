@@ -68,6 +68,8 @@ impl<'a> AsyncPuts<'a> {
     }
 
     /// [`put_all`](Self::put_all), for jobs that are checked already.
+    /// It lets the conformance kit put through a driver, and is not part of the API.
+    #[doc(hidden)]
     pub async fn insert(mut self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
         check_size(jobs)?;
         if jobs.is_empty() {
@@ -77,6 +79,8 @@ impl<'a> AsyncPuts<'a> {
     }
 
     /// [`publish`](Self::publish), for an event that is checked already.
+    /// It lets the conformance kit put through a driver, and is not part of the API.
+    #[doc(hidden)]
     pub async fn insert_event(mut self, event: &CheckedEvent) -> Result<Receipt> {
         let job = slice::from_ref(&event.job);
         first(self.adapter.store(self.producer, job, &event.pages).await?)

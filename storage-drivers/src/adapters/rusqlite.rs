@@ -57,6 +57,8 @@ impl Puts<'_> {
     }
 
     /// [`put_all`](Self::put_all), for jobs that are checked already.
+    /// It lets the conformance kit put through a driver, and is not part of the API.
+    #[doc(hidden)]
     pub fn insert(self, jobs: &[CheckedJob]) -> Result<Vec<Receipt>> {
         check_size(jobs)?;
         if jobs.is_empty() {
@@ -66,6 +68,8 @@ impl Puts<'_> {
     }
 
     /// [`publish`](Self::publish), for an event that is checked already.
+    /// It lets the conformance kit put through a driver, and is not part of the API.
+    #[doc(hidden)]
     pub fn insert_event(self, event: &CheckedEvent) -> Result<Receipt> {
         first(self.store(slice::from_ref(&event.job), &event.pages)?)
     }
