@@ -4,8 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use storage_core::backend::{Position, Sweep};
 use storage_core::{
-    AnyStore, DeadFilter, DeadLetterId, Outbox, Owner, Result, Timestamp, Transaction, Transactor,
-    limits,
+    AnyStore, DeadFilter, DeadLetterId, Outbox, Result, Timestamp, Transaction, limits,
 };
 
 use super::cascade::Cascade;
@@ -126,7 +125,7 @@ impl Query for Matching {
         let mut by_kind = DeadFilter::all();
         (by_kind.name, by_kind.version) = (query.filter.name.clone(), query.filter.version);
         if query.is_native() && query.filter == by_kind {
-            return count_by_kind(store, &by_kind);
+            return Count::by_kind(store, by_kind.name.as_ref(), by_kind.version, |it| it.dead);
         }
         let start = (Some(through(count.at)), limits::PAGE_ROWS);
         let walked = walk(store, query, start, |_| {
@@ -138,27 +137,16 @@ impl Query for Matching {
     }
 }
 
-/// It reads no payloads, and so has no limit.
-fn count_by_kind(store: &AnyStore, filter: &DeadFilter) -> Result<Count> {
-    let stats = store.read_as(Owner::Call, |tx| tx.stats())?;
-    let mut count = Count::none(stats.observed_at);
-    for (kind, own) in &stats.kinds {
-        if filter.name.as_ref().is_none_or(|it| it == kind.name())
-            && filter.version.is_none_or(|it| it == kind.version())
-        {
-            count.rows += own.counts.dead;
-        }
-    }
-    Ok(count)
-}
-
 impl Action for Matching {
     fn needs_consent(&self) -> bool {
         true
     }
 
     fn question(&self, visit: &Visit<'_>) -> Result<Result<Question, Placeholder>, Problem> {
-        let warning = Cascade::general_warning(visit.store)?.filter(|_| self.0 == Verb::Purge);
+        let warning = match self.0 {
+            Verb::Purge => Cascade::general_warning(visit.store)?,
+            Verb::Replay => None,
+        };
         let count = visit.count(self.clone())?;
         Ok(count.map(|count| self.0.question(*count).warn(warning)))
     }

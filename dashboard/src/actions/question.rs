@@ -1,6 +1,6 @@
 //! What an operator is asked before an action.
 
-use storage_core::{AnyStore, JobId, Owner, Result, Timestamp, Transactor};
+use storage_core::{AnyStore, Counts, JobId, Name, Owner, Result, Timestamp, Transactor};
 
 use crate::http::Params;
 use crate::view::text;
@@ -38,6 +38,26 @@ impl Count {
 
     pub(super) fn none_now(store: &AnyStore) -> Result<Self> {
         store.read_as(Owner::Call, |tx| tx.now()).map(Self::none)
+    }
+
+    /// Adds up `rows` over the kinds with this name and version. It reads only the stats, and so has
+    /// no limit.
+    pub(super) fn by_kind(
+        store: &AnyStore,
+        name: Option<&Name>,
+        version: Option<u32>,
+        rows: impl Fn(&Counts) -> u64,
+    ) -> Result<Self> {
+        let stats = store.read_as(Owner::Call, |tx| tx.stats())?;
+        let mut count = Self::none(stats.observed_at);
+        for (kind, own) in &stats.kinds {
+            if name.is_none_or(|it| it == kind.name())
+                && version.is_none_or(|it| it == kind.version())
+            {
+                count.rows += rows(&own.counts);
+            }
+        }
+        Ok(count)
     }
 }
 
@@ -95,7 +115,7 @@ impl Question {
     }
 
     pub(super) fn warn(mut self, warning: Option<String>) -> Self {
-        self.warning = warning.filter(|_| self.button.is_some());
+        self.warning = if self.button.is_some() { warning } else { None };
         self
     }
 

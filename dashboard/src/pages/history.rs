@@ -1,11 +1,11 @@
 //! The jobs that have ended.
 
 use askama::Template;
-use storage_core::{HistoryFilter, JobOutcome, Outbox, Policy};
+use storage_core::{HistoryFilter, JobOutcome, Outbox};
 
 use super::Page;
 use crate::http::{Link, Params, Problem, Visit};
-use crate::reading::{Listed, PageOf, Query};
+use crate::reading::{Listed, PageOf, Query, keeps_history};
 use crate::view::{Badge, Pager, text};
 
 const FIELDS: &[&str] = &["name", "group", "outcome", "since", "before"];
@@ -36,13 +36,10 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
     };
     let listed = query.read(visit.store)?;
 
-    let records = |it: &Policy| {
-        it.history.is_some() && name.as_ref().is_none_or(|name| it.names.matches(name))
-    };
     let page = History {
         visit,
         filter: params.only(FIELDS),
-        is_off: listed.rows.is_empty() && !visit.store.policies()?.iter().any(records),
+        is_off: listed.rows.is_empty() && !keeps_history(&visit.store.policies()?, name.as_ref()),
         listed,
     };
     Page::new("History", &page)

@@ -1,6 +1,6 @@
 //! The overview of all kinds, or of one name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use askama::Template;
@@ -8,7 +8,7 @@ use storage_core::{Counts, Kind, Limit, Name, Policy};
 
 use super::Page;
 use crate::http::{Link, Params, Problem, Visit};
-use crate::reading::{Activity, ActivityOf, Span, Survey, SurveyOf};
+use crate::reading::{Activity, ActivityOf, Span, Survey, SurveyOf, keeps_history};
 use crate::view::{Badge, Charts, Pager, Placeholder, Reason, Reasons, Sparkline, text};
 
 #[derive(Template)]
@@ -49,10 +49,11 @@ pub(super) fn show(visit: &Visit<'_>) -> Result<Page, Problem> {
     let survey = visit.read(SurveyOf)?;
     let activity = visit.read(ActivityOf(name.clone(), span))?;
 
-    let has_history = survey.as_deref().map_or(true, |survey| {
-        let applies = |it: &&Policy| name.as_ref().is_none_or(|name| it.names.matches(name));
-        (survey.policies.iter().filter(applies)).any(|it| it.history.is_some())
-    });
+    let has_history = match &survey {
+        Ok(survey) => keeps_history(&survey.policies, name.as_ref()),
+        // Until the policies are known, the page must not say that the history is off.
+        Err(_) => true,
+    };
     let queue = match &survey {
         Ok(survey) => {
             let activity = activity.as_deref().ok().and_then(Option::as_ref);
@@ -90,19 +91,23 @@ impl<'a> Queue<'a> {
             counts.dead += own.counts.dead;
             oldest.extend(own.oldest_available);
         }
-        let reasons = |kind| Reason::all(visit, survey, kind);
+        let with_reasons = |kind| (kind, Reason::all(visit, survey, kind));
+        let reasons_by_kind = BTreeMap::from_iter(kinds.iter().map(with_reasons));
         let (on_page, pager) = Pager::slice(visit, &kinds)?;
 
         let mut rows = Vec::<KindRow>::new();
         for kind in on_page {
             let own = stats.kinds.get(kind).copied().unwrap_or_default();
-            let mut badges = Vec::from_iter(reasons(kind).iter().map(|it| it.badge));
+            let mut badges = Vec::from_iter(reasons_by_kind[kind].iter().map(|it| it.badge));
             if badges.is_empty() && stats.paused.contains(kind.name()) {
                 badges.push(Badge::of_limit(&Limit::Pause));
             }
             // The history counts by name, so only a name's first version shows it.
             let is_first = rows.last().is_none_or(|it| it.kind.name() != kind.name());
-            let buckets = activity.and_then(|it| it.by_name.get(kind.name()));
+            let buckets = match activity {
+                Some(activity) if is_first => activity.by_name.get(kind.name()),
+                _ => None,
+            };
             let workers = stats.live_workers.as_ref();
             rows.push(KindRow {
                 kind: kind.clone(),
@@ -111,18 +116,17 @@ impl<'a> Queue<'a> {
                 oldest_wait: own.oldest_available.map(|it| stats.observed_at.since(it)),
                 workers: workers.map(|it| it.get(kind).copied().unwrap_or(0)),
                 badges,
-                sparkline: buckets.filter(|_| is_first).map(Sparkline::new),
+                sparkline: buckets.map(Sparkline::new),
             });
         }
-        let stuck = survey
-            .stuck
-            .iter()
-            .filter(|_| name.is_none())
-            .map(Reason::of_stuck);
+        let mut reasons = Vec::from_iter(reasons_by_kind.into_values().flatten());
+        if name.is_none() {
+            reasons.extend(survey.stuck.iter().map(Reason::of_stuck));
+        }
         Ok(Self {
             counts,
             oldest_wait: oldest.iter().min().map(|it| stats.observed_at.since(*it)),
-            reasons: Reasons::new(kinds.iter().flat_map(reasons).chain(stuck).collect()),
+            reasons: Reasons::new(reasons),
             rows,
             pager,
             lists_workers: stats.live_workers.is_some(),

@@ -23,7 +23,6 @@ struct Policies<'a> {
     loading: Option<Placeholder>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct PauseRow {
     name: Name,
     scope: PauseScope,

@@ -13,5 +13,5 @@ pub(crate) use self::cache::{Cache, Cause, Lookup, Query};
 pub(crate) use self::errors::{ErrorGroup, ErrorGroups, ErrorsOf};
 pub(crate) use self::filters::{DeadQuery, JobQuery, state_of};
 pub(crate) use self::listing::{HeadOf, Listed, PageOf, Row, ToRow};
-pub(crate) use self::survey::{GroupsOf, Survey, SurveyOf};
+pub(crate) use self::survey::{GroupsOf, Survey, SurveyOf, keeps_history};
 pub(crate) use self::walk::{Source, through, walk};

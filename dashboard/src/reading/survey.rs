@@ -31,6 +31,13 @@ impl Survey {
     }
 }
 
+/// Whether one of `policies` keeps a history of `name`, or of any name if none is given.
+pub(crate) fn keeps_history(policies: &[Policy], name: Option<&Name>) -> bool {
+    policies.iter().any(|policy| {
+        policy.history.is_some() && name.is_none_or(|name| policy.names.matches(name))
+    })
+}
+
 #[derive(Debug)]
 pub(crate) struct SurveyOf;
 

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use storage_core::{
-    AnyStore, Cursor, JobId, JobState, Owner, Result, SteerExt, Timestamp, Transactor, limits,
+    AnyStore, Counts, Cursor, JobFilter, JobId, JobState, Result, SteerExt, Timestamp, limits,
 };
 
 use super::selected::Selected;
@@ -35,7 +35,7 @@ impl Query for Matching {
         let is_by_kind =
             query.is_native() && filter.group.is_none() && filter.ordering_key.is_none();
         if *verb == Verb::Cancel && is_by_kind {
-            let count = count_by_kind(store, query)?;
+            let count = count_not_running(store, filter)?;
             if count.rows > MOST_SELECTED as u64 {
                 return Ok(Counted::Many(count));
             }
@@ -45,7 +45,9 @@ impl Query for Matching {
         let walked = walk(store, query, start, |queued| {
             if verb.would_change(queued, count.at) {
                 count.rows += 1;
-                first.extend((first.len() <= MOST_SELECTED).then_some(queued.job.id));
+                if first.len() <= MOST_SELECTED {
+                    first.push(queued.job.id);
+                }
             }
             Continue(())
         })?;
@@ -57,24 +59,16 @@ impl Query for Matching {
     }
 }
 
-/// The jobs that match and are not running. It reads no payloads, and so has no limit.
-fn count_by_kind(store: &AnyStore, JobQuery { filter, .. }: &JobQuery) -> Result<Count> {
-    let stats = store.read_as(Owner::Call, |tx| tx.stats())?;
-    let mut count = Count::none(stats.observed_at);
-    for (kind, own) in &stats.kinds {
-        let is_of_kind = filter.name.as_ref().is_none_or(|it| it == kind.name())
-            && filter.version.is_none_or(|it| it == kind.version());
-        for (state, jobs) in [
-            (JobState::Available, own.counts.available),
-            (JobState::Scheduled, own.counts.scheduled),
-            (JobState::Blocked, own.counts.blocked),
-        ] {
-            if is_of_kind && filter.state.is_none_or(|it| it == state) {
-                count.rows += jobs;
-            }
-        }
-    }
-    Ok(count)
+/// The jobs of the filter's kinds and state that are not running.
+fn count_not_running(store: &AnyStore, filter: &JobFilter) -> Result<Count> {
+    let rows = |counts: &Counts| match filter.state {
+        None => counts.available + counts.scheduled + counts.blocked,
+        Some(JobState::Available) => counts.available,
+        Some(JobState::Scheduled) => counts.scheduled,
+        Some(JobState::Blocked) => counts.blocked,
+        Some(_) => 0,
+    };
+    Count::by_kind(store, filter.name.as_ref(), filter.version, rows)
 }
 
 impl Action for Matching {
@@ -86,7 +80,11 @@ impl Action for Matching {
         match visit.count(self.clone())?.as_deref() {
             Ok(Counted::Few(jobs)) => Selected(self.0, jobs.clone()).question(visit),
             Ok(Counted::Many(count)) => {
-                let warning = Cascade::general_warning(visit.store)?.filter(|_| self.0.is_cancel());
+                let warning = if self.0.is_cancel() {
+                    Cascade::general_warning(visit.store)?
+                } else {
+                    None
+                };
                 Ok(Ok(self.0.question(*count).warn(warning)))
             }
             Err(placeholder) => Ok(Err(placeholder.clone())),
@@ -161,9 +159,11 @@ impl Run {
             let has_fallen_due =
                 queued.job.due > self.cutoff && query.filter.state == Some(JobState::Available);
             if !has_fallen_due && query.keeps(&queued) && verb.would_change(&queued, self.cutoff) {
-                let lease_end = queued.lease_end.filter(|_| *verb == Verb::Release);
-                self.found
-                    .push((lease_end.unwrap_or(queued.job.due), queued.job.id));
+                let time = match queued.lease_end {
+                    Some(lease_end) if *verb == Verb::Release => lease_end,
+                    _ => queued.job.due,
+                };
+                self.found.push((time, queued.job.id));
             }
         }
         self.after = page.next;
