@@ -1,5 +1,6 @@
 //! Which ended jobs a listing is about.
 
+use crate::store::filter::name_and_group_setters;
 use crate::{JobOutcome, Key, Name, Result, Timestamp};
 
 /// A choice of records in the history. Every part that is set must match.
@@ -25,35 +26,7 @@ impl HistoryFilter {
         Self::default()
     }
 
-    /// Only this name, in any schema version.
-    pub fn name(mut self, name: Name) -> Self {
-        self.name = Some(name);
-        self
-    }
-
-    /// Only this group.
-    pub fn group(mut self, group: Key) -> Self {
-        self.group = Some(group);
-        self
-    }
-
-    /// [`name`](Self::name), from text.
-    ///
-    /// # Errors
-    ///
-    /// As [`Name::new`].
-    pub fn try_name(self, name: impl AsRef<str>) -> Result<Self> {
-        Ok(self.name(Name::new(name)?))
-    }
-
-    /// [`group`](Self::group), from text.
-    ///
-    /// # Errors
-    ///
-    /// As [`Key::new`].
-    pub fn try_group(self, group: impl AsRef<str>) -> Result<Self> {
-        Ok(self.group(Key::named("the group", group.as_ref())?))
-    }
+    name_and_group_setters!();
 
     /// Only this outcome.
     pub fn outcome(mut self, outcome: JobOutcome) -> Self {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{DeadLetter, DeadLetterId, Job, JobId, JobState, Key, Kind, Name, Result};
 
-/// Setters for the parts that both filters have.
-macro_rules! job_parts {
+/// Setters that the filters of jobs, dead letters and history all have.
+macro_rules! name_and_group_setters {
     () => {
         /// Only this name, in any schema version.
         pub fn name(mut self, name: Name) -> Self {
@@ -13,21 +13,9 @@ macro_rules! job_parts {
             self
         }
 
-        /// Only this name and schema version.
-        pub fn kind(mut self, kind: &Kind) -> Self {
-            self.version = Some(kind.version());
-            self.name(kind.name().clone())
-        }
-
         /// Only this group.
         pub fn group(mut self, group: Key) -> Self {
             self.group = Some(group);
-            self
-        }
-
-        /// Only this ordering key.
-        pub fn ordering_key(mut self, key: Key) -> Self {
-            self.ordering_key = Some(key);
             self
         }
 
@@ -47,6 +35,26 @@ macro_rules! job_parts {
         /// As [`Key::new`].
         pub fn try_group(self, group: impl AsRef<str>) -> Result<Self> {
             Ok(self.group(Key::named("the group", group.as_ref())?))
+        }
+    };
+}
+pub(crate) use name_and_group_setters;
+
+/// Setters for the parts that both filters here have.
+macro_rules! job_parts {
+    () => {
+        name_and_group_setters!();
+
+        /// Only this name and schema version.
+        pub fn kind(mut self, kind: &Kind) -> Self {
+            self.version = Some(kind.version());
+            self.name(kind.name().clone())
+        }
+
+        /// Only this ordering key.
+        pub fn ordering_key(mut self, key: Key) -> Self {
+            self.ordering_key = Some(key);
+            self
         }
 
         /// [`ordering_key`](Self::ordering_key), from text.
