@@ -26,6 +26,8 @@ impl Call {
         command
             .current_dir(folder)
             .env("OUTBOX_DB", target)
+            // A `work` that is killed cannot remove its folders for results.
+            .env("TMPDIR", folder)
             .env_remove("OUTBOX_PREFIX")
             .env_remove("OUTBOX_LOG")
             .env_remove("OUTBOX_NATS_URL")
