@@ -160,7 +160,7 @@ macro_rules! __cases {
                 next_due_covers_due_times_and_lease_ends
                 next_due_skips_what_no_claim_can_take
                 every_search_finds_what_is_due
-                few_kinds_leave_out_none_that_can_be_claimed
+                few_kinds_leave_out_only_what_is_blocked
                 queued_kinds_are_found_by_name_or_prefix
                 queued_kind_is_found_once_its_key_is_free
             }

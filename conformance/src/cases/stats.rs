@@ -243,7 +243,7 @@ pub(crate) fn queued_kind_is_found_once_its_key_is_free(t: Rig) -> Outcome {
     Ok(())
 }
 
-pub(crate) fn few_kinds_leave_out_none_that_can_be_claimed(t: Rig) -> Outcome {
+pub(crate) fn few_kinds_leave_out_only_what_is_blocked(t: Rig) -> Outcome {
     t.put(NewJob::new("lapsed", ""))?;
     t.put(job("head").ordering_key("k"))?;
     t.put(NewJob::new("freed", "").ordering_key("k"))?;
@@ -251,6 +251,10 @@ pub(crate) fn few_kinds_leave_out_none_that_can_be_claimed(t: Rig) -> Outcome {
     t.put_all([
         NewJob::new(("low", 2), "").priority(Priority::Low),
         NewJob::new(("low", 3), "").priority(Priority::Low),
+        NewJob::new("later", "").due(ms(3 * LEASE)),
+        NewJob::new("later.keyed", "")
+            .due(ms(3 * LEASE))
+            .ordering_key("later"),
         NewJob::new("\u{10ffff}", "").ordering_key("new"),
     ])?;
     t.claim(&up_to(1)?.with_kind(kind("lapsed")?, 1))?;
@@ -259,12 +263,14 @@ pub(crate) fn few_kinds_leave_out_none_that_can_be_claimed(t: Rig) -> Outcome {
     let lists = t.write(|tx| {
         tx.settle(&[head.lease().settle(Verdict::Done)])?;
         tx.put(NewJob::new("uncommitted", ""))?;
-        let lists = (0..=10).map(|most| tx.few_kinds(most));
+        let lists = (0..=12).map(|most| tx.few_kinds(most));
         lists.collect::<storage_core::Result<Vec<_>>>()
     })?;
-    let claimable = [
+    let unblocked = [
         "freed v1",
         "lapsed v1",
+        "later v1",
+        "later.keyed v1",
         "low v2",
         "low v3",
         "uncommitted v1",
@@ -272,13 +278,13 @@ pub(crate) fn few_kinds_leave_out_none_that_can_be_claimed(t: Rig) -> Outcome {
     ];
     for list in lists.into_iter().flatten() {
         let list = Vec::from_iter(list.iter().map(Kind::to_string));
-        let missing = claimable
+        let missing = unblocked
             .into_iter()
             .filter(|&kind| !list.iter().any(|it| it == kind));
         same(
             Vec::from_iter(missing),
             Vec::<&str>::new(),
-            "a list has every kind that a claim could take, or there is none",
+            "a list has every kind with a job that is not blocked, or there is none",
         );
     }
     Ok(())

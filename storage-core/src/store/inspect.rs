@@ -215,15 +215,15 @@ pub trait Inspect {
     }
 
     /// The kinds in the queue, in any order, if there are at most `most`. A worker with many kinds
-    /// asks before each claim, and leaves the others out of it. With `None` it claims them all, so a
-    /// backend should answer only from an index.
+    /// asks before each claim and poll, and leaves the others out. With `None` it names them all, so
+    /// a backend should answer only from an index.
     ///
     /// # Contract
     ///
-    /// The list has every kind of which a claim in this transaction could take a job. It may also
-    /// have kinds of which none could be taken.
+    /// The list has every kind with a job that is not blocked, be that due, scheduled or leased. It
+    /// may also have other kinds.
     ///
-    /// Checked by `stats::few_kinds_leave_out_none_that_can_be_claimed`.
+    /// Checked by `stats::few_kinds_leave_out_only_what_is_blocked`.
     ///
     /// # Errors
     ///

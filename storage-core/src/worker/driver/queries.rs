@@ -9,10 +9,10 @@ use crate::policy::rules::Summary;
 use crate::store::records::read_records_of;
 use crate::sync::lock;
 use crate::worker::machine::{
-    Need, PollRequest, PollResult, Query, QueuedKinds, RulesSeen, Status, TaskResult,
+    KindList, Need, PollRequest, PollResult, Query, QueuedKinds, RulesSeen, Status, TaskResult,
 };
 use crate::worker::settings::{OnDeath, RouteSettings, Until};
-use crate::{JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
+use crate::{Inspect, JobFilter, JobState, Kind, ReadTransaction, Result, Timestamp, Transactor};
 
 #[derive(Debug)]
 pub(crate) enum QueryResult {
@@ -57,7 +57,9 @@ impl Engine {
     ) -> Result<PollResult> {
         let trigger_kinds = Vec::from_iter(request.triggers.iter().map(|(_, kind)| kind.clone()));
         let mut next_trigger = search_due(tx, &trigger_kinds, Search::Quick)?;
-        let mut jobs = self.search_jobs(tx, &request, Search::Quick, mark)?;
+        let list = request.list_up_to.map(|most| self.list_kinds(tx, most));
+        let list = list.transpose()?;
+        let mut jobs = self.search_jobs(tx, &request, Search::Quick, list.as_ref(), mark)?;
         let would_end_run = jobs.rules.open.is_empty()
             && match request.ends_run {
                 Some(Until::Idle) => jobs.next_plain.is_none_or(|due| due > jobs.now),
@@ -66,7 +68,7 @@ impl Engine {
             };
         if would_end_run {
             next_trigger = search_due(tx, &trigger_kinds, Search::Full)?;
-            jobs = self.search_jobs(tx, &request, Search::Full, mark)?;
+            jobs = self.search_jobs(tx, &request, Search::Full, None, mark)?;
         }
         let holds_keys = |it: &RouteSettings| it.policy.on_death == OnDeath::HoldKey;
         if !jobs.rules.has_records && self.settings.routes.iter().any(holds_keys) {
@@ -75,12 +77,27 @@ impl Engine {
         }
         let (discovers, until) = (request.discovers, request.ends_run);
         let mut seen = look_further(tx, request, jobs, next_trigger)?;
+        seen.list = list;
         let ends_run =
             until.filter(|&until| would_end_run && (until == Until::Idle || !seen.has_unclaimable));
         if !self.settings.inexact_routes().is_empty() && (discovers || ends_run.is_some()) {
             seen.queued_kinds = Some(self.search_kinds(tx, ends_run)?);
         }
         Ok(seen)
+    }
+
+    pub(super) fn list_kinds<T: Inspect + ?Sized>(
+        &self,
+        tx: &mut T,
+        most: usize,
+    ) -> Result<KindList> {
+        let began = self.now();
+        let mut kinds = tx.few_kinds(most)?;
+        if let Some(kinds) = &mut kinds {
+            kinds.sort();
+        }
+        let took = self.now().saturating_duration_since(began);
+        Ok(KindList { kinds, took })
     }
 
     /// `ends_run` is present if the run ends unless this finds a new kind.
@@ -108,8 +125,16 @@ impl Engine {
         tx: &mut dyn ReadTransaction,
         request: &PollRequest,
         search: Search,
+        list: Option<&KindList>,
         mark: Option<u64>,
     ) -> Result<Jobs> {
+        let search_plain = |tx: &mut dyn ReadTransaction, kinds: &[Kind]| match list {
+            Some(list) => {
+                let listed = kinds.iter().filter(|kind| list.may_have(kind));
+                search_due(tx, &Vec::from_iter(listed.cloned()), search)
+            }
+            None => search_due(tx, kinds, search),
+        };
         // Most workers have no rules. For them the one call that checks this also gives the time,
         // which must be read after the search.
         let had_rules = !lock(&self.claimer).rules().is_empty();
@@ -120,7 +145,7 @@ impl Engine {
             rules: RulesSeen::default(),
         };
         if !had_rules {
-            jobs.next_plain = search_due(tx, &request.kinds, search)?;
+            jobs.next_plain = search_plain(tx, &request.kinds)?;
         }
         let mut claimer = lock(&self.claimer);
         let read_at = claimer.refresh(tx)?;
@@ -142,7 +167,7 @@ impl Engine {
         let is_ruled = |kind: &Kind| claimer.summary(kind, now).is_ruled;
         let (mut ruled, plain): (Vec<_>, Vec<_>) =
             request.kinds.iter().cloned().partition(is_ruled);
-        jobs.next_plain = search_due(tx, &plain, search)?;
+        jobs.next_plain = search_plain(tx, &plain)?;
         if request.count_unclaimable && !ruled.is_empty() {
             jobs.has_ruled = tx.next_due(&ruled)?.is_some();
         }
@@ -184,6 +209,7 @@ fn look_further(
         has_unclaimable: jobs.has_ruled,
         rules: jobs.rules,
         queued_kinds: None,
+        list: None,
         triggered: Vec::new(),
         gone_suspect: None,
         blocking_keys: Vec::new(),

@@ -76,12 +76,7 @@ impl Engine {
             Statement::Pause(requests) => Answer::Paused(pause_all(tx, requests)?),
             Statement::Extend(leases) => Answer::Fenced(tx.extend(&leases, self.settings.lease)?),
             Statement::Track(jobs) => groups_of(tx)?.track_leases(&jobs).map(|()| Answer::Done)?,
-            Statement::ListKinds(most) => {
-                let began = self.now();
-                let queued = tx.few_kinds(most)?;
-                let took = self.now().saturating_duration_since(began);
-                Answer::Kinds { queued, took }
-            }
+            Statement::ListKinds(most) => Answer::Kinds(self.list_kinds(tx, most)?),
             Statement::Claim(claim) => Answer::Claimed(tx.claim(&claim)?),
             Statement::ClaimRuled {
                 claim,

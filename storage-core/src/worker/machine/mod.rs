@@ -36,6 +36,7 @@ mod verdict;
 
 pub(crate) use discovery::QueuedKinds;
 pub(crate) use housekeeping::{Found, Need, TaskResult, TaskSpec};
+pub(crate) use narrowing::KindList;
 pub(crate) use notice::Notice;
 pub(crate) use phase::Mode;
 pub(crate) use policies::{PauseRequest, RulesSeen};

@@ -1,10 +1,11 @@
-//! Leaving the kinds that have no jobs out of a claim.
+//! Leaving the kinds that have no jobs out of claims and polls.
 //!
-//! Each kind in a claim costs the store a search. So a worker with many kinds first asks which are
-//! in the queue. It asks in every round, since an older answer could pass over a new job.
+//! Each kind in one costs the store a search. So a worker with many kinds first asks which are in
+//! the queue. It asks in every transaction, since an older answer could pass over a new job.
 
 use std::time::{Duration, Instant};
 
+use crate::Kind;
 use crate::time::after;
 
 /// With fewer kinds, the question costs as much as it saves.
@@ -16,6 +17,21 @@ const USEFUL_TIME_PER_KIND: Duration = Duration::from_micros(10);
 
 /// After an answer of no use, the worker does without for this many times as long as it took.
 const PAUSE_FACTOR: u32 = 20;
+
+/// The store's answer.
+#[derive(Debug)]
+pub(crate) struct KindList {
+    /// Sorted; `None` if they are too many, or the backend does not say.
+    pub(crate) kinds: Option<Vec<Kind>>,
+    pub(crate) took: Duration,
+}
+
+impl KindList {
+    pub(crate) fn may_have(&self, kind: &Kind) -> bool {
+        let kinds = self.kinds.as_ref();
+        kinds.is_none_or(|kinds| kinds.binary_search(kind).is_ok())
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Narrowing {
@@ -29,15 +45,12 @@ impl Narrowing {
         (kinds >= MANY_KINDS && !is_paused).then_some(kinds / 2)
     }
 
-    /// The store has listed the kinds. That is slow if it must step over many finished jobs.
-    pub(super) fn listed(&mut self, kinds: usize, took: Duration, now: Instant) {
-        if took > USEFUL_TIME + USEFUL_TIME_PER_KIND * kinds as u32 {
-            self.was_of_no_use(took, now);
+    pub(super) fn answered(&mut self, list: &KindList, kinds: usize, now: Instant) {
+        // A store is slow to answer if it must step over many finished jobs.
+        let is_slow = list.took > USEFUL_TIME + USEFUL_TIME_PER_KIND * kinds as u32;
+        if is_slow || list.kinds.is_none() {
+            self.paused_until = Some(after(now, list.took.saturating_mul(PAUSE_FACTOR)));
         }
-    }
-
-    pub(super) fn was_of_no_use(&mut self, took: Duration, now: Instant) {
-        self.paused_until = Some(after(now, took.saturating_mul(PAUSE_FACTOR)));
     }
 }
 
@@ -53,13 +66,13 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_answer_is_not_asked_for_again_at_once() {
-        let (mut narrowing, now) = (Narrowing::default(), Instant::now());
-        let ms = Duration::from_millis;
-        narrowing.listed(100, ms(2), now);
-        assert!(narrowing.question(100, now).is_some());
-        narrowing.listed(100, ms(3), now);
-        assert!(narrowing.question(100, now + ms(59)).is_none());
-        assert!(narrowing.question(100, now + ms(60)).is_some());
+    fn after_a_slow_answer_or_none_the_worker_does_without_for_a_while() {
+        let (now, ms) = (Instant::now(), Duration::from_millis);
+        for (kinds, took, pause) in [(Some(vec![]), 2, 0), (Some(vec![]), 3, 60), (None, 1, 20)] {
+            let (mut narrowing, took) = (Narrowing::default(), ms(took));
+            narrowing.answered(&KindList { kinds, took }, 100, now);
+            let asks = |millis: &u64| narrowing.question(100, now + ms(*millis)).is_some();
+            assert_eq!((0..100).find(asks), Some(pause));
+        }
     }
 }

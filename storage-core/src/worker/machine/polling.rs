@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::discovery::QueuedKinds;
 use super::housekeeping::TaskIndex;
+use super::narrowing::KindList;
 use super::policies::RulesSeen;
 use super::status::Status;
 use super::store_backoff::{StoreBackoff, pause_after_misses};
@@ -46,6 +47,8 @@ pub(crate) struct PollRequest {
     pub(crate) discovers: bool,
     /// The kinds whose jobs the worker waits for.
     pub(crate) kinds: Vec<Kind>,
+    /// Present if it is worth listing the kinds in the queue first: the most to list.
+    pub(crate) list_up_to: Option<usize>,
     /// Other kinds, which limits hold back.
     pub(crate) held: Vec<Kind>,
     /// What the poll must find for the run to end, if it can end the run.
@@ -73,6 +76,7 @@ pub(crate) struct PollResult {
     pub(crate) rules: RulesSeen,
     /// Present if it has searched.
     pub(crate) queued_kinds: Option<QueuedKinds>,
+    pub(crate) list: Option<KindList>,
     /// When a job for a task is next due.
     pub(crate) next_trigger: Option<Timestamp>,
     /// The tasks that have a due job.

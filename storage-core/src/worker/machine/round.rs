@@ -1,12 +1,13 @@
 //! A round under way: what it has asked of the store, and what the store has answered.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::arrival::Arrival;
 use super::fairness::ClaimPlan;
 use super::held::Unsaved;
 use super::isolation::Isolation;
+use super::narrowing::KindList;
 use super::policies::PauseRequest;
 use crate::policy::claimer::{Capacity, Claimed};
 use crate::worker::context::Context;
@@ -67,10 +68,7 @@ pub(crate) enum Answer {
     /// The members that a follow-up has ended.
     Ended(Vec<(Context, Settled)>),
     Paused(Result<()>),
-    Kinds {
-        queued: Option<Vec<Kind>>,
-        took: Duration,
-    },
+    Kinds(KindList),
     Claimed(Vec<LeasedJob>),
     ClaimedRuled(Claimed),
     /// For a statement that has no result.

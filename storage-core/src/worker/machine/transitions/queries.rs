@@ -114,6 +114,7 @@ impl Machine {
             reads_agenda: self.agenda.postponed_until(now).is_none()
                 || ends_run.is_some_and(|until| until != Until::Drained),
             kinds: Vec::new(),
+            list_up_to: None,
             held: Vec::new(),
             markers: Vec::new(),
             keys: Vec::new(),
@@ -132,6 +133,10 @@ impl Machine {
                     request.keys.extend(keys.take(KEYS_PER_POLL));
                 }
             }
+        }
+        // After a failure it does without, in case the listing was the cause.
+        if !self.polls.backoff.is_failing() {
+            request.list_up_to = self.narrowing.question(request.kinds.len(), now);
         }
         if self.policies.has_held() {
             let is_asked = |index: usize| waits_for_jobs && self.room(index) > 0;
@@ -158,6 +163,9 @@ impl Machine {
             }
         };
         self.polls.backoff.succeed();
+        if let Some(list) = &seen.list {
+            self.narrowing.answered(list, self.kinds.len(), now);
+        }
 
         let interval = self.settings.poll;
         if self.policies.polled(&seen.rules, seen.now, began, interval) {

@@ -95,12 +95,9 @@ impl Machine {
                     claiming.plan.record(&self.kinds, jobs);
                 }
             }
-            (Answer::Kinds { queued, took }, ..) => {
-                match queued {
-                    Some(_) => self.narrowing.listed(self.kinds.len(), took, now),
-                    None => self.narrowing.was_of_no_use(took, now),
-                }
-                round.queued_kinds = queued;
+            (Answer::Kinds(list), ..) => {
+                self.narrowing.answered(&list, self.kinds.len(), now);
+                round.queued_kinds = list.kinds;
             }
             (Answer::Locked(workflows), ..) => self.postpone_locked(&mut round, &workflows, now),
             (Answer::Needless(jobs), ..) => {
