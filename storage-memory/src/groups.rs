@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use imbl::OrdSet;
 use storage_core::backend::{
-    self, Found, GroupCount, GroupStore, Part, Probe, ReadGroups, Slot, Survey, Waiting, history,
+    self, Found, GroupCount, GroupStore, JobInLine, Part, Probe, ReadGroups, Slot, Survey, history,
 };
 use storage_core::{JobId, Key, Kind, LeaseTtl, LeasedJob, Name, Names, Result, Timestamp, Token};
 
@@ -66,14 +66,14 @@ impl GroupStore for MemoryTx {
     }
 }
 
-fn waiting(entry: &Entry) -> Waiting {
+fn waiting(entry: &Entry) -> JobInLine {
     let job = &entry.content;
     let place = backend::Place {
         due: entry.due.as_millis(),
         seq: entry.seq.cast_signed(),
     };
     let group = job.group.as_ref().map(|group| group.as_str().as_bytes());
-    Waiting::new(job.id, place, group, job.payload.len())
+    JobInLine::new(job.id, place, group, job.payload.len())
 }
 
 /// The leased jobs of a kind, which sort first, by the ends of their leases.
@@ -106,7 +106,7 @@ impl State {
         places.map(|place| &self.jobs[&place.id])
     }
 
-    fn probe(&self, probe: &Probe) -> Vec<Waiting> {
+    fn probe(&self, probe: &Probe) -> Vec<JobInLine> {
         let (kind, priority) = (&probe.kind, probe.priority);
         let of_group = |group: &Key| (kind.clone(), priority, Some(group.clone()));
         match &probe.part {
@@ -137,8 +137,8 @@ impl State {
         &self,
         line: Option<&OrdSet<Place>>,
         probe: &Probe,
-        is_wanted: impl Fn(&Waiting) -> bool,
-    ) -> Vec<Waiting> {
+        is_wanted: impl Fn(&JobInLine) -> bool,
+    ) -> Vec<JobInLine> {
         let (lane, at) = (Some(probe.priority), Timestamp::clamped(probe.from.due));
         let start = Place {
             lane,

@@ -26,7 +26,7 @@ pub use crate::store::editor::{
     StoredJob,
 };
 pub use crate::store::groups::{
-    Found, GroupCount, GroupStore, Part, Place, Probe, ReadGroups, Slot, Survey, Waiting,
+    Found, GroupCount, GroupStore, JobInLine, Part, Place, Probe, ReadGroups, Slot, Survey,
 };
 pub use crate::store::history::{
     HistoryEntry, HistoryRow, HistoryRows, HistoryScan, HistoryStore, ReadHistory, TallyRange,

@@ -113,14 +113,14 @@ pub enum Part {
 #[non_exhaustive]
 pub struct Found {
     /// The jobs, in order.
-    pub jobs: Vec<Waiting>,
+    pub jobs: Vec<JobInLine>,
     /// How many were found, with those that a [`Part::Summary`] left out.
     pub count: usize,
 }
 
 impl Found {
     /// An answer that leaves no job out.
-    pub fn all(jobs: Vec<Waiting>) -> Self {
+    pub fn all(jobs: Vec<JobInLine>) -> Self {
         Self {
             count: jobs.len(),
             jobs,
@@ -128,7 +128,7 @@ impl Found {
     }
 
     /// An answer that stands for `count` jobs.
-    pub fn summary(jobs: Vec<Waiting>, count: usize) -> Self {
+    pub fn summary(jobs: Vec<JobInLine>, count: usize) -> Self {
         Self { jobs, count }
     }
 }
@@ -136,7 +136,7 @@ impl Found {
 /// A job in a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Waiting {
+pub struct JobInLine {
     /// Its id.
     pub id: JobId,
     /// Its place.
@@ -149,7 +149,7 @@ pub struct Waiting {
     pub(crate) is_damaged: bool,
 }
 
-impl Waiting {
+impl JobInLine {
     /// A job whose group is stored as `group`, which need not be valid.
     pub fn new(id: JobId, place: Place, group: Option<&[u8]>, bytes: usize) -> Self {
         let read = group.map(|group| {
@@ -178,7 +178,7 @@ pub struct Survey {
     /// a line, as at the end of a lease. `prepare` itself leaves this empty.
     pub pending: Vec<(Kind, Timestamp)>,
     /// The jobs that `prepare` has added to lines.
-    pub added: Vec<(Kind, Priority, Waiting)>,
+    pub added: Vec<(Kind, Priority, JobInLine)>,
 }
 
 /// A lease, as a limit counts it.

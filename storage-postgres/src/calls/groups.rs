@@ -4,7 +4,7 @@ use diesel::QueryableByName;
 use diesel::sql_types::{self, Array, BigInt, Bool, Integer, Nullable, SmallInt, Text};
 use storage_core::backend::history::{self, Lapse};
 use storage_core::backend::{
-    Found, GroupCount, Part, Place, Probe, RowReader, Slot, Survey, Waiting,
+    Found, GroupCount, JobInLine, Part, Place, Probe, RowReader, Slot, Survey,
 };
 use storage_core::{JobId, Key, Kind, Name, Names, Result, Timestamp, Token};
 use uuid::Uuid;
@@ -90,9 +90,9 @@ enum Purpose {
     Prepare,
 }
 
-fn waiting(id: Uuid, place: Place, group: Option<&str>, bytes: i32) -> Waiting {
+fn waiting(id: Uuid, place: Place, group: Option<&str>, bytes: i32) -> JobInLine {
     let (id, bytes) = (JobId::from_u128(id.as_u128()), bytes.unsigned_abs());
-    Waiting::new(id, place, group.map(str::as_bytes), bytes as usize)
+    JobInLine::new(id, place, group.map(str::as_bytes), bytes as usize)
 }
 
 fn read_group(group: Option<String>) -> Option<Key> {

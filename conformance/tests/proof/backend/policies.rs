@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use storage_core::backend::{
-    Fetched, Found, GroupCount, GroupStore, Part, Place, Probe, ReadGroups, ReadRecords, Record,
-    RecordChange, RecordKey, RecordStore, Slot, Survey, Waiting, history,
+    Fetched, Found, GroupCount, GroupStore, JobInLine, Part, Place, Probe, ReadGroups, ReadRecords,
+    Record, RecordChange, RecordKey, RecordStore, Slot, Survey, history,
 };
 use storage_core::{Job, JobId, JobState, Kind, LeaseTtl, LeasedJob, Name, Names, Result, Token};
 
 use super::{Row, State, Tx};
 use crate::bugs::Bug::*;
 
-fn waiting(row: &Row) -> Waiting {
+fn waiting(row: &Row) -> JobInLine {
     let (job, seq) = (&row.job, row.seq);
     let group = job.group.as_ref().map(|group| group.as_str().as_bytes());
     let due = job.due.as_millis();
-    Waiting::new(job.id, Place { due, seq }, group, job.payload.len())
+    JobInLine::new(job.id, Place { due, seq }, group, job.payload.len())
 }
 
 impl Tx {
@@ -24,7 +24,7 @@ impl Tx {
         Fetched::new(self.now, keys.iter().map(value).collect())
     }
 
-    fn find(&self, probe: &Probe) -> Vec<Waiting> {
+    fn find(&self, probe: &Probe) -> Vec<JobInLine> {
         let is_in_line = |row: &&Row| {
             (&row.job.kind, row.job.priority) == (&probe.kind, probe.priority)
                 && row.lease_end.is_none()

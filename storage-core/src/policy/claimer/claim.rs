@@ -8,7 +8,7 @@ use super::line::{Freed, How, Line};
 use super::locks::lock_policies;
 use super::search::{LineSearch, View, ask_each, for_memory};
 use super::{Claimer, Ruled};
-use crate::backend::{Survey, Waiting};
+use crate::backend::{JobInLine, Survey};
 use crate::policy::usage::{Permit, Usage};
 use crate::store::groups::groups_of;
 use crate::store::records::records_of;
@@ -236,7 +236,7 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
     }
 
     /// The next job of `search`, if the claim may take it.
-    fn next_of(&mut self, search: &mut LineSearch<'_>) -> Result<Option<Waiting>> {
+    fn next_of(&mut self, search: &mut LineSearch<'_>) -> Result<Option<JobInLine>> {
         let Ruled { kind, rules, .. } = search.ruled;
         let wanted = self.budget.wanted(kind);
         if wanted == 0 || self.usage.hold_on_name(rules).is_some() {
@@ -316,8 +316,8 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         &mut self,
         level: &mut [LineSearch<'_>],
         own: usize,
-        job: &Waiting,
-    ) -> Result<Option<(usize, Waiting)>> {
+        job: &JobInLine,
+    ) -> Result<Option<(usize, JobInLine)>> {
         if level.len() == 1 {
             return Ok(None);
         }
@@ -340,7 +340,7 @@ impl<T: Store + Inspect + ?Sized> Claiming<'_, T> {
         Ok(next.map(|next| (other, next)))
     }
 
-    fn choose(&mut self, search: &mut LineSearch<'_>, job: &Waiting) {
+    fn choose(&mut self, search: &mut LineSearch<'_>, job: &JobInLine) {
         let Ruled { kind, rules, .. } = search.ruled;
         self.usage.take(rules, job.group.as_ref());
         self.budget.take(kind, job.bytes);

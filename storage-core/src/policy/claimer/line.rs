@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::spans::Spans;
 use super::turns::{Group, Order, Turns};
-use crate::backend::{Found, Part, Place, Probe, Waiting};
+use crate::backend::{Found, JobInLine, Part, Place, Probe};
 use crate::{Job, Key, Kind, Priority, Timestamp};
 
 /// A line with fewer due jobs is short.
@@ -156,7 +156,7 @@ impl Line {
         self.waits.insert(group.clone(), changes);
     }
 
-    pub(super) fn note(&mut self, job: &Waiting) {
+    pub(super) fn note(&mut self, job: &JobInLine) {
         self.note_span(&job.group, job.place, job.place);
     }
 
@@ -247,7 +247,7 @@ impl Line {
         let Some(last) = found.jobs.last() else {
             return self.reached_end(reading, probe, found);
         };
-        let is_due = |job: &&Waiting| job.place <= probe.through;
+        let is_due = |job: &&JobInLine| job.place <= probe.through;
         for job in found.jobs.iter().filter(is_due) {
             let through = if probe.part == Part::Summary {
                 last

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Ruled;
 use super::line::{Line, PAGE, Reading};
 use super::turns::{Group, Order};
-use crate::backend::{Found, Part, Place, Probe, Waiting};
+use crate::backend::{Found, JobInLine, Part, Place, Probe};
 use crate::policy::usage::Usage;
 use crate::store::groups::read_groups_of;
 use crate::{Error, ErrorKind, Inspect, JobId, Kind, Limit, Priority, Result, Timestamp};
@@ -25,7 +25,7 @@ const MOST_PAGES: usize = 4;
 /// The next jobs of a part of the line.
 #[derive(Debug)]
 struct Buffer {
-    jobs: VecDeque<Waiting>,
+    jobs: VecDeque<JobInLine>,
     /// Where the next probe starts; `None` when there is no more.
     rest_from: Option<Place>,
     last_limit: usize,
@@ -88,7 +88,7 @@ pub(super) struct LineSearch<'a> {
     /// It never stops short.
     pub(super) is_exhaustive: bool,
     /// Jobs that were taken and could not be leased. They are still in line.
-    missed: Vec<Waiting>,
+    missed: Vec<JobInLine>,
     /// When the first of the limits ends that it has met.
     pub(super) held_until: Option<Timestamp>,
     /// Jobs that must be leased, so that the backend buries them.
@@ -236,7 +236,7 @@ impl<'a> LineSearch<'a> {
         tx: &mut T,
         usage: &mut Usage,
         wanted: usize,
-    ) -> Result<Option<Waiting>> {
+    ) -> Result<Option<JobInLine>> {
         while let Some(front) = &mut self.front {
             let Some(job) = front.jobs.front() else {
                 if front.is_spent() {
@@ -278,7 +278,7 @@ impl<'a> LineSearch<'a> {
         tx: &mut T,
         usage: &mut Usage,
         wanted: usize,
-    ) -> Result<Option<Waiting>> {
+    ) -> Result<Option<JobInLine>> {
         while !self.is_behind() {
             // Until all is read, a group whose turn it is may not be known.
             if self.has_unread {
@@ -406,7 +406,7 @@ impl<'a> LineSearch<'a> {
     }
 
     /// Takes `job`, which the last [`peek`](Self::peek) gave.
-    pub(super) fn take(&mut self, job: &Waiting) {
+    pub(super) fn take(&mut self, job: &JobInLine) {
         self.taken.insert(job.id);
         self.line.waits.remove(&job.group);
         if let Some(front) = &mut self.front {
@@ -423,7 +423,7 @@ impl<'a> LineSearch<'a> {
     }
 
     /// A job that was taken could not be leased, so its group may have room after all.
-    pub(super) fn missed(&mut self, job: Waiting) {
+    pub(super) fn missed(&mut self, job: JobInLine) {
         self.line.turns.set_sleep(&job.group, None);
         self.missed.push(job);
     }

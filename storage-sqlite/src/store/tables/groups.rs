@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use storage_core::backend::history::{self, Lapse};
 use storage_core::backend::{
-    self, Found, GroupCount, Part, Probe, RowReader, Search, Slot, Survey, Waiting,
+    self, Found, GroupCount, JobInLine, Part, Probe, RowReader, Search, Slot, Survey,
 };
 use storage_core::{JobState, Key, Kind, Name, Names, Result, Timestamp, Token};
 
@@ -21,13 +21,13 @@ fn read_place(row: &mut Row<'_>) -> backend::Place {
 }
 
 /// Reads the `{waiting}` columns.
-fn read_waiting(row: &mut Row<'_>) -> Waiting {
+fn read_waiting(row: &mut Row<'_>) -> JobInLine {
     let (place, group) = (read_place(row), row.bytes(<[u8]>::to_vec));
     read_rest(row, place, group.as_deref())
 }
 
-fn read_rest(row: &mut Row<'_>, place: backend::Place, group: Option<&[u8]>) -> Waiting {
-    Waiting::new(job_id(read_id(row)), place, group, row.int() as usize)
+fn read_rest(row: &mut Row<'_>, place: backend::Place, group: Option<&[u8]>) -> JobInLine {
+    JobInLine::new(job_id(read_id(row)), place, group, row.int() as usize)
 }
 
 fn read_group(row: &mut Row<'_>) -> Option<Key> {
@@ -104,7 +104,12 @@ impl Tables<'_> {
         Ok(Found::all(jobs))
     }
 
-    fn first_jobs(&mut self, sql: &str, binds: &[Bind<'_>], probe: &Probe) -> Result<Vec<Waiting>> {
+    fn first_jobs(
+        &mut self,
+        sql: &str,
+        binds: &[Bind<'_>],
+        probe: &Probe,
+    ) -> Result<Vec<JobInLine>> {
         let mut jobs = Vec::new();
         self.visit(sql, binds, |row| {
             let place = read_place(row);
