@@ -330,3 +330,26 @@ fn a_search_for_kinds_passes_over_their_jobs() -> Result<()> {
     assert!(costs[1] > 0 && costs[2] == costs[1], "{costs:?}");
     Ok(())
 }
+
+#[test]
+fn handlers_that_get_no_jobs_add_nothing_to_a_claim() -> Result<()> {
+    let cost_of_100_more_jobs = |idle_kinds| {
+        let cost = |jobs| {
+            let metered = Metered::new()?;
+            put(&metered.store, job(0), jobs)?;
+            let mut worker = Worker::builder(metered.store.clone()).handle(NAME, |_, _| Ok(()));
+            for number in 0..idle_kinds {
+                worker = worker.handle(format!("idle.{number}"), |_, _| Ok(()));
+            }
+            let (cost, report) = metered.cost(|| Ok(worker.build()?.run_due()?))?;
+            assert_eq!(report.done, jobs as u64);
+            anyhow::Ok(cost)
+        };
+        // After a listing that the machine has held up, a worker names all its kinds for a while.
+        let least = |jobs| anyhow::Ok(cost(jobs)?.min(cost(jobs)?));
+        anyhow::Ok(least(110)? - least(10)?)
+    };
+    let (alone, among_many) = (cost_of_100_more_jobs(0)?, cost_of_100_more_jobs(2000)?);
+    assert!(among_many < 2 * alone, "{among_many} against {alone}");
+    Ok(())
+}

@@ -9,7 +9,7 @@ mod sample;
 use std::path::Path;
 
 use anyhow::Result;
-use storage_core::ManualClock;
+use storage_core::{ManualClock, Outbox, PolicyChange};
 use storage_sqlite::SqliteStore;
 
 use crate::site::Site;
@@ -47,7 +47,10 @@ fn its_schema_is_what_the_migrations_make() -> Result<()> {
     let sql = "SELECT replace(sql, char(13), '') FROM sqlite_schema WHERE sql IS NOT NULL
         UNION ALL SELECT version || ' ' || oldest_compatible FROM outbox_migrations";
     let ((site, ..), fresh) = (open_a_copy(SAMPLE)?, Site::new()?);
-    fresh.store()?;
+    // One index comes with the first rule for groups.
+    fresh
+        .store()?
+        .set_policy(PolicyChange::new("a").fair(true))?;
     let (sample, today) = (site.connect()?.texts(sql)?, fresh.connect()?.texts(sql)?);
     assert_eq!(sample::differences(&sample, &today).join("\n"), "");
     Ok(())

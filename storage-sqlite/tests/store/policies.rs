@@ -7,6 +7,7 @@ use storage_core::backend::Claimer;
 use storage_core::prelude::*;
 use storage_core::worker::Worker;
 use storage_core::{Pause, PolicyChange, Rate, Verdict};
+use storage_sqlite::SqliteStore;
 
 use crate::costs::Metered;
 use crate::site::{NAME, Site, claim, job};
@@ -104,4 +105,28 @@ fn a_claim_does_not_pay_for_another_groups_backlog() -> Result<()> {
 fn a_claim_does_not_pay_for_groups_with_nothing_due() -> Result<()> {
     let later = |group: usize| job("").group(group.to_string()).due(HOUR);
     assert_cost_ignores(&policy().fair(true), later)
+}
+
+#[test]
+fn groups_are_indexed_from_the_first_rule_that_goes_by_group() -> Result<()> {
+    type Rule = fn(&SqliteStore) -> storage_core::Result<bool>;
+    let rules: [(Rule, usize); 7] = [
+        (|it| it.set_policy(policy().concurrency(2).fair(false)), 0),
+        (|it| it.set_policy(policy().history(HOUR)), 0),
+        (|it| it.set_pause(Pause::new(NAME).until(HOUR)), 0),
+        (|it| it.set_policy(policy().fair(true)), 1),
+        (|it| it.set_policy(policy().group_concurrency(2)), 1),
+        (
+            |it| it.set_policy(policy().group_rate(Rate::per_second(1)?)),
+            1,
+        ),
+        (|it| it.set_pause(Pause::new(NAME).group("acme")), 1),
+    ];
+    for (number, (rule, indexes)) in rules.into_iter().enumerate() {
+        let site = Site::new()?;
+        rule(&site.store()?)?;
+        let sql = "SELECT name FROM sqlite_schema WHERE name = 'outbox_jobs_by_turn'";
+        assert_eq!(site.connect()?.texts(sql)?.len(), indexes, "rule {number}");
+    }
+    Ok(())
 }
