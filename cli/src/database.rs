@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use outbox::Address;
+use storage_core::__private::parse_duration;
 use storage_core::{AnyStore, Prefix};
 use storage_sqlite::SqliteStore;
 use storage_sqlite::database::{self as sqlite, JournalMode, Location};
@@ -28,7 +29,7 @@ pub(crate) struct Database {
     synchronous: Synchronous,
 
     /// How long PostgreSQL may leave a statement unanswered
-    #[arg(long, global = true, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(env = "OUTBOX_CALL_TIMEOUT", default_value = "30s")]
     call_timeout: Duration,
 

@@ -118,8 +118,6 @@ pub use policy::definition::{GroupLimits, Limit, Policy};
 pub use policy::names::{IntoNames, Names};
 pub use policy::pause::{Pause, PauseScope, Paused};
 pub use policy::rate::Rate;
-#[doc(hidden)]
-pub use readable::parse_duration;
 pub use registry::identity::{WorkerId, WorkerIdentity};
 pub use registry::info::{ListedSchedule, ScheduleInfo, WorkerInfo};
 pub use store::any::AnyStore;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
+use storage_core::__private::parse_duration;
 use storage_core::{
     AnyStore, DeadFilter, DeadLetter, DeadLetterId, InspectExt, JobId, Key, Outbox, Owner,
     ReadTransaction, Transactor,
@@ -94,7 +95,7 @@ pub(crate) struct AgedFilter {
     filter: Filter,
 
     /// Only those that died at least this long ago, such as 30d
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     older_than: Option<Duration>,
 }
 

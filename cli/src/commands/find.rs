@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use storage_core::__private::parse_duration;
 use storage_core::{
     AnyStore, InspectExt, JobId, JobOutcome, JobRecord, JobStatus, Names, Outbox, Owner,
     Transactor, Waited,
@@ -70,7 +71,7 @@ pub(crate) struct Wait {
     id: JobId,
 
     /// How long to wait
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = "30s")]
     timeout: Duration,
 

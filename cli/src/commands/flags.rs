@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use storage_core::__private::parse_duration;
 use storage_core::{DeadFilter, JobFilter, Key, Name, Priority, Timestamp, When};
 
 pub(super) use crate::input::time;
@@ -16,7 +17,7 @@ pub(super) struct Options {
     pub(super) schema_version: u32,
 
     /// Hold it back this long, such as 5m or "1h 30m"
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     delay: Option<Duration>,
 
     /// Hold it back until then, such as 2030-01-31T09:00:00Z or 2030-01-31T10:00+01:00

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use storage_core::__private::parse_duration;
 use storage_core::{AnyStore, Outbox};
 
 use crate::output::say;
@@ -46,7 +47,7 @@ impl Pause {
 
 /// The store counts in milliseconds, and to it a pause of none is a resume.
 fn length(text: &str) -> Result<Duration> {
-    let length = storage_core::parse_duration(text)
+    let length = parse_duration(text)
         .map_err(|problem| anyhow!("{problem}; give a duration such as 30s or \"1h 30m\""))?;
     ensure!(
         length.as_millis() > 0,

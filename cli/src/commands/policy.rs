@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use storage_core::__private::format_duration;
+use storage_core::__private::parse_duration;
 use storage_core::{AnyStore, Key, Names, Outbox, PolicyChange, Rate};
 
 use crate::exit::Usage;
@@ -157,7 +158,7 @@ fn age(text: &str) -> Result<OrOff<Duration>> {
     if text == "off" {
         return Ok(None);
     }
-    match storage_core::parse_duration(text) {
+    match parse_duration(text) {
         Ok(age) if age >= Duration::from_millis(1) => Ok(Some(age)),
         _ => bail!("give an age of 1ms or more, such as 7d or 12h, or `off` to keep no history"),
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use storage_core::__private::parse_duration;
 use storage_core::{AnyStore, Outbox};
 
 use super::sweep::Sweep;
@@ -22,7 +23,7 @@ Examples:
   outbox prune --older-than 30d")]
 pub(crate) struct Prune {
     /// Only keys first put at least this long ago
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     older_than: Duration,
 
     /// Print {"pruned"}

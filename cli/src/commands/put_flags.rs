@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use storage_core::__private::parse_duration;
 use storage_core::{NewJob, OnWaiting, Timestamp, When};
 
 use super::flags;
@@ -22,7 +23,7 @@ pub(super) struct Coalescing {
     on_waiting: Option<Mode>,
 
     /// Have that job due at most this long after its first put, however often it is replaced
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     max_wait: Option<Duration>,
 }
 
@@ -76,7 +77,7 @@ impl Coalescing {
 #[derive(Debug, clap::Args)]
 pub(super) struct Expiry {
     /// Never start it once this long has passed; it becomes a dead letter
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     expires_in: Option<Duration>,
 
     /// Never start it from this time on; it becomes a dead letter

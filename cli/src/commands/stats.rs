@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use storage_core::__private::parse_duration;
 use storage_core::limits::PAGE_ROWS;
 use storage_core::{
     AnyStore, ErrorKind, GroupStats, Name, Outbox, Owner, Paused, Timestamp, Transactor,
@@ -49,7 +50,7 @@ pub(crate) struct Stats {
     watch: bool,
 
     /// The pause between two readings of --watch
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = "1s", requires = "watch")]
     interval: Duration,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::ArgGroup;
+use storage_core::__private::parse_duration;
 use storage_core::{
     AnyStore, Blocker, JobId, Outbox, QueuedJob, RanNow, Released, Rescheduled, Timestamp, When,
 };
@@ -47,7 +48,7 @@ pub(crate) struct Reschedule {
     id: JobId,
 
     /// Make it due this long from now
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     delay: Option<Duration>,
 
     /// Make it due at this time

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use storage_core::__private::parse_duration;
 use storage_core::worker::{Backoff, Report, Route, Until, WorkerBuilder};
 use storage_core::{AnyStore, JobId};
 
@@ -39,12 +40,12 @@ pub(super) struct WorkerFlags {
     pub(super) batch: Batch,
 
     /// How long this worker's jobs stay hidden if it crashes
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = "5m")]
     lease: Duration,
 
     /// How long one attempt may take
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = "30s")]
     pub(super) timeout: Duration,
 
@@ -53,12 +54,12 @@ pub(super) struct WorkerFlags {
     max_attempts: u32,
 
     /// The longest wait after the first failure; it doubles with each
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(default_value = "1s")]
     backoff: Duration,
 
     /// Where the doubling stops [default: 1h, or --backoff if that is longer]
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     max_backoff: Option<Duration>,
 
     /// Stop a job with an ordering key instead of making a dead letter, so that none overtakes it
@@ -66,7 +67,7 @@ pub(super) struct WorkerFlags {
     hold_key: bool,
 
     /// How long running jobs may take after a signal [default: 30s more than --timeout]
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     drain_timeout: Option<Duration>,
 
     /// Exit when the queue has none of these jobs, waiting for retries and leases

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use storage_core::__private::format_duration;
+use storage_core::__private::parse_duration;
 use storage_core::{
     AnyStore, InspectExt, Key, Name, Outbox, Owner, ReadTransaction, Transactor, WorkflowState,
     WorkflowStatus,
@@ -48,7 +49,7 @@ Examples:
         /// The workflow's id
         id: Key,
         /// How long to wait
-        #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         #[arg(default_value = "30s")]
         timeout: Duration,
         /// Print one JSON object
@@ -113,7 +114,7 @@ pub(crate) struct Put {
     jobs: Source,
 
     /// How long its counts and results are kept once it has ended [default: 7d]
-    #[arg(long, value_name = "DURATION", value_parser = storage_core::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     keep_for: Option<Duration>,
 
     /// Print {"id","created"}

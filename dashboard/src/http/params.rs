@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
+use storage_core::__private::parse_duration;
 use storage_core::{Kind, Timestamp, When};
 
 use super::Problem;
@@ -79,7 +80,7 @@ impl Params {
 
     pub(crate) fn duration(&self, name: &str) -> Result<Option<Duration>, Problem> {
         self.read(name, |text| {
-            storage_core::parse_duration(text)
+            parse_duration(text)
                 .map_err(|_| format!("{text:?} is not a duration; write it as 90s, 15m or 7d"))
         })
     }
@@ -94,7 +95,7 @@ impl Params {
 
     pub(crate) fn when(&self, name: &str) -> Result<Option<When>, Problem> {
         self.read(name, |text| {
-            let delay = storage_core::parse_duration(text).ok().map(When::After);
+            let delay = parse_duration(text).ok().map(When::After);
             delay.or(parse_time(text).map(When::At)).ok_or_else(|| {
                 format!("{text:?} is no delay and no UTC time; write 15m, or 2030-01-31 09:00")
             })

@@ -70,7 +70,7 @@ impl FromStr for Rate {
         let parts = text.split_once('/').filter(|(_, it)| !it.trim().is_empty());
         let (starts, period) = parts.ok_or_else(|| wrong("has no period"))?;
         let starts = starts.trim().parse();
-        let period = crate::parse_duration(period);
+        let period = crate::readable::parse_duration(period);
         Self::new(
             starts.map_err(|_| wrong("does not begin with a whole number below 2^32"))?,
             period.map_err(|_| wrong("does not end with a number and its unit"))?,

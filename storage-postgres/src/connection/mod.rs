@@ -11,16 +11,10 @@ mod sessions;
 mod thread;
 mod url;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub(crate) use connector::Connector;
 pub(crate) use limits::Patience;
 pub(crate) use listener::Listener;
 pub(crate) use own::OwnConnection;
 pub(crate) use pool::{Access, Checkout, Pool};
+pub(crate) use storage_core::__private::lock;
 pub(crate) use url::Url;
-
-/// No user code runs under these locks, so their state is always whole.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
+use storage_core::__private::parse_duration;
 use storage_core::{Name, NewJob, When, limits};
 
 use crate::input::{at_most, json_line, time};
@@ -100,7 +101,7 @@ impl Fields<'_> {
     fn due(&self) -> Result<When> {
         match (&self.delay, &self.due_at) {
             (Some(_), Some(_)) => bail!("`delay` and `due_at` cannot go together; keep one"),
-            (Some(delay), None) => storage_core::parse_duration(delay)
+            (Some(delay), None) => parse_duration(delay)
                 .map(When::After)
                 .map_err(|problem| anyhow!("in `delay`: {problem}; give one such as \"5m\"")),
             (None, Some(at)) => time(at)
