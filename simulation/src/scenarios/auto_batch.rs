@@ -1,5 +1,7 @@
 //! The automatic batch size.
 
+use storage_core::Priority;
+
 use super::*;
 
 fn automatic<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
@@ -50,4 +52,19 @@ fn a_job_that_is_claimed_behind_slow_ones_gets_its_turn() {
     let ahead = started.iter().take_while(|&&job| job != 160);
     let slow_ahead = ahead.filter(|&&job| job >= 100).count();
     assert!(slow_ahead <= 20, "{slow_ahead} slow jobs went ahead");
+}
+
+#[test]
+fn slow_urgent_jobs_go_first_whatever_batch_other_kinds_have_earned() {
+    let with = |priority, job| JobPlan { priority, ..job };
+    for bulk_takes in [0, 100] {
+        let routes = [blocking("ping"), blocking("urgent"), blocking("bulk")];
+        let mut jobs = with(Priority::High, job("urgent").takes(100)).times(20);
+        jobs.extend(with(Priority::Low, job("bulk").takes(bulk_takes)).times(200));
+        let plan = Plan::of([automatic(routes)]).put(0, job("ping").times(300));
+        let started = plan.put(10, jobs).run().started_by(3000);
+        let last_urgent = started.iter().position(|&job| job == 319).unwrap();
+        // The first claim knows nothing of either kind.
+        assert!(last_urgent <= 320, "{:?}", &started[300..]);
+    }
 }

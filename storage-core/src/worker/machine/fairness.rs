@@ -160,7 +160,8 @@ impl ClaimPlan {
                 }
             }
         }
-        // In the middle of a cycle there is a backlog, so a small first claim would not be the last.
+        // A cycle is under way only after a full claim, so more jobs are likely due than the plain
+        // pass may take. It is then left out, as it must be when a quota is used up.
         if self.total < self.wanted && !self.fairness.0.is_empty() {
             self.end_cycle(kinds, Priority::High);
         }

@@ -17,6 +17,8 @@ const USEFUL_TIME_PER_KIND: Duration = Duration::from_micros(10);
 
 /// After an answer of no use, the worker does without for this many times as long as it took.
 const PAUSE_FACTOR: u32 = 20;
+/// A failure counts as having taken at least this long.
+const SHORTEST_FAILURE: Duration = Duration::from_millis(250);
 
 /// The store's answer.
 #[derive(Debug)]
@@ -49,8 +51,18 @@ impl Narrowing {
         // A store is slow to answer if it must step over many finished jobs.
         let is_slow = list.took > USEFUL_TIME + USEFUL_TIME_PER_KIND * kinds as u32;
         if is_slow || list.kinds.is_none() {
-            self.paused_until = Some(after(now, list.took.saturating_mul(PAUSE_FACTOR)));
+            self.pause(list.took, now);
         }
+    }
+
+    /// A transaction that `began` then has failed, perhaps of the question.
+    pub(super) fn failed(&mut self, began: Instant, now: Instant) {
+        let took = now.saturating_duration_since(began);
+        self.pause(took.max(SHORTEST_FAILURE), now);
+    }
+
+    fn pause(&mut self, took: Duration, now: Instant) {
+        self.paused_until = Some(after(now, took.saturating_mul(PAUSE_FACTOR)));
     }
 }
 

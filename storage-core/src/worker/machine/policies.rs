@@ -58,6 +58,8 @@ pub(super) struct Policies {
     /// The store's time when they were read.
     pub(super) read_at: Timestamp,
     kinds: Vec<KindRules>,
+    /// The ruled kinds for which the last poll found a claim worth taking.
+    found_open: Vec<KindIndex>,
     /// The last poll saw rules, and so a kind may have a summary that is not empty.
     has_summaries: bool,
     /// How many kinds are ruled, held, and open under a rate.
@@ -73,6 +75,7 @@ impl Policies {
             read_by: None,
             read_at: Timestamp::MIN,
             kinds: vec![KindRules::default(); kinds],
+            found_open: Vec::new(),
             has_summaries: false,
             ruled: 0,
             held: 0,
@@ -123,6 +126,7 @@ impl Policies {
             (self.freshness, self.read_by) = (Freshness::Fresh, Some(after(began, interval)));
         }
         self.read_at = read_at;
+        self.found_open.clone_from(&seen.open);
         if !self.has_summaries && seen.summaries.is_empty() {
             return false;
         }
@@ -153,6 +157,11 @@ impl Policies {
 
     pub(super) fn of(&self, kind: KindIndex) -> Summary {
         self.kinds[kind].summary
+    }
+
+    pub(super) fn found_open(&self) -> impl Iterator<Item = KindIndex> {
+        let open = self.found_open.iter().copied();
+        open.filter(|&kind| kind < self.kinds.len())
     }
 
     pub(super) fn is_held(&self, kind: KindIndex) -> bool {

@@ -13,6 +13,9 @@ pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(200);
 /// The latest run counts for one part in this many.
 const RUNS_AVERAGED: usize = 16;
 
+/// A batch grows by at most this many jobs for each that has run.
+const RESERVED_PER_RUN: usize = 4;
+
 /// How long the handler of one kind takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RunTimes {
@@ -27,13 +30,18 @@ impl RunTimes {
         self.mean = self.mean - self.mean / parts + run / parts;
     }
 
-    /// How many jobs to reserve for `slots`. It is no more than have run so far, so that a few quick
-    /// jobs do not earn a large batch.
-    pub(super) fn batch(self, slots: usize) -> usize {
+    /// How many jobs are [`RESERVED_WORK`] for each of `slots`, if they take as long as the last did.
+    pub(super) fn jobs_for(self, slots: usize) -> usize {
         let work = RESERVED_WORK.as_secs_f64() * slots as f64;
         // A mean of zero gives infinity, and the cast makes that the largest number.
         let jobs = (work / self.mean.as_secs_f64()) as usize;
-        jobs.min(self.runs).clamp(1, limits::CLAIM_JOBS)
+        jobs.clamp(1, limits::CLAIM_JOBS)
+    }
+
+    /// The same, but a few quick jobs do not earn a large batch.
+    pub(super) fn batch(self, slots: usize) -> usize {
+        let earned = self.runs.saturating_mul(RESERVED_PER_RUN).max(1);
+        self.jobs_for(slots).min(earned)
     }
 }
 
@@ -59,9 +67,9 @@ mod tests {
     }
 
     #[test]
-    fn a_batch_grows_slowly_and_shrinks_at_once() {
+    fn a_batch_grows_by_steps_and_shrinks_at_once() {
         assert_eq!(after(&[]).batch(4), 1);
-        assert_eq!(after(&[(3, 0)]).batch(1), 3);
+        assert_eq!(after(&[(3, 0)]).batch(1), 12);
         assert_eq!(after(&[(5000, 1), (1, 1_000_000)]).batch(1), 1);
         assert_eq!(after(&[(1, 1_000_000), (1000, 1)]).batch(1), 1000);
     }

@@ -78,6 +78,10 @@ pub(crate) struct Machine {
     pub(super) next_opening: Option<Instant>,
     pub(super) discovery: Discovery,
     pub(super) held: HeldJobs,
+    /// The automatic batch of the slowest kind that has waited or ended since the last claim. It
+    /// limits the others too. Otherwise a claim would run out of room for slow urgent jobs, and fill
+    /// up with less urgent ones.
+    pub(super) shared_batch: usize,
     /// When an automatic batch gives back the jobs that are still waiting.
     pub(super) reserved_until: Option<Instant>,
     pub(super) store_failures: StoreFailures,
@@ -126,6 +130,7 @@ impl Machine {
             kind_states: (0..kinds.len()).map(|_| KindState::new(lease)).collect(),
             next_opening: None,
             discovery: Discovery::default(),
+            shared_batch: usize::MAX,
             reserved_until: None,
             store_failures: StoreFailures::default(),
             looked_for_calls_at: None,

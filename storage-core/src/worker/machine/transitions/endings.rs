@@ -82,7 +82,7 @@ impl Machine {
             .started_at()
             .map(|at| now.saturating_duration_since(at));
         if let Some(ran_for) = ran_for {
-            self.kind_states[call.kind].run_times.add(ran_for);
+            self.note_run_time(call.kind, ran_for);
         }
         let mut maybe_saved = None;
         let ending = match ending {

@@ -134,10 +134,7 @@ impl Machine {
                 }
             }
         }
-        // After a failure it does without, in case the listing was the cause.
-        if !self.polls.backoff.is_failing() {
-            request.list_up_to = self.narrowing.question(request.kinds.len(), now);
-        }
+        request.list_up_to = self.narrowing.question(request.kinds.len(), now);
         if self.policies.has_held() {
             let is_asked = |index: usize| waits_for_jobs && self.room(index) > 0;
             let kinds = 0..self.kinds.len();
@@ -157,6 +154,7 @@ impl Machine {
         let seen = match result {
             Ok(seen) => seen,
             Err(error) => {
+                self.narrowing.failed(began, now);
                 self.polls.backoff.fail(now, &mut self.random);
                 self.polls.poll_by(now);
                 return self.note_store_error(error);

@@ -1,14 +1,15 @@
 //! How many jobs to reserve, and for how long.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::time::after;
 use crate::worker::kinds::KindIndex;
+use crate::worker::machine::fairness::PerKind;
 use crate::worker::machine::reserve::{LONGEST_WAIT, RunTimes};
 use crate::worker::machine::state::Machine;
 use crate::worker::settings::BatchSize;
 
-/// So many jobs of a kind are never given back. Otherwise one that is always claimed behind a slow
+/// This many jobs of a kind are never given back. Otherwise one that is always claimed behind a slow
 /// job would never run.
 const KEPT: usize = 1;
 
@@ -18,19 +19,47 @@ impl Machine {
         match self.settings.batch {
             BatchSize::Fixed(jobs) => jobs,
             BatchSize::Auto => {
-                let slots = self.settings.concurrency;
-                let slots = slots.min(self.kinds.route(kind).concurrency);
-                self.kind_states[kind].run_times.batch(slots)
+                let own = self.kind_states[kind].run_times.batch(self.slots_of(kind));
+                own.min(self.shared_batch)
             }
         }
     }
 
-    /// Sets the timer for [`give_back_late_jobs`](Self::give_back_late_jobs).
-    pub(super) fn time_reserve(&mut self) {
+    fn slots_of(&self, kind: KindIndex) -> usize {
+        let own = self.kinds.route(kind).concurrency;
+        own.min(self.settings.concurrency)
+    }
+
+    pub(super) fn note_run_time(&mut self, kind: KindIndex, ran_for: Duration) {
         if self.settings.batch == BatchSize::Auto {
-            let kinds = self.held.waiting_kinds();
-            self.reserved_until = kinds.filter_map(|kind| self.late_at(kind)).min();
+            self.kind_states[kind].run_times.add(ran_for);
+            self.lower_shared_batch_for(kind);
         }
+    }
+
+    /// A claim has brought jobs.
+    pub(super) fn note_reserved(&mut self) {
+        if self.settings.batch == BatchSize::Auto {
+            self.shared_batch = usize::MAX;
+            for kind in PerKind::from_iter(self.held.waiting_kinds()) {
+                self.lower_shared_batch_for(kind);
+            }
+            self.set_reserve_timer();
+        }
+    }
+
+    fn lower_shared_batch_for(&mut self, kind: KindIndex) {
+        if self.kinds.route(kind).batch.is_none() {
+            let own = self.kind_states[kind]
+                .run_times
+                .jobs_for(self.slots_of(kind));
+            self.shared_batch = self.shared_batch.min(own);
+        }
+    }
+
+    fn set_reserve_timer(&mut self) {
+        let kinds = self.held.waiting_kinds();
+        self.reserved_until = kinds.filter_map(|kind| self.late_at(kind)).min();
     }
 
     /// Leaves to other workers the jobs that have waited too long for a slot.
@@ -41,10 +70,11 @@ impl Machine {
         for kind in Vec::from_iter(self.held.waiting_kinds()) {
             if self.late_at(kind).is_some_and(|at| at <= now) {
                 self.held.release_waiting_after(kind, KEPT, now);
+                // Or the next claim would reserve as many again.
                 self.kind_states[kind].run_times = RunTimes::default();
             }
         }
-        self.time_reserve();
+        self.set_reserve_timer();
     }
 
     fn late_at(&self, kind: KindIndex) -> Option<Instant> {

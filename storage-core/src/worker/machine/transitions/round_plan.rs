@@ -218,14 +218,13 @@ impl Machine {
         self.wants_claim().then_some(most)
     }
 
-    /// A retry does without, so that a listing that fails cannot keep the worker from its jobs.
     fn plan_listing(&self, round: &Round, now: Instant) -> Option<Statement> {
         let most_kinds = self.narrowing.question(self.kinds.len(), now)?;
-        let claims = round.purpose == Purpose::Regular && self.most_to_claim(round).is_some();
-        claims.then_some(Statement::ListKinds(most_kinds))
+        self.most_to_claim(round)?;
+        Some(Statement::ListKinds(most_kinds))
     }
 
-    /// In the order of their positions.
+    /// The kinds that are worth a claim, sorted.
     fn kinds_to_claim(&self, round: &Round) -> PerKind<KindIndex> {
         let all = 0..self.kinds.len();
         let Some(queued) = &round.queued_kinds else {
@@ -233,7 +232,9 @@ impl Machine {
         };
         let queued = queued.iter().filter_map(|kind| self.kinds.index_of(kind));
         let mut kinds = PerKind::from_iter(queued);
-        // Until a claim finds that a kind with a rate has no job, no other kind is reserved.
+        // Only a claim can find that these have no job. Until one does, each poll calls them open.
+        kinds.extend(self.policies.found_open());
+        // And `room` reserves no job while a kind with a rate may have one.
         if self.policies.has_open_rated() {
             kinds.extend(all.filter(|&kind| self.policies.of(kind).has_rate));
         }

@@ -79,7 +79,9 @@ impl Machine {
                 self.admit(arrival, tick_began, claiming.valid_until, now);
             }
         }
-        self.time_reserve();
+        if claiming.taken > 0 {
+            self.note_reserved();
+        }
         if !self.held.outcomes.has_pending() {
             self.held.forget_freed_keys();
             for kind in self.policies.sharing_slots_with(&claiming.saturated) {
@@ -279,13 +281,14 @@ impl Machine {
         let is_blamed =
             |part| blames_parts && (round.progress == part || round.progress >= Progress::Waking);
 
-        let extends = round.extension.is_some();
-        let claims = round.claiming.is_some() || round.progress == Progress::Listing;
+        if round.progress == Progress::Listing {
+            self.narrowing.failed(round.began, now);
+        }
+        let (extends, claims) = (round.extension.is_some(), round.claiming.is_some());
         if extends && (is_blamed(Progress::Extending) || is_blamed(Progress::Tracking)) {
             self.renewal.backoff.fail(now, &mut self.random);
         }
         let claim_parts = [
-            Progress::Listing,
             Progress::Claiming,
             Progress::FindingNeedless,
             Progress::GivingBack,

@@ -11,7 +11,9 @@ use crate::worker::call::LeaseProof;
 use crate::worker::machine::arrival::Arrival;
 use crate::worker::machine::held::{Batching, HeldLease, Unsaved};
 use crate::worker::machine::isolation::{Isolation, Occupancy};
-use crate::worker::machine::{Machine, Mode, Notice, Query, QueuedKinds, RulesSeen};
+use crate::worker::machine::{
+    Answer, KindList, Machine, Mode, Notice, Query, QueuedKinds, RulesSeen, Statement,
+};
 use crate::worker::settings::{BatchSize, Execution, Policy, RouteSettings, Selector, Settings};
 use crate::worker::{Backoff, Until};
 use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, Token, Verdict};
@@ -19,9 +21,8 @@ use crate::{Error, ErrorKind, Job, JobId, Kind, LeaseTtl, LeasedJob, Timestamp, 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// A running machine with the kinds `a` and `b`, and the time at which it began.
-fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
-    let route = |name| RouteSettings {
+fn route(name: &str) -> RouteSettings {
+    RouteSettings {
         selector: Selector::Kind(Kind::new(name, 1).unwrap()),
         execution: Execution::Thread,
         policy: Policy {
@@ -32,7 +33,11 @@ fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
         },
         concurrency: usize::MAX,
         batch: None,
-    };
+    }
+}
+
+/// A running machine with the kinds `a` and `b`, and the time at which it began.
+fn running(change: impl FnOnce(&mut Settings)) -> (Machine, Instant) {
     let mut settings = Settings {
         identity: crate::WorkerIdentity::new().unwrap(),
         listing: None,
@@ -213,4 +218,47 @@ fn a_search_for_kinds_leaves_time_for_claims() {
             .searched(QueuedKinds { kinds, took }, now + SECOND, now);
         assert_eq!(machine.discovery.due, Some(now + pause));
     }
+}
+
+/// A machine with 16 kinds, in a round that is about to list the kinds in the queue.
+fn listing(rules: &RulesSeen) -> (Machine, Instant) {
+    let (mut machine, now) = running(|it| {
+        it.routes = Vec::from_iter(('a'..='p').map(|name| route(&name.to_string())));
+    });
+    assert!(machine.next_query(now).is_some());
+    machine.supply.poll_saw_a_job();
+    (machine.policies).polled(rules, Timestamp::MIN, now, HOUR);
+    assert!(machine.begin_round(now));
+    let first = machine.next_statement(Answer::Began, now);
+    assert!(matches!(first, Some(Statement::ListKinds(8))), "{first:?}");
+    (machine, now)
+}
+
+#[test]
+fn a_claim_names_the_listed_kinds_and_those_that_a_poll_found_open() {
+    let (mut machine, now) = listing(&RulesSeen {
+        open: vec![3],
+        ..RulesSeen::default()
+    });
+    let kinds = ["b", "not handled"].map(|name| Kind::new(name, 1).unwrap());
+    let list = KindList {
+        kinds: Some(kinds.into()),
+        took: Duration::ZERO,
+    };
+    let Some(Statement::Claim(claim)) = machine.next_statement(Answer::Kinds(list), now) else {
+        panic!("a claim follows the listing");
+    };
+    let names = claim.kinds().iter().map(|(kind, _)| kind.name().as_str());
+    assert_eq!(Vec::from_iter(names), ["b", "d"]);
+}
+
+#[test]
+fn after_a_listing_has_failed_the_next_rounds_go_without() {
+    let (mut machine, began) = listing(&RulesSeen::default());
+    let now = began + 30 * SECOND;
+    machine.on_round_ended(Err(Error::new(ErrorKind::TimedOut, "no answer")), now);
+    machine.close_round(now);
+    assert!(machine.begin_round(now + 60 * SECOND));
+    let first = machine.next_statement(Answer::Began, now + 60 * SECOND);
+    assert!(matches!(first, Some(Statement::Claim(_))), "{first:?}");
 }
