@@ -2,18 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use bench_harness::{Figures, Task, Workload, contend};
-use clap::ValueEnum;
-use storage_memory::MemoryStore;
-use storage_sqlite::SqliteStore;
+use anyhow::Result;
+use bench_harness::{Task, Workload};
 
-use crate::ours::{self, Ours};
+use crate::contender::Contender;
 use crate::sample::Sample;
-use crate::sections::{footprint, full, processes, tasks};
 
 /// A contender whose first run takes longer than this is not run again.
 const TOO_SLOW_TO_REPEAT: Duration = Duration::from_secs(10);
@@ -35,95 +30,6 @@ pub(crate) struct Lab {
     /// Where the `speed` section draws its chart
     #[arg(long, value_name = "FILE")]
     pub(crate) chart: Option<PathBuf>,
-}
-
-/// What this program does as a child process.
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum Role {
-    Sqlite,
-    SqliteWithHistory,
-    Memory,
-    PuttingThreads,
-    SleepingTasks,
-    Producer,
-    Consumer,
-    WeighedWorker,
-}
-
-impl Role {
-    pub(crate) fn play(self, task: &Task) -> Result<()> {
-        let figures = match self {
-            Self::Sqlite => return contend::<Ours<SqliteStore>>(),
-            Self::SqliteWithHistory => return contend::<Ours<SqliteStore, true>>(),
-            Self::Memory => return contend::<Ours<MemoryStore>>(),
-            Self::PuttingThreads => full::put_from_threads(task),
-            Self::SleepingTasks => tasks::run_sleepers(task),
-            Self::Producer => processes::produce(task),
-            Self::Consumer => processes::consume(task),
-            Self::WeighedWorker => footprint::work_off(task),
-        };
-        println!("{}", serde_json::to_string(&figures?)?);
-        Ok(())
-    }
-}
-
-/// A program that can run a task.
-#[derive(Clone, Debug)]
-pub(crate) enum Contender {
-    Ours(Role),
-    OwnFloor,
-    LeanFloor,
-    Peer(PathBuf),
-}
-
-impl Contender {
-    pub(crate) fn start(&self, task: &Task) -> Result<Running> {
-        let (this, json) = (std::env::current_exe()?, serde_json::to_string(task)?);
-        let floor = |schema| {
-            let mut command = Command::new(this.with_file_name("floor"));
-            command.arg(schema).arg(&task.db).args([
-                format!("{:?}", task.workload).to_lowercase(),
-                task.jobs.to_string(),
-                task.batch.unwrap_or(1000).to_string(),
-                if task.full_sync { "FULL" } else { "NORMAL" }.to_owned(),
-            ]);
-            command
-        };
-        let mut command = match self {
-            Self::Ours(role) => {
-                let role = role.to_possible_value().context("a role has no name")?;
-                let mut command = Command::new(&this);
-                command.args(["--role", role.get_name(), "--task", &json]);
-                command
-            }
-            Self::OwnFloor => ours::open_sqlite(task).map(|_| floor("own"))?,
-            Self::LeanFloor => floor("lean"),
-            Self::Peer(program) => {
-                let mut command = Command::new(program);
-                command.arg(json);
-                command
-            }
-        };
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let fix = || format!("{self:?} cannot start; `benches/run` builds every program");
-        Ok(Running(child.with_context(fix)?))
-    }
-}
-
-/// A contender at work.
-pub(crate) struct Running(Child);
-
-impl Running {
-    /// Closes its standard input, and waits for its figures.
-    pub(crate) fn finish(self) -> Result<Figures> {
-        let output = self.0.wait_with_output()?;
-        ensure!(
-            output.status.success(),
-            "a run ended with {}",
-            output.status
-        );
-        Ok(serde_json::from_slice(&output.stdout)?)
-    }
 }
 
 /// Each figure of a contender, over all runs.

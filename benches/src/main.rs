@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod chart;
+mod child;
+mod contender;
 mod lab;
 mod ours;
 mod sample;
@@ -11,7 +13,8 @@ mod sections;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use crate::lab::{Lab, Role};
+use crate::contender::Role;
+use crate::lab::Lab;
 use crate::sections::Section;
 
 /// Prints each section as a Markdown table of medians, with half their range as the spread.
@@ -31,7 +34,7 @@ struct Arguments {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     if let Some((role, task)) = arguments.role.zip(arguments.task) {
-        return role.play(&serde_json::from_str(&task)?);
+        return child::play(role, &serde_json::from_str(&task)?);
     }
     let sections = match &arguments.sections[..] {
         [] => Section::value_variants(),

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use bench_harness::{Figures, Task, Workload, figures};
 use storage_core::worker::Until;
 
-use crate::lab::{Contender, Lab, Role, in_new_database};
+use crate::contender::{Contender, Role};
+use crate::lab::{Lab, in_new_database};
 use crate::ours::{self, NAME, fill, open_sqlite, small_job};
 use crate::sample::{rounded, row, table};
 

@@ -9,7 +9,8 @@ use bench_harness::{Figures, RATE, Task, figures};
 use storage_core::prelude::*;
 
 use super::speed::rates;
-use crate::lab::{Contender, Lab, Role};
+use crate::contender::{Contender, Role};
+use crate::lab::Lab;
 use crate::ours::{NAME, open_sqlite, small_job};
 use crate::sample::{Sample, rounded, row, table};
 

@@ -8,7 +8,8 @@ use bench_harness::{Figures, Queue, Task, Workload, figures, fill, payloads};
 use storage_core::prelude::*;
 use storage_sqlite::SqliteStore;
 
-use crate::lab::{Contender, Lab, Role, in_new_database};
+use crate::contender::{Contender, Role};
+use crate::lab::{Lab, in_new_database};
 use crate::ours::{self, Ours, open_sqlite};
 use crate::sample::{Sample, row, table};
 

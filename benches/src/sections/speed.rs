@@ -5,7 +5,8 @@ use bench_harness::Workload::{self, Drain, Put, Wake};
 use bench_harness::{RATE, Task};
 
 use crate::chart::{self, Panel};
-use crate::lab::{Contender, Lab, Role};
+use crate::contender::{Contender, Role};
+use crate::lab::Lab;
 use crate::sample::{Sample, row, table};
 
 const WORKLOADS: [(&str, Workload, usize, Option<usize>); 6] = [

@@ -7,7 +7,8 @@ use bench_harness::{Figures, RATE, Task, Workload, figures};
 use storage_core::worker::{Until, Worker};
 
 use super::footprint::{PEAK, peak_memory};
-use crate::lab::{Contender, Lab, Role};
+use crate::contender::{Contender, Role};
+use crate::lab::Lab;
 use crate::ours::{NAME, fill, open_sqlite, small_job};
 use crate::sample::{row, table};
 
