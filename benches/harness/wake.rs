@@ -8,10 +8,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
-use crate::{Figures, Queue, Task, Workload, figures};
+use crate::job::Job;
+use crate::queue::Queue;
+use crate::task::{Figures, Task, Workload, figures};
 
 /// Not a whole number of milliseconds, so that puts do not fall in step with a poll.
 const PAUSE: Duration = Duration::from_micros(10_130);
+/// How long the idle worker is watched, unless the puts take less.
+const IDLE: Duration = Duration::from_secs(2);
 
 static IS_SERVING: AtomicBool = AtomicBool::new(false);
 
@@ -66,14 +70,14 @@ pub(crate) fn measure(queue: &mut impl Queue, task: &Task) -> Result<Figures> {
     let mut lines = BufReader::new(worker.stdout.take().context("no pipe")?).lines();
     lines.next().context("the worker did not start")??;
 
-    let idle = PAUSE * task.jobs as u32;
+    let idle = IDLE.min(PAUSE * task.jobs as u32);
     sleep(idle / 4);
     let before = cpu_time(worker.id())?;
     sleep(idle);
     let burned = cpu_time(worker.id())?.saturating_sub(before);
 
     for _ in 0..task.jobs {
-        queue.put(format!("{:098}", now_in_nanos()))?;
+        queue.put(Job::plain(format!("{:098}", now_in_nanos())))?;
         sleep(PAUSE);
     }
     let delay = |line: std::io::Result<String>| anyhow::Ok(line?.parse::<f64>()? / 1e6);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::sample::rounded;
 
 const COLUMNS: usize = 2;
-const PANEL: (usize, usize) = (410, 142);
+const PANEL: (usize, usize) = (410, 163);
 const LONGEST_BAR: f64 = 240.0;
 
 pub(crate) struct Panel {
@@ -21,8 +21,8 @@ pub(crate) fn draw(panels: &[Panel]) -> Result<String, std::fmt::Error> {
         "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' \
          font-family='sans-serif' font-size='13' fill='#1f2328'>\n\
          <rect width='100%' height='100%' rx='6' fill='#fff'/>\n\
-         <text x='16' y='24' fill='#59636e'>Jobs a second on SQLite (WAL, NORMAL); \
-         longer is faster. The floor is our schema driven from C, with no worker.</text>\n"
+         <text x='16' y='24' fill='#59636e'>Jobs a second on SQLite (WAL, NORMAL): 10 kinds, \
+         500 groups and a header. The floor is our schema driven from C, with no worker.</text>\n"
     );
     for (index, Panel { title, bars }) in panels.iter().enumerate() {
         let (x, y) = (

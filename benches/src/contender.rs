@@ -31,6 +31,9 @@ pub(crate) enum Contender {
     Peer(PathBuf),
 }
 
+pub(crate) const SQLITE: Contender = Contender::Ours(Role::Sqlite);
+pub(crate) const MEMORY: Contender = Contender::Ours(Role::Memory);
+
 impl Contender {
     pub(crate) fn start(&self, task: &Task) -> Result<Running> {
         let (this, json) = (std::env::current_exe()?, serde_json::to_string(task)?);
@@ -39,9 +42,11 @@ impl Contender {
             command.arg(schema).arg(&task.db).args([
                 format!("{:?}", task.workload).to_lowercase(),
                 task.jobs.to_string(),
-                task.batch.unwrap_or(1000).to_string(),
+                task.batch.size_or(1000).to_string(),
                 if task.full_sync { "FULL" } else { "NORMAL" }.to_owned(),
+                format!("{:?}", task.shape).to_lowercase(),
             ]);
+            command.args(&task.payloads);
             command
         };
         let mut command = match self {

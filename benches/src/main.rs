@@ -7,8 +7,10 @@ mod child;
 mod contender;
 mod lab;
 mod ours;
+mod peers;
 mod sample;
 mod sections;
+mod turns;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};

@@ -2,25 +2,29 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use bench_harness::{Queue, Task, Workload, on_job};
-use storage_core::PolicyChange;
+use anyhow::{Result, bail};
+use bench_harness::{Batch, Job, KINDS, Queue, Task, Workload, on_job};
 use storage_core::limits::CLAIM_JOBS;
 use storage_core::prelude::*;
 use storage_core::worker::{Worker, WorkerBuilder};
+use storage_core::{Clock, ManualClock, PolicyChange, SystemClock, Timestamp};
 use storage_memory::MemoryStore;
 use storage_sqlite::SqliteStore;
 use storage_sqlite::database::{Database, Synchronous};
 
-pub(crate) const NAME: &str = "email.send";
+pub(crate) const NAME: &str = KINDS[0];
 
 pub(crate) fn open_sqlite(task: &Task) -> Result<SqliteStore> {
+    open_sqlite_at(task, SystemClock)
+}
+
+fn open_sqlite_at(task: &Task, clock: impl Clock) -> Result<SqliteStore> {
     let synchronous = match task.full_sync {
         true => Synchronous::Full,
         false => Synchronous::Normal,
     };
     let database = Database::builder(task.db.as_path()).synchronous(synchronous);
-    Ok(SqliteStore::builder(database).migrate()?)
+    Ok(SqliteStore::builder(database).clock(clock).migrate()?)
 }
 
 /// Puts `count` jobs, which `job` makes from their numbers.
@@ -35,6 +39,37 @@ pub(crate) fn small_job(name: &str) -> NewJob {
     NewJob::new(name, [b'0'; 98])
 }
 
+fn new_job(job: Job) -> NewJob {
+    let new = NewJob::new(KINDS[job.kind], job.payload);
+    let Some(labels) = job.labels else {
+        return new;
+    };
+    let new = new
+        .group(labels.group)
+        .header("traceparent", labels.traceparent);
+    match labels.ordering_key {
+        Some(key) => new.ordering_key(key),
+        None => new,
+    }
+}
+
+/// Puts each job 1 ms after the one before, on a clock that lies in the past.
+fn put_spaced<D: Backend>(task: &Task, jobs: &[Job]) -> Result<()> {
+    let start = SystemClock.now().as_millis() - i64::try_from(jobs.len())? - 1000;
+    let clock = ManualClock::new(Timestamp::from_millis(start)?);
+    let store = D::reopen(task, clock.clone())?;
+    for batch in jobs.chunks(1000) {
+        store.write(|tx| {
+            for job in batch {
+                clock.advance(Duration::from_millis(1));
+                tx.put(new_job(job.clone()))?;
+            }
+            anyhow::Ok(())
+        })?;
+    }
+    Ok(())
+}
+
 /// A worker whose handler does nothing but count.
 pub(crate) fn worker<D: Transactor>(store: D, batch: usize) -> WorkerBuilder<D> {
     Worker::builder(store)
@@ -47,17 +82,27 @@ pub(crate) fn worker<D: Transactor>(store: D, batch: usize) -> WorkerBuilder<D> 
 
 pub(crate) trait Backend: Transactor {
     fn open(task: &Task) -> Result<Self>;
+    /// Another handle on the task's outbox, with a clock of its own.
+    fn reopen(task: &Task, clock: ManualClock) -> Result<Self>;
 }
 
 impl Backend for SqliteStore {
     fn open(task: &Task) -> Result<Self> {
         open_sqlite(task)
     }
+
+    fn reopen(task: &Task, clock: ManualClock) -> Result<Self> {
+        open_sqlite_at(task, clock)
+    }
 }
 
 impl Backend for MemoryStore {
     fn open(_: &Task) -> Result<Self> {
         Ok(Self::new())
+    }
+
+    fn reopen(_: &Task, _: ManualClock) -> Result<Self> {
+        bail!("an outbox in memory has only one clock")
     }
 }
 
@@ -74,23 +119,37 @@ impl<D: Backend, const HAS_HISTORY: bool> Queue for Ours<D, HAS_HISTORY> {
         Ok(Self(store))
     }
 
-    fn put(&mut self, payload: String) -> Result<()> {
-        self.0.put(NewJob::new(NAME, payload))?;
+    fn put(&mut self, job: Job) -> Result<()> {
+        self.0.put(new_job(job))?;
         Ok(())
     }
 
-    fn put_batch(&mut self, payloads: Vec<String>) -> Result<()> {
-        let jobs = payloads.into_iter().map(|it| NewJob::new(NAME, it));
-        self.0.put_all(jobs)?;
+    fn put_batch(&mut self, jobs: Vec<Job>) -> Result<()> {
+        self.0.put_all(jobs.into_iter().map(new_job))?;
         Ok(())
+    }
+
+    fn put_backlog(&mut self, task: &Task, jobs: Vec<Job>) -> Result<()> {
+        if task.shape.is_mixed() {
+            return put_spaced::<D>(task, &jobs);
+        }
+        bench_harness::fill(self, jobs, 1000)
     }
 
     fn start_worker(&mut self, task: &Task) -> Result<()> {
-        let batch = match task.workload {
-            Workload::Serve => 1,
-            _ => task.batch.unwrap_or(CLAIM_JOBS),
+        let mut worker = Worker::builder(self.0.clone());
+        worker = match (task.workload, task.batch) {
+            (Workload::Serve, _) => worker,
+            (_, Batch::Automatic) => worker.auto_batch(),
+            (_, batch) => worker.batch(batch.size_or(CLAIM_JOBS)),
         };
-        let worker = worker(self.0.clone(), batch).build()?;
+        for kind in task.shape.handled_kinds() {
+            worker = worker.handle(kind.as_str(), |payload, _| {
+                on_job(&payload);
+                Ok(())
+            });
+        }
+        let worker = worker.build()?;
         std::thread::spawn(|| eprintln!("the worker ended: {:?}", worker.run()));
         Ok(())
     }

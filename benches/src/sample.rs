@@ -31,6 +31,10 @@ impl Sample {
         self.0[self.0.len() - 1]
     }
 
+    pub(crate) fn runs(&self) -> usize {
+        self.0.len()
+    }
+
     /// The ratio of the medians.
     pub(crate) fn over(&self, other: &Self) -> String {
         format!("{:.2}×", self.median() / other.median())

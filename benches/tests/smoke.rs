@@ -15,6 +15,6 @@ fn every_section_prints_its_table() {
         String::from_utf8_lossy(&output.stderr),
     );
     assert!(output.status.success(), "{tables}{errors}");
-    assert_eq!(tables.matches("\n### ").count(), 13, "{tables}");
+    assert_eq!(tables.matches("\n### ").count(), 17, "{tables}");
     assert!(!tables.contains("NaN"), "{tables}");
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use bench_harness::{Task, Workload};
+use bench_harness::{Batch, Task, Workload};
 use storage_core::backend::dispatch_step;
 use storage_core::prelude::*;
 use storage_core::{Event, Target};
@@ -17,7 +17,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
     let longest = ["longest step, ms", "longest put beside it, ms"];
     table("Fan-out of one event", &[&columns[..], &longest].concat());
     for targets in [1000, 10_000, 100_000] {
-        let task = lab.task(Workload::Drain, targets, None);
+        let task = lab.task(Workload::Drain, targets, Batch::Best);
         let mut samples = <[Sample; 5]>::default();
         for _ in 0..lab.runs {
             let figures = in_new_database(&task, fan_out)?;

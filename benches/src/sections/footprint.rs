@@ -1,7 +1,7 @@
 //! Memory and disk, which must not follow the number of jobs.
 
 use anyhow::{Context, Result, ensure};
-use bench_harness::{Figures, Task, Workload, figures};
+use bench_harness::{Batch, Figures, Task, Workload, figures};
 use storage_core::worker::Until;
 
 use crate::contender::{Contender, Role};
@@ -25,7 +25,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
         &["jobs", PEAK],
     );
     for jobs in [1000, 200_000, 1_000_000] {
-        let task = lab.task(Workload::Drain, jobs, None);
+        let task = lab.task(Workload::Drain, jobs, Batch::Best);
         let figures = in_new_database(&task, |task| {
             fill(&open_sqlite(task)?, task.jobs, |_| small_job(NAME))?;
             Contender::Ours(Role::WeighedWorker).start(task)?.finish()
@@ -34,7 +34,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
     }
     let columns = ["jobs so far", "database, MiB", "WAL, MiB"];
     table("Jobs that pass through a queue of 1,000", &columns);
-    in_new_database(&lab.task(Workload::Drain, 1000, None), pass_through)
+    in_new_database(&lab.task(Workload::Drain, 1000, Batch::Best), pass_through)
 }
 
 pub(crate) fn work_off(task: &Task) -> Result<Figures> {

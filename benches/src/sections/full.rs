@@ -5,41 +5,42 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use bench_harness::Workload::{Drain, Put};
-use bench_harness::{Figures, RATE, Task, figures};
+use bench_harness::{Batch, Figures, RATE, Task, figures};
 use storage_core::prelude::*;
 
-use super::speed::rates;
-use crate::contender::{Contender, Role};
+use crate::contender::{Contender, Role, SQLITE};
 use crate::lab::Lab;
 use crate::ours::{NAME, open_sqlite, small_job};
 use crate::sample::{Sample, rounded, row, table};
+use crate::turns::{Entry, rates};
 
 const THREADS: usize = 32;
 
 pub(super) fn run(lab: &Lab) -> Result<()> {
     let full = |workload, jobs, batch| Task {
         full_sync: true,
-        ..lab.task(workload, jobs, Some(batch))
+        ..lab.task(workload, jobs, Batch::Of(batch))
     };
     let title = format!("Jobs a second at FULL; a sync takes {} µs", sync_time()?);
     table(&title, &["workload", "SQLite", "floor", "÷ floor"]);
-    let contenders = [&Contender::Ours(Role::Sqlite), &Contender::OwnFloor];
     for (title, task) in [
         ("put, one a transaction", full(Put, 1000, 1)),
         ("put, 1,000 a transaction", full(Put, 100_000, 1000)),
         ("drain 20,000, batch 1,000", full(Drain, 20_000, 1000)),
         ("drain 20,000, batch 32", full(Drain, 20_000, 32)),
     ] {
-        let rates = rates(lab, &contenders, &task)?;
+        let entries = [SQLITE, Contender::OwnFloor].map(|it| Entry::new(it, &task));
+        let rates = rates(lab, &entries)?;
         let ratio = rates[0].over(&rates[1]);
         row(title, rates.iter().map(Sample::to_string).chain([ratio]));
     }
 
-    let all = lab.interleave(&[
-        (contenders[0], &full(Put, 1000, 1)),
-        (&Contender::Ours(Role::PuttingThreads), &full(Put, 500, 1)),
-    ])?;
-    let (one, many) = (&all[0][RATE], &all[1][RATE]);
+    let entries = [
+        Entry::new(SQLITE, &full(Put, 1000, 1)),
+        Entry::new(Contender::Ours(Role::PuttingThreads), &full(Put, 500, 1)),
+    ];
+    let rates = rates(lab, &entries)?;
+    let (one, many) = (&rates[0], &rates[1]);
     let columns = ["workload", "1 thread", "32 threads", "ratio"];
     table("Group commit at FULL, jobs a second", &columns);
     row(

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use bench_harness::{Figures, Queue, Task, Workload, figures, fill, payloads};
+use bench_harness::{Batch, Figures, Queue, Task, Workload, figures, fill, jobs};
 use storage_core::prelude::*;
 use storage_sqlite::SqliteStore;
 
@@ -20,7 +20,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
     table(title, &["producers put", "jobs a second"]);
     for (title, jobs, batch) in [("one at a time", 10_000, 1), ("100 at a time", 50_000, 100)] {
         let (task, mut rates) = (
-            lab.task(Workload::Put, jobs, Some(batch)),
+            lab.task(Workload::Put, jobs, Batch::Of(batch)),
             Sample::default(),
         );
         for _ in 0..lab.runs {
@@ -51,7 +51,7 @@ fn race(task: &Task) -> Result<f64> {
 
 pub(crate) fn produce(task: &Task) -> Result<Figures> {
     let mut queue = Ours::<SqliteStore>::open(task)?;
-    fill(&mut queue, payloads(task)?, task.batch.unwrap_or(1))?;
+    fill(&mut queue, jobs(task)?, task.batch.size_or(1))?;
     Ok(Figures::new())
 }
 

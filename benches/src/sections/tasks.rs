@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use bench_harness::{Figures, RATE, Task, Workload, figures};
+use bench_harness::{Batch, Figures, RATE, Task, Workload, figures};
 use storage_core::worker::{Until, Worker};
 
 use super::footprint::{PEAK, peak_memory};
@@ -11,14 +11,16 @@ use crate::contender::{Contender, Role};
 use crate::lab::Lab;
 use crate::ours::{NAME, fill, open_sqlite, small_job};
 use crate::sample::{row, table};
+use crate::turns::{Entry, take_turns};
 
 const CONCURRENCY: usize = 1000;
 const SLEEP: Duration = Duration::from_millis(100);
 const SHARE: &str = "% of the ideal";
 
 pub(super) fn run(lab: &Lab) -> Result<()> {
-    let task = lab.task(Workload::Drain, 10_000, None);
-    let all = lab.interleave(&[(&Contender::Ours(Role::SleepingTasks), &task)])?;
+    let task = lab.task(Workload::Drain, 10_000, Batch::Best);
+    let sleepers = Entry::new(Contender::Ours(Role::SleepingTasks), &task);
+    let all = take_turns(lab, &[sleepers])?;
     let title = "Async jobs that sleep 100 ms, at concurrency 1,000";
     table(title, &["jobs", RATE, SHARE, PEAK]);
     row(

@@ -1,4 +1,7 @@
 //! apalis with apalis-sqlite, with the fastest settings that we found.
+//!
+//! A worker claims from one queue, so all kinds share one. The kind, the group and the header go in
+//! a task's metadata.
 
 #![forbid(unsafe_code)]
 
@@ -7,8 +10,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use apalis::prelude::*;
-use apalis_sqlite::{Config, SqliteStorage, queries::push_tasks};
-use bench_harness::{Workload, on_job};
+use apalis_sqlite::{Config, SqliteStorage, SqliteTask, queries::push_tasks};
+use bench_harness::{Job, KINDS, Workload, as_json, on_job};
+use serde_json::value::RawValue;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Connection, SqliteConnection, SqlitePool};
 use tokio::runtime::{Builder, Runtime};
@@ -53,15 +57,27 @@ fn ticker(period: Duration) -> impl futures::Stream<Item = ()> + Unpin + Send + 
     })
 }
 
-async fn handle(payload: String) -> Result<(), BoxDynError> {
-    on_job(payload.as_bytes());
+fn new_task(job: Job) -> Result<SqliteTask> {
+    let task = TaskBuilder::new(as_json(job.payload)?.into_bytes());
+    let Some(labels) = job.labels else {
+        return Ok(task.build());
+    };
+    let mut metadata = MetadataStore::new();
+    metadata.insert("kind", KINDS[job.kind])?;
+    metadata.insert("group", labels.group)?;
+    metadata.insert("traceparent", labels.traceparent)?;
+    Ok(task.with_metadata(metadata).build())
+}
+
+async fn handle(payload: Box<RawValue>) -> Result<(), BoxDynError> {
+    on_job(payload.get().as_bytes());
     Ok(())
 }
 
 async fn work(task: bench_harness::Task) -> Result<()> {
     let (batch, period) = match task.workload {
         Workload::Serve => (10, 1),
-        _ => (task.batch.unwrap_or(BEST_BATCH), 100),
+        _ => (task.batch.size_or(BEST_BATCH), 100),
     };
     let pool = pool(&task).await?;
     // Without statistics taken while the backlog is there, a drain is quadratic.
@@ -70,7 +86,7 @@ async fn work(task: bench_harness::Task) -> Result<()> {
         .queue("q")
         .batch_size(batch)
         .lock_tasks(false);
-    let storage = SqliteStorage::<String>::new(&pool)
+    let storage = SqliteStorage::<Box<RawValue>>::new(&pool)
         .with_config(config)
         .poll_with_stream(ticker(Duration::from_millis(period)));
     let worker = WorkerBuilder::new("worker").backend(storage).build(handle);
@@ -87,16 +103,15 @@ impl bench_harness::Queue for Apalis {
         Ok(Self { runtime, conn })
     }
 
-    fn put(&mut self, payload: String) -> Result<()> {
-        let tasks = [TaskBuilder::new(serde_json::to_vec(&payload)?).build()];
+    fn put(&mut self, job: Job) -> Result<()> {
+        let tasks = [new_task(job)?];
         self.runtime
             .block_on(push_tasks(&mut self.conn, "q", &tasks))?;
         Ok(())
     }
 
-    fn put_batch(&mut self, payloads: Vec<String>) -> Result<()> {
-        let task = |payload| Ok(TaskBuilder::new(serde_json::to_vec(payload)?).build());
-        let tasks = payloads.iter().map(task).collect::<Result<Vec<_>>>()?;
+    fn put_batch(&mut self, jobs: Vec<Job>) -> Result<()> {
+        let tasks = jobs.into_iter().map(new_task).collect::<Result<Vec<_>>>()?;
         self.runtime.block_on(async {
             let mut tx = self.conn.begin().await?;
             push_tasks(&mut *tx, "q", &tasks).await?;

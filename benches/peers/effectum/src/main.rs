@@ -1,9 +1,11 @@
 //! effectum, with the fastest settings that we found.
+//!
+//! A kind is a job type. It has no metadata, so the group and the header go in the payload.
 
 #![forbid(unsafe_code)]
 
 use anyhow::Result;
-use bench_harness::{Queue, Task, on_job};
+use bench_harness::{KINDS, Queue, Task, on_job};
 use effectum::{Job, JobRunner, RunningJob, Worker};
 use rusqlite::Connection;
 use tokio::runtime::{Builder, Runtime};
@@ -22,8 +24,9 @@ async fn handle(job: RunningJob, _: ()) -> Result<(), String> {
     Ok(())
 }
 
-fn job(payload: String) -> Result<Job> {
-    Ok(Job::builder("q").json_payload(&payload)?.build())
+fn new_job(job: bench_harness::Job) -> Result<Job> {
+    let builder = Job::builder(KINDS[job.kind]);
+    Ok(builder.payload(job.into_envelope()?.into_bytes()).build())
 }
 
 impl Queue for Effectum {
@@ -43,24 +46,31 @@ impl Queue for Effectum {
         })
     }
 
-    fn put(&mut self, payload: String) -> Result<()> {
-        self.runtime.block_on(self.queue.add_job(job(payload)?))?;
+    fn put(&mut self, job: bench_harness::Job) -> Result<()> {
+        self.runtime.block_on(self.queue.add_job(new_job(job)?))?;
         Ok(())
     }
 
-    fn put_batch(&mut self, payloads: Vec<String>) -> Result<()> {
-        let jobs = payloads.into_iter().map(job).collect::<Result<_>>()?;
+    fn put_batch(&mut self, jobs: Vec<bench_harness::Job>) -> Result<()> {
+        let jobs = jobs.into_iter().map(new_job).collect::<Result<_>>()?;
         self.runtime.block_on(self.queue.add_jobs(jobs))?;
         Ok(())
     }
 
     /// It claims up to its highest concurrency whenever it falls below its lowest.
     fn start_worker(&mut self, task: &Task) -> Result<()> {
-        let batch = u16::try_from(task.batch.unwrap_or(BEST_BATCH))?;
+        let batch = u16::try_from(task.batch.size_or(BEST_BATCH))?;
+        let runner = |&kind: &&str| JobRunner::builder(kind, handle).build();
         let worker = Worker::builder(&self.queue, ())
             .max_concurrency(batch)
             .min_concurrency(batch.div_ceil(2))
-            .jobs([JobRunner::builder("q", handle).build()]);
+            .jobs(
+                task.shape
+                    .busy_kinds()
+                    .iter()
+                    .map(runner)
+                    .collect::<Vec<_>>(),
+            );
         self.worker = Some(self.runtime.block_on(worker.build())?);
         Ok(())
     }

@@ -1,26 +1,30 @@
 //! honker, with the fastest settings that we found.
+//!
+//! It has no kinds, groups or headers. Each kind gets a queue, and the worker takes them in turn.
+//! That gives up the order across kinds, and is the faster way: a claim reads all of its queue.
+//! The group and the header go in the payload.
 
 #![forbid(unsafe_code)]
 
 use std::time::Duration;
 
 use anyhow::Result;
-use bench_harness::{Queue, Task, Workload, on_job};
-use honker::{Database, EnqueueOpts, QueueOpts};
+use bench_harness::{Job, KINDS, Queue, Task, Workload, on_job};
+use honker::{Database, QueueOpts};
 
-/// Prepared once, this is faster in a batch than `enqueue_tx`.
-const ENQUEUE: &str = "SELECT honker_enqueue('q', ?1, NULL, NULL, 0, 3, NULL)";
+/// Prepared once, this is faster than `enqueue` and `enqueue_tx`.
+const ENQUEUE: &str = "SELECT honker_enqueue(?1, ?2, NULL, NULL, 0, 3, NULL)";
 const BEST_BATCH: usize = 5000;
 
 #[derive(Clone)]
 struct Honker {
     db: Database,
-    queue: honker::Queue,
+    queues: Vec<honker::Queue>,
 }
 
 impl Honker {
     fn work_singly(&self) -> Result<()> {
-        let waker = self.queue.claim_waker();
+        let waker = self.queues[0].claim_waker();
         while let Some(job) = waker.next("worker")? {
             on_job(&job.payload);
             job.ack()?;
@@ -31,43 +35,64 @@ impl Honker {
     fn work_in_batches(&self, batch: usize) -> Result<()> {
         let updates = self.db.update_events();
         loop {
-            let jobs = self.queue.claim_batch("worker", batch as i64)?;
-            if jobs.is_empty() {
-                updates.recv_timeout(Duration::from_secs(1))?;
-                continue;
+            let mut claimed = 0;
+            for queue in &self.queues {
+                claimed += work_once(queue, batch)?;
             }
-            jobs.iter().for_each(|job| on_job(&job.payload));
-            let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
-            self.queue.ack_batch(&ids, "worker")?;
+            if claimed == 0 {
+                updates.recv_timeout(Duration::from_secs(1))?;
+            }
         }
     }
+}
+
+/// Claims, handles and acks one batch, and returns its size.
+fn work_once(queue: &honker::Queue, batch: usize) -> Result<usize> {
+    let jobs = queue.claim_batch("worker", batch as i64)?;
+    jobs.iter().for_each(|job| on_job(&job.payload));
+    match &jobs[..] {
+        [] => {}
+        [job] => {
+            job.ack()?;
+        }
+        _ => {
+            let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+            queue.ack_batch(&ids, "worker")?;
+        }
+    }
+    Ok(jobs.len())
 }
 
 impl Queue for Honker {
     fn open(task: &Task) -> Result<Self> {
         let db = Database::open(&task.db)?;
-        let queue = db.queue("q", QueueOpts::default());
-        Ok(Self { db, queue })
+        let kinds = task.shape.busy_kinds().iter();
+        let queues = kinds
+            .map(|kind| db.queue(kind, QueueOpts::default()))
+            .collect();
+        Ok(Self { db, queues })
     }
 
-    fn put(&mut self, payload: String) -> Result<()> {
-        self.queue.enqueue(&payload, EnqueueOpts::default())?;
+    fn put(&mut self, job: Job) -> Result<()> {
+        let values = (KINDS[job.kind], job.into_envelope()?);
+        self.db
+            .with_conn(|conn| conn.prepare_cached(ENQUEUE)?.query_row(values, |_| Ok(())))?;
         Ok(())
     }
 
-    fn put_batch(&mut self, payloads: Vec<String>) -> Result<()> {
+    fn put_batch(&mut self, jobs: Vec<Job>) -> Result<()> {
         let tx = self.db.transaction()?;
         let mut enqueue = tx.conn().prepare_cached(ENQUEUE)?;
-        for payload in &payloads {
-            enqueue.query_row([serde_json::to_string(payload)?], |_| Ok(()))?;
+        for job in jobs {
+            enqueue.query_row((KINDS[job.kind], job.into_envelope()?), |_| Ok(()))?;
         }
         drop(enqueue);
         Ok(tx.commit()?)
     }
 
     fn start_worker(&mut self, task: &Task) -> Result<()> {
-        let (this, batch) = (self.clone(), task.batch.unwrap_or(BEST_BATCH));
-        let singly = batch == 1 || task.workload == Workload::Serve;
+        let (this, batch) = (self.clone(), task.batch.size_or(BEST_BATCH));
+        let singly = self.queues.len() == 1 && (batch == 1 || task.workload == Workload::Serve);
         std::thread::spawn(move || {
             let ended = match singly {
                 true => this.work_singly(),

@@ -1,26 +1,33 @@
 //! River's Rust client, with the fastest settings that we found.
+//!
+//! The kinds share one queue, and the group and the header go in a job's metadata. On SQLite its
+//! notifications are rows that it reads every 100 ms, so polling for jobs wakes it sooner.
 
 #![forbid(unsafe_code)]
 
 use std::convert::Infallible;
 
 use anyhow::Result;
-use bench_harness::{Queue, Task, on_job};
+use bench_harness::{KINDS, Queue, Task, as_json, for_each_kind, on_job};
 use riverqueue::migrate::SqliteMigrator;
 use riverqueue::sqlx::{self, SqlitePool, sqlite};
 use riverqueue::{
-    Client, FETCH_COOLDOWN_MIN, FETCH_POLL_INTERVAL_MIN, Job, JobArgs, QueueConfig, WorkContext,
-    WorkOutcome, Workers,
+    Client, FETCH_COOLDOWN_MIN, FETCH_POLL_INTERVAL_MIN, InsertBatch, InsertOpts, Job, JobArgs,
+    JobMetadata, QueueConfig, WorkContext, WorkOutcome, Workers,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
 const BEST_BATCH: usize = 2000;
 
-#[derive(Clone, Debug, Deserialize, Serialize, JobArgs)]
-#[river(kind = "message")]
-struct Message {
-    text: String,
+#[derive(Deserialize, Serialize)]
+struct Message<const N: usize> {
+    body: Box<RawValue>,
+}
+
+impl<const N: usize> JobArgs for Message<N> {
+    const KIND: &'static str = KINDS[N];
 }
 
 struct River {
@@ -29,9 +36,22 @@ struct River {
     runtime: Runtime,
 }
 
-async fn handle(_: WorkContext, job: Job<Message>) -> Result<WorkOutcome, Infallible> {
-    on_job(job.args.text.as_bytes());
-    Ok(WorkOutcome::Complete)
+fn register<const N: usize>(workers: &mut Workers) -> Result<()> {
+    workers.add_fn(|_: WorkContext, job: Job<Message<N>>| async move {
+        on_job(job.args.body.get().as_bytes());
+        Ok::<_, Infallible>(WorkOutcome::Complete)
+    })?;
+    Ok(())
+}
+
+fn push<const N: usize>(batch: &mut InsertBatch, job: bench_harness::Job) -> Result<()> {
+    let mut options = InsertOpts::default();
+    if let Some(labels) = job.labels {
+        options = options.with_metadata(labels.to_json().parse::<JobMetadata>()?);
+    }
+    let body = RawValue::from_string(as_json(job.payload)?)?;
+    batch.push_with(Message::<N> { body }, options);
+    Ok(())
 }
 
 impl Queue for River {
@@ -43,7 +63,8 @@ impl Queue for River {
             .create_if_missing(true)
             .pragma("journal_mode", "WAL")
             .pragma("synchronous", "NORMAL")
-            .pragma("cache_size", "-16000");
+            .pragma("cache_size", "-16000")
+            .pragma("wal_autocheckpoint", "10000");
         let pool = sqlite::SqlitePoolOptions::new()
             .max_connections(1)
             .test_before_acquire(false)
@@ -51,10 +72,12 @@ impl Queue for River {
         runtime.block_on(SqliteMigrator::new(pool.clone()).migrate_up())?;
 
         // It claims as many jobs as it has free handlers.
-        let queue = QueueConfig::new(task.batch.unwrap_or(BEST_BATCH))
+        let queue = QueueConfig::new(task.batch.size_or(BEST_BATCH))
             .with_fetch_poll_interval(FETCH_POLL_INTERVAL_MIN);
         let mut workers = Workers::new();
-        workers.add_fn(handle)?;
+        for register in for_each_kind!(register) {
+            register(&mut workers)?;
+        }
         let client = Client::builder(pool.clone())
             .fetch_cooldown(FETCH_COOLDOWN_MIN)
             .workers(workers)
@@ -70,15 +93,17 @@ impl Queue for River {
         })
     }
 
-    fn put(&mut self, text: String) -> Result<()> {
-        let insert = self.client.insert(Message { text });
-        self.runtime.block_on(insert.into_future())?;
-        Ok(())
+    /// `insert` is also a batch of one, and then decodes the arguments again.
+    fn put(&mut self, job: bench_harness::Job) -> Result<()> {
+        self.put_batch(vec![job])
     }
 
-    fn put_batch(&mut self, payloads: Vec<String>) -> Result<()> {
-        let messages = payloads.into_iter().map(|text| Message { text });
-        let insert = self.client.insert_many(messages);
+    fn put_batch(&mut self, jobs: Vec<bench_harness::Job>) -> Result<()> {
+        let mut batch = InsertBatch::default();
+        for job in jobs {
+            for_each_kind!(push)[job.kind](&mut batch, job)?;
+        }
+        let insert = self.client.insert_batch(batch);
         self.runtime.block_on(insert.into_future())?;
         Ok(())
     }
