@@ -4,9 +4,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use bench_harness::Shape;
 
 use crate::database::Database;
-use crate::queues::{self, Message, Queue, Tuning, handled};
+use crate::message::{Message, handled};
+use crate::queues::Queue;
+use crate::tuning::Tuning;
 
 const JOBS: usize = 300_000;
 /// The first and the last so many are timed.
@@ -32,13 +35,13 @@ impl Drain {
     }
 }
 
-pub fn run() -> Result<()> {
+pub fn run(queues: &[&dyn Queue]) -> Result<()> {
     println!(
         "The first and the last {TIMED_JOBS} of {JOBS} jobs behind one snapshot; jobs/s, \
          * cut off after {TIMED_LIMIT:?}\n"
     );
     println!("| queue | batch | first | last | last ÷ first |\n|---|--:|--:|--:|--:|");
-    for queue in queues::all() {
+    for &queue in queues {
         for batch in [1, 100] {
             let (first, last) = measure(queue, batch)?;
             let ratio = last.rate() / first.rate();
@@ -54,7 +57,7 @@ pub fn run() -> Result<()> {
 fn measure(queue: &dyn Queue, batch: usize) -> Result<(Drain, Drain)> {
     let (timed, quick) = (queue.with_batch(batch), queue.tunings()[0]);
     let mut database = Database::create("long")?;
-    queue.open(&mut database, timed)?.stop()?;
+    queue.open(&mut database, timed, Shape::Plain)?.stop()?;
     let _snapshot = database.hold_snapshot()?;
 
     let mut pass =
@@ -76,7 +79,7 @@ fn drain(
     wanted: usize,
     limit: Duration,
 ) -> Result<Drain> {
-    let mut open = queue.open(database, tuning)?;
+    let mut open = queue.open(database, tuning, Shape::Plain)?;
     for batch in Vec::from_iter((0..put).map(Message::new)).chunks(PUT_BATCH) {
         open.put(batch)?;
     }

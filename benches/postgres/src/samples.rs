@@ -9,7 +9,11 @@ impl Samples {
         self.0.sort_by(f64::total_cmp);
     }
 
-    fn quantile(&self, share: f64) -> f64 {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn quantile(&self, share: f64) -> f64 {
         self.0[((self.0.len() - 1) as f64 * share).round() as usize]
     }
 

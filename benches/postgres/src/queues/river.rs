@@ -1,40 +1,49 @@
 //! River's Rust client, with its shortest pauses, and no timeouts or maintenance.
+//!
+//! The kinds of the mix share one queue. The group and the header go in a job's metadata.
 
 use std::convert::Infallible;
 
 use anyhow::Result;
+use bench_harness::{KINDS, Shape, for_each_kind};
 use riverqueue::migrate::PostgresMigrator;
 use riverqueue::{
-    Client, FETCH_COOLDOWN_MIN, FETCH_POLL_INTERVAL_MIN, Job, JobArgs, QueueConfig, RunHandle,
-    WorkContext, WorkOutcome, Workers,
+    Client, FETCH_COOLDOWN_MIN, FETCH_POLL_INTERVAL_MIN, InsertBatch, InsertOpts, Job, JobArgs,
+    JobMetadata, QueueConfig, RunHandle, WorkContext, WorkOutcome, Workers,
 };
-use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use sqlx::postgres::PgPoolOptions;
 use tokio::runtime::Runtime;
 
-use super::{Message, OpenQueue, Queue, Tuning};
+use super::queue::{OpenQueue, Queue};
 use crate::database::Database;
+use crate::message::{Message, OfKind};
+use crate::tuning::Tuning;
 
 pub struct River;
 
-#[derive(Clone, Deserialize, Serialize, JobArgs)]
-#[river(kind = "message")]
-struct Arguments {
-    #[serde(flatten)]
-    message: Message,
+impl<const N: usize> JobArgs for OfKind<N> {
+    const KIND: &'static str = KINDS[N];
 }
 
 struct Open {
+    shape: Shape,
     pool: PgPool,
     clients: Vec<Client>,
     running: Vec<RunHandle>,
     runtime: Runtime,
 }
 
-async fn handle(_: WorkContext, job: Job<Arguments>) -> Result<WorkOutcome, Infallible> {
-    job.args.message.handle();
-    Ok(WorkOutcome::Complete)
+fn register<const N: usize>(workers: &mut Workers) -> Result<()> {
+    workers.add_fn(|_: WorkContext, job: Job<OfKind<N>>| async move {
+        job.args.0.handle();
+        Ok::<_, Infallible>(WorkOutcome::Complete)
+    })?;
+    Ok(())
+}
+
+fn push<const N: usize>(batch: &mut InsertBatch, message: Message, options: InsertOpts) {
+    batch.push_with(OfKind::<N>(message), options);
 }
 
 impl Queue for River {
@@ -57,19 +66,26 @@ impl Queue for River {
         Tuning::new(1, batch, batch).analyzed()
     }
 
-    fn open(&self, database: &mut Database, tuning: Tuning) -> Result<Box<dyn OpenQueue>> {
+    fn open(
+        &self,
+        database: &mut Database,
+        tuning: Tuning,
+        shape: Shape,
+    ) -> Result<Box<dyn OpenQueue>> {
         let runtime = Runtime::new()?;
         let pool = PgPoolOptions::new().max_connections(20);
         let pool = runtime.block_on(pool.test_before_acquire(false).connect(&database.url))?;
         runtime.block_on(PostgresMigrator::new(pool.clone()).migrate_up())?;
         let client = |_| {
             let mut workers = Workers::new();
-            workers.add_fn(handle)?;
+            for register in for_each_kind!(register) {
+                register(&mut workers)?;
+            }
             let queue = QueueConfig::new(tuning.batch);
             let client = Client::builder(pool.clone())
                 .queue(
                     "default",
-                    queue.with_fetch_poll_interval(FETCH_POLL_INTERVAL_MIN),
+                    queue.with_fetch_poll_interval(tuning.poll_interval(FETCH_POLL_INTERVAL_MIN)),
                 )
                 .fetch_cooldown(FETCH_COOLDOWN_MIN)
                 .without_job_timeout()
@@ -78,6 +94,7 @@ impl Queue for River {
             Ok(client.build()?)
         };
         Ok(Box::new(Open {
+            shape,
             clients: (0..tuning.claimers).map(client).collect::<Result<_>>()?,
             running: Vec::new(),
             pool,
@@ -88,13 +105,23 @@ impl Queue for River {
 
 impl OpenQueue for Open {
     fn put(&mut self, messages: &[Message]) -> Result<()> {
-        let jobs = messages
-            .iter()
-            .cloned()
-            .map(|message| Arguments { message });
-        let insert = self.clients[0].insert_many(jobs);
+        let mut batch = InsertBatch::default();
+        for message in messages {
+            let mut options = InsertOpts::default();
+            if let Some(labels) = self.shape.labels(message.id) {
+                options = options.with_metadata(labels.to_json().parse::<JobMetadata>()?);
+            }
+            let push = for_each_kind!(push)[self.shape.kind(message.id)];
+            push(&mut batch, message.clone(), options);
+        }
+        let insert = self.clients[0].insert_batch(batch);
         self.runtime.block_on(insert.into_future())?;
         Ok(())
+    }
+
+    /// `insert` is also a batch of one, and then decodes the arguments again.
+    fn put_one(&mut self, message: Message) -> Result<()> {
+        self.put(&[message])
     }
 
     fn start(&mut self) -> Result<()> {
