@@ -29,7 +29,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
     let all = take_turns(lab, &entries)?;
     let columns: Vec<_> = all[0].keys().map(String::as_str).collect();
     let title = format!(
-        "From a put to its handler in another process; {} puts, {} runs",
+        "From a put to its handler in another process; puts: {}, runs: {}",
         task.jobs,
         RUNS.min(lab.runs)
     );

@@ -1,20 +1,21 @@
 //! honker, with the fastest settings that we found.
 //!
-//! It has no kinds, groups or headers. Each kind gets a queue, and the worker takes them in turn.
-//! That gives up the order across kinds, and is the faster way: a claim reads all of its queue.
-//! The group and the header go in the payload.
+//! It has no kinds, groups or headers, so they go in the payload. But a claim reads all of its
+//! queue, so drains at a small batch are faster with a queue for each kind, taken in turn. That gives
+//! up the order across kinds. At a large batch one queue is the faster.
 
 #![forbid(unsafe_code)]
 
 use std::time::Duration;
 
 use anyhow::Result;
-use bench_harness::{Job, KINDS, Queue, Task, Workload, on_job};
+use bench_harness::{Batch, Job, KINDS, Queue, Task, Workload, on_job};
 use honker::{Database, QueueOpts};
 
 /// Prepared once, this is faster than `enqueue` and `enqueue_tx`.
 const ENQUEUE: &str = "SELECT honker_enqueue(?1, ?2, NULL, NULL, 0, 3, NULL)";
 const BEST_BATCH: usize = 5000;
+const SMALL_BATCH: usize = 32;
 
 #[derive(Clone)]
 struct Honker {
@@ -23,6 +24,17 @@ struct Honker {
 }
 
 impl Honker {
+    /// The queue and the payload of `job`.
+    fn values(&self, job: Job) -> Result<(&'static str, String)> {
+        let kind = KINDS[job.kind];
+        if job.labels.is_none() || self.queues.len() > 1 {
+            return Ok((kind, job.into_envelope()?));
+        }
+        let mut payload = job.into_envelope()?;
+        payload.insert_str(1, &format!(r#""kind":"{kind}","#));
+        Ok((KINDS[0], payload))
+    }
+
     fn work_singly(&self) -> Result<()> {
         let waker = self.queues[0].claim_waker();
         while let Some(job) = waker.next("worker")? {
@@ -66,15 +78,19 @@ fn work_once(queue: &honker::Queue, batch: usize) -> Result<usize> {
 impl Queue for Honker {
     fn open(task: &Task) -> Result<Self> {
         let db = Database::open(&task.db)?;
-        let kinds = task.shape.busy_kinds().iter();
-        let queues = kinds
-            .map(|kind| db.queue(kind, QueueOpts::default()))
+        let names = match (task.workload, task.batch) {
+            (Workload::Drain, Batch::Of(..=SMALL_BATCH)) => task.shape.busy_kinds(),
+            _ => &KINDS[..1],
+        };
+        let queues = names
+            .iter()
+            .map(|name| db.queue(name, QueueOpts::default()))
             .collect();
         Ok(Self { db, queues })
     }
 
     fn put(&mut self, job: Job) -> Result<()> {
-        let values = (KINDS[job.kind], job.into_envelope()?);
+        let values = self.values(job)?;
         self.db
             .with_conn(|conn| conn.prepare_cached(ENQUEUE)?.query_row(values, |_| Ok(())))?;
         Ok(())
@@ -84,7 +100,7 @@ impl Queue for Honker {
         let tx = self.db.transaction()?;
         let mut enqueue = tx.conn().prepare_cached(ENQUEUE)?;
         for job in jobs {
-            enqueue.query_row((KINDS[job.kind], job.into_envelope()?), |_| Ok(()))?;
+            enqueue.query_row(self.values(job)?, |_| Ok(()))?;
         }
         drop(enqueue);
         Ok(tx.commit()?)
