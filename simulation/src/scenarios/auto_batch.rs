@@ -68,3 +68,13 @@ fn slow_urgent_jobs_go_first_whatever_batch_other_kinds_have_earned() {
         assert!(last_urgent <= 320, "{:?}", &started[300..]);
     }
 }
+
+#[test]
+fn a_capped_kind_keeps_no_other_from_a_batch_for_all_slots() {
+    let capped = blocking("capped").with(|r| r.concurrency = 1);
+    let worker = automatic([capped, blocking("quick")]).with(|w| w.concurrency = 8);
+    let plan = Plan::of([worker]).put(0, job("capped").takes(5).times(100));
+    let trace = plan.put(0, job("quick").takes(1).times(1000)).run();
+    let most = (50..100).map(|time| trace.leased_at(time).len()).max();
+    assert!(most >= Some(30), "{most:?} jobs were leased at once");
+}

@@ -38,6 +38,8 @@ impl KindList {
 #[derive(Debug, Default)]
 pub(super) struct Narrowing {
     paused_until: Option<Instant>,
+    /// Whether the latest poll has asked.
+    pub(super) is_in_poll: bool,
 }
 
 impl Narrowing {
@@ -62,7 +64,8 @@ impl Narrowing {
     }
 
     fn pause(&mut self, took: Duration, now: Instant) {
-        self.paused_until = Some(after(now, took.saturating_mul(PAUSE_FACTOR)));
+        let until = after(now, took.saturating_mul(PAUSE_FACTOR));
+        self.paused_until = self.paused_until.max(Some(until));
     }
 }
 

@@ -30,7 +30,7 @@ impl RunTimes {
         self.mean = self.mean - self.mean / parts + run / parts;
     }
 
-    /// How many jobs are [`RESERVED_WORK`] for each of `slots`, if they take as long as the last did.
+    /// How many jobs are [`RESERVED_WORK`] for each of `slots`, at the mean run time.
     pub(super) fn jobs_for(self, slots: usize) -> usize {
         let work = RESERVED_WORK.as_secs_f64() * slots as f64;
         // A mean of zero gives infinity, and the cast makes that the largest number.

@@ -135,6 +135,7 @@ impl Machine {
             }
         }
         request.list_up_to = self.narrowing.question(request.kinds.len(), now);
+        self.narrowing.is_in_poll = request.list_up_to.is_some();
         if self.policies.has_held() {
             let is_asked = |index: usize| waits_for_jobs && self.room(index) > 0;
             let kinds = 0..self.kinds.len();
@@ -154,7 +155,9 @@ impl Machine {
         let seen = match result {
             Ok(seen) => seen,
             Err(error) => {
-                self.narrowing.failed(began, now);
+                if self.narrowing.is_in_poll {
+                    self.narrowing.failed(began, now);
+                }
                 self.polls.backoff.fail(now, &mut self.random);
                 self.polls.poll_by(now);
                 return self.note_store_error(error);

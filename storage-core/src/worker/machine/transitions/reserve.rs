@@ -7,11 +7,15 @@ use crate::worker::kinds::KindIndex;
 use crate::worker::machine::fairness::PerKind;
 use crate::worker::machine::reserve::{LONGEST_WAIT, RunTimes};
 use crate::worker::machine::state::Machine;
-use crate::worker::settings::BatchSize;
+use crate::worker::settings::{BatchSize, Execution};
 
 /// This many jobs of a kind are never given back. Otherwise one that is always claimed behind a slow
 /// job would never run.
 const KEPT: usize = 1;
+
+/// Transactional handlers may have to take turns, and that wait is not in their run time. So they
+/// count as having at most this many slots.
+const TRANSACTION_SLOTS: usize = 4;
 
 impl Machine {
     /// For a kind that has no batch handler.
@@ -19,15 +23,18 @@ impl Machine {
         match self.settings.batch {
             BatchSize::Fixed(jobs) => jobs,
             BatchSize::Auto => {
-                let own = self.kind_states[kind].run_times.batch(self.slots_of(kind));
+                let slots = self.slots_for(kind).min(self.kinds.route(kind).concurrency);
+                let own = self.kind_states[kind].run_times.batch(slots);
                 own.min(self.shared_batch)
             }
         }
     }
 
-    fn slots_of(&self, kind: KindIndex) -> usize {
-        let own = self.kinds.route(kind).concurrency;
-        own.min(self.settings.concurrency)
+    fn slots_for(&self, kind: KindIndex) -> usize {
+        match self.kinds.route(kind).execution {
+            Execution::Transaction => self.settings.concurrency.min(TRANSACTION_SLOTS),
+            Execution::Thread | Execution::Task => self.settings.concurrency,
+        }
     }
 
     pub(super) fn note_run_time(&mut self, kind: KindIndex, ran_for: Duration) {
@@ -48,11 +55,12 @@ impl Machine {
         }
     }
 
+    /// A route's own cap does not count here: the slots that it may not use are free for the others.
     fn lower_shared_batch_for(&mut self, kind: KindIndex) {
         if self.kinds.route(kind).batch.is_none() {
             let own = self.kind_states[kind]
                 .run_times
-                .jobs_for(self.slots_of(kind));
+                .jobs_for(self.slots_for(kind));
             self.shared_batch = self.shared_batch.min(own);
         }
     }
