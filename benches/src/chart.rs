@@ -22,7 +22,7 @@ pub(crate) fn draw(panels: &[Panel]) -> Result<String, std::fmt::Error> {
          font-family='sans-serif' font-size='13' fill='#1f2328'>\n\
          <rect width='100%' height='100%' rx='6' fill='#fff'/>\n\
          <text x='16' y='24' fill='#59636e'>Jobs a second on SQLite (WAL, NORMAL): 10 kinds, \
-         500 groups, a header. The floor is our schema from C, with no worker.</text>\n"
+         500 groups, a header, no limits. Floor: our schema from C, no worker.</text>\n"
     );
     for (index, Panel { title, bars }) in panels.iter().enumerate() {
         let (x, y) = (

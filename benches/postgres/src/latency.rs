@@ -29,17 +29,25 @@ pub fn single_put(options: &Options, queues: &[&dyn Queue]) -> Result<()> {
 }
 
 pub fn wake(options: &Options, queues: &[&dyn Queue]) -> Result<()> {
-    let title = format!(
-        "From just before a put to its handler, in an idle worker with its own connections. \
-         Notifications are on; ours polls every 1s, and the peers every {IDLE_POLL:?}"
-    );
-    compare(
-        &title,
-        queues,
-        options.rounds(2),
-        options.jobs(500),
-        time_wake_ups,
-    )
+    // Our listener looks more often for half a second after a notification, so both cases are timed.
+    // The shorter pause is long enough for every queue to commit the last outcome.
+    for (millis, rounds, jobs) in [(12, 2, 500), (600, 1, 40)] {
+        let title = format!(
+            "From just before a put to its handler, in a worker with its own connections that has \
+             been idle for {millis} ms. Notifications are on; ours polls every 1s, and the peers \
+             every {IDLE_POLL:?}"
+        );
+        let measure =
+            |queue: &dyn Queue, jobs| time_wake_ups(queue, jobs, Duration::from_millis(millis));
+        compare(
+            &title,
+            queues,
+            options.rounds(rounds),
+            options.jobs(jobs),
+            measure,
+        )?;
+    }
+    Ok(())
 }
 
 /// The queues take turns, and each is compared with the first over the times of all rounds.
@@ -48,7 +56,7 @@ fn compare(
     queues: &[&dyn Queue],
     rounds: usize,
     jobs: usize,
-    measure: fn(&dyn Queue, usize) -> Result<Vec<Duration>>,
+    measure: impl Fn(&dyn Queue, usize) -> Result<Vec<Duration>>,
 ) -> Result<()> {
     let mut all: Vec<_> = queues.iter().map(|_| Samples::default()).collect();
     for _ in 0..rounds {
@@ -85,7 +93,7 @@ fn time_puts(queue: &dyn Queue, jobs: usize) -> Result<Vec<Duration>> {
     Ok(times)
 }
 
-fn time_wake_ups(queue: &dyn Queue, jobs: usize) -> Result<Vec<Duration>> {
+fn time_wake_ups(queue: &dyn Queue, jobs: usize, idle: Duration) -> Result<Vec<Duration>> {
     let mut database = Database::create("wake")?;
     let mut producer = queue.open(&mut database, Tuning::idle(), Shape::Plain)?;
     let mut worker = queue.open(&mut database, Tuning::idle(), Shape::Plain)?;
@@ -93,9 +101,13 @@ fn time_wake_ups(queue: &dyn Queue, jobs: usize) -> Result<Vec<Duration>> {
     worker.start()?;
     let mut times = Vec::new();
     for number in 0..jobs {
-        // 12 to 17 ms: long enough for every queue to commit the last outcome, and irregular, so
-        // that puts do not fall in step with a timer.
-        thread::sleep(Duration::from_micros(12_000 + number as u64 * 1373 % 5000));
+        let idle = if number < WARM_UP {
+            Duration::ZERO
+        } else {
+            idle
+        };
+        // Irregular, so that puts do not fall in step with a timer.
+        thread::sleep(idle + Duration::from_micros(number as u64 * 1373 % 5000));
         times.push(time_wake_up(&mut *producer, Message::new(number))?);
     }
     worker.stop()?;

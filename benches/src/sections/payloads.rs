@@ -6,7 +6,8 @@ use bench_harness::{Batch, Task};
 
 use crate::contender::{Contender, MEMORY, SQLITE};
 use crate::lab::Lab;
-use crate::peers::{self, Peers, SlowPeers};
+use crate::peers::SlowPeers::{GetAQuarter, GetAll};
+use crate::peers::{self, Peers};
 use crate::sample::{row, table};
 use crate::turns::Entry;
 
@@ -22,18 +23,18 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
         &["÷ best peer", "÷ floor"],
     ];
     table("Jobs a second, with the payloads given", &columns.concat());
-    for (title, workload, batch) in [
-        ("put, one a transaction", Put, 1),
-        ("put, 1,000 a transaction", Put, 1000),
-        ("drain, batch 1,000", Drain, 1000),
-        ("drain, batch 32", Drain, 32),
+    for (title, workload, batch, slow_peers) in [
+        ("put, one a transaction", Put, 1, GetAQuarter),
+        ("put, 1,000 a transaction", Put, 1000, GetAQuarter),
+        ("drain, batch 1,000", Drain, 1000, GetAll),
+        ("drain, batch 32", Drain, 32, GetAll),
     ] {
         let task = Task {
             payloads: lab.payloads.clone(),
             ..lab.task(workload, 10_000, Batch::Of(batch))
         };
         let entries = [SQLITE, MEMORY, Contender::OwnFloor].map(|it| Entry::new(it, &task));
-        let rates = peers.measure(lab, entries, &task, SlowPeers::GetAQuarter)?;
+        let rates = peers.measure(lab, entries, &task, slow_peers)?;
         let ratios = [rates.over_best_peer(), rates.over(2)];
         row(title, rates.cells.iter().chain(&ratios));
     }
