@@ -1,14 +1,10 @@
 //! A dump of format version 2, which every later release must be able to finish.
-//!
-//! Until that format is released, `OUTBOX_REWRITE_FORMAT_2=1` makes `todays_code_writes_the_same`
-//! replace the file, for which it needs `pg_dump`. From then on it never changes.
+//! It is what `sample::fill` wrote in release 2, and never changes.
 
 #[path = "../../../storage-sqlite/tests/fixtures/format_2/mod.rs"]
 mod sample;
 
-use std::process::Command;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use diesel::RunQueryDsl;
 use diesel::sql_types::Text;
 use storage_core::ManualClock;
@@ -19,47 +15,12 @@ use crate::support::Schema;
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2.sql");
 /// Stands for the schema's name, which one function has as a setting.
 const SCHEMA: &str = "{schema}";
-const PREFACE: &str = "\
--- An outbox as format version 2 left it at 2026-01-01T00:00:00Z: pg_dump --inserts, without the
--- schema's name. tests/server/format_2.rs wrote it.
-SET check_function_bodies = false;
-";
 
 fn restore() -> Result<(Schema, PostgresStore, ManualClock)> {
     let (schema, clock) = (Schema::new()?, sample::clock());
     schema.execute(&std::fs::read_to_string(SAMPLE)?.replace(SCHEMA, &schema.name))?;
     let store = schema.builder().clock(clock.clone()).open()?;
     Ok((schema, store, clock))
-}
-
-fn dump(schema: &Schema) -> Result<String> {
-    // These have the server's own time. A server whose clock is behind that would wait for it.
-    let written_at = sample::WRITTEN_AT;
-    schema.execute(&format!(
-        "UPDATE outbox_unplaced SET at = {written_at}; UPDATE outbox_arrivals SET at = {written_at}"
-    ))?;
-    let output = Command::new("pg_dump")
-        .args([
-            "--inserts",
-            "--no-owner",
-            "--schema",
-            &schema.name,
-            &schema.url,
-        ])
-        .output()?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "pg_dump has failed: {errors}");
-    let text = String::from_utf8(output.stdout)?.replace(&format!("{}.", schema.name), "");
-
-    // Each part is a comment of three lines, and then statements. The first two set up the session
-    // and make the schema, and the last says that the dump is complete.
-    let text = text
-        .split("\n--\n-- PostgreSQL database dump complete")
-        .next();
-    let parts = text.unwrap_or_default().split("\n--\n-- ").skip(2);
-    let statements = parts.filter_map(|part| Some(part.split_once("\n--\n")?.1.trim()));
-    let statements = Vec::from_iter(statements.filter(|it| !it.is_empty())).join("\n");
-    Ok(format!("{PREFACE}{statements}\n").replace(&schema.name, SCHEMA))
 }
 
 /// A line for each object in `schema`, with all that defines it.
@@ -101,13 +62,7 @@ fn objects(schema: &Schema) -> Result<Vec<String>> {
 fn todays_code_writes_the_same() -> Result<()> {
     let (schema, clock) = (Schema::new()?, sample::clock());
     let store = schema.builder().clock(clock.clone()).migrate()?;
-    let save = || {
-        sample::check_contents(&store)?;
-        if sample::is_to_be_rewritten() {
-            std::fs::write(SAMPLE, dump(&schema)?)?;
-        }
-        Ok(())
-    };
+    let save = || sample::check_contents(&store);
     sample::fill(&store, &clock, |sql| schema.execute(sql), save)
 }
 

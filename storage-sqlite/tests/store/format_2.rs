@@ -1,7 +1,5 @@
 //! A file of format version 2, which every later release must be able to finish.
-//!
-//! Until that format is released, `OUTBOX_REWRITE_FORMAT_2=1` makes `todays_code_writes_the_same`
-//! replace the file. From then on it never changes.
+//! It is what `sample::fill` wrote in release 2, and never changes.
 
 #[path = "../fixtures/format_2/mod.rs"]
 mod sample;
@@ -34,11 +32,7 @@ fn todays_code_writes_the_same() -> Result<()> {
     sample::fill(&store, &clock, |sql| site.connect()?.run(sql), save)?;
 
     let (_site, copy, _clock) = open_a_copy(&file)?;
-    sample::check_contents(&copy)?;
-    if sample::is_to_be_rewritten() {
-        std::fs::copy(file, SAMPLE)?;
-    }
-    Ok(())
+    sample::check_contents(&copy)
 }
 
 #[test]

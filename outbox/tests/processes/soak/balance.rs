@@ -181,7 +181,7 @@ fn check_fates(seen: &Seen<'_>, ends: &Ends, totals: &mut Totals) -> Result<()> 
         let fate = match (name, ends.of(number)) {
             (NAG, Some(Cancelled)) if !has_run => "cancelled",
             (CHARGE, Some(Dead)) if seen.failed.contains(&number) => "dead",
-            (CODE, Some(Expired)) => "expired",
+            (CODE, Some(Expired)) if key != "lasting" => "expired",
             (REINDEX, None | Some(Cancelled)) if reindexed.contains(key) => "merged",
             (_, Some(Done)) if has_run && name != NAG => "done",
             (_, end) => bail!("job {number}, a {name}, has the end {end:?}; it ran: {has_run}"),

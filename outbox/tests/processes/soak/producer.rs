@@ -161,7 +161,7 @@ fn edits(puts: &mut Puts, tx: &mut dyn Transaction) -> Result<()> {
 fn codes(puts: &mut Puts, tx: &mut dyn Transaction) -> Result<()> {
     tx.put(puts.job(CODE).expires(MILLISECOND))?;
     tx.put(puts.job(CODE).expires(MILLISECOND).drop_when_expired())?;
-    tx.put(puts.job(CODE).expires(DAY))?;
+    tx.put(puts.keyed_job(CODE, "lasting").expires(DAY))?;
     Ok(())
 }
 
