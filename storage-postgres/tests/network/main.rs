@@ -45,7 +45,7 @@ const GREETING: &str = "pg_is_in_recovery";
 /// If one of these was never struck, the test has missed its point.
 const MUST_STRIKE: [(Role, &str); 9] = [
     (Role::Producer, GREETING),
-    (Role::Producer, "put_jobs"),
+    (Role::Producer, "put_job"),
     (Role::Producer, "BEGIN put_jobs COMMIT"),
     (Role::Worker, "claim_from COMMIT"),
     (Role::Worker, "extend_leases COMMIT"),

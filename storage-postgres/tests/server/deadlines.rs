@@ -149,7 +149,7 @@ fn a_call_that_is_stuck_on_the_server_fails_and_is_ended_there() -> Result<()> {
 fn a_write_that_swallows_a_silent_statement_cannot_commit() -> Result<()> {
     let (schema, direct) = outbox()?;
     let proxy = Proxy::start(&schema.url, |trail| {
-        (trail[..] == ["BEGIN", "put_jobs", "put_jobs"]).then_some(Fault::SilenceAfter)
+        (trail[..] == ["BEGIN", "put_job", "put_job"]).then_some(Fault::SilenceAfter)
     })?;
     let store = impatient(&proxy.url)?;
     let result = store.write(|tx| {
