@@ -20,11 +20,11 @@ fn seeds() -> Range<u64> {
     }
 }
 
-fn check_each(seeds: impl Iterator<Item = u64>) -> (Coverage, Vec<String>) {
+fn check_each(seeds: impl Iterator<Item = u64>, plan: fn(u64) -> Plan) -> (Coverage, Vec<String>) {
     let mut coverage = Coverage::default();
     let failures = seeds.filter_map(|seed| {
         let _name_the_seed = NameOnPanic(seed);
-        Plan::random(seed).check(&mut coverage).err()
+        plan(seed).check(&mut coverage).err()
     });
     let failures = failures.take(MOST_FAILURES).collect();
     (coverage, failures)
@@ -65,7 +65,9 @@ fn every_check_holds_and_every_fault_is_reached() {
         return replay(seed.parse().expect("the seed is not a number"));
     }
     let threads = thread::available_parallelism().map_or(1, usize::from);
-    let share = |first| thread::spawn(move || check_each(seeds().skip(first).step_by(threads)));
+    let share = |first| {
+        thread::spawn(move || check_each(seeds().skip(first).step_by(threads), Plan::random))
+    };
     let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
     for share in Vec::from_iter((0..threads).map(share)) {
         let (reached, failed) = share.join().unwrap();
@@ -90,8 +92,7 @@ fn a_seed_gives_the_same_run_each_time() {
     }
 }
 
-/// Seeds beyond the usual ones that have each found a fault. A change to how plans are drawn makes
-/// them ordinary.
+/// Seeds beyond the usual ones that have each found a fault.
 #[test]
 fn every_check_holds_for_the_seeds_of_rare_faults() {
     let (_, failures) = check_each(
@@ -100,6 +101,7 @@ fn every_check_holds_for_the_seeds_of_rare_faults() {
             163_530, 184_868,
         ]
         .into_iter(),
+        Plan::random_base,
     );
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }

@@ -13,7 +13,7 @@ use storage_core::{ErrorKind, PolicyChange};
 pub(crate) use self::job::{Act, JobPlan, Reach, Run};
 pub(crate) use self::policy::{Limits, PolicyPlan};
 pub(crate) use self::worker::{
-    AUTO_BATCH, DELIVERY, Housekeeping, RoutePlan, Style, TICK, UNHANDLED, WorkerPlan,
+    DELIVERY, Housekeeping, RoutePlan, Style, TICK, UNHANDLED, WorkerPlan,
 };
 pub(crate) use self::workflow::{
     StepNo, StepPlan, WorkflowNo, WorkflowPlan, step_name, workflow_id,

@@ -15,15 +15,14 @@ pub(crate) const TICK: &str = "tick";
 /// A kind that no worker has a route for.
 pub(crate) const UNHANDLED: &str = "unhandled";
 
-pub(crate) const AUTO_BATCH: usize = 0;
-
 #[derive(Clone, Debug)]
 pub(crate) struct WorkerPlan {
     pub(crate) routes: Vec<RoutePlan>,
     pub(crate) housekeeping: Vec<Housekeeping>,
     pub(crate) concurrency: usize,
-    /// A number of jobs, or [`AUTO_BATCH`].
     pub(crate) batch: usize,
+    /// In place of `batch`.
+    pub(crate) has_auto_batch: bool,
     /// How many more handlers it has, for kinds that never get a job.
     pub(crate) idle_kinds: usize,
     pub(crate) lease: Duration,
@@ -72,6 +71,7 @@ impl WorkerPlan {
             housekeeping: Vec::new(),
             concurrency: 1,
             batch: 1,
+            has_auto_batch: false,
             idle_kinds: 0,
             lease: ms(300_000),
             poll: FOR_EVER,

@@ -5,7 +5,7 @@ use storage_core::Priority;
 use super::*;
 
 fn automatic<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
-    worker(routes).with(|w| w.batch = AUTO_BATCH)
+    worker(routes).with(|w| w.has_auto_batch = true)
 }
 
 #[test]

@@ -23,8 +23,8 @@ use storage_core::ErrorKind;
 use storage_core::worker::{BatchLimits, Until};
 
 use crate::plan::{
-    AUTO_BATCH, Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style,
-    WorkerPlan, WriteFailure, ms,
+    Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style, WorkerPlan,
+    WriteFailure, ms,
 };
 use crate::trace::{Event, Role};
 

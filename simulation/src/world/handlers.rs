@@ -14,9 +14,7 @@ use super::state::{Stage, world};
 use super::store::Handle;
 use super::time;
 use super::transaction::Transaction;
-use crate::plan::{
-    AUTO_BATCH, Act, Action, Housekeeping, Reach, RoutePlan, Run, Style, TICK, WorkerPlan, ms,
-};
+use crate::plan::{Act, Action, Housekeeping, Reach, RoutePlan, Run, Style, TICK, WorkerPlan, ms};
 use crate::trace::{CallNo, Event, Observation, ProcessNo, Role, Said};
 
 pub(super) fn builder(process: ProcessNo, plan: &WorkerPlan) -> WorkerBuilder<Handle> {
@@ -30,7 +28,7 @@ pub(super) fn builder(process: ProcessNo, plan: &WorkerPlan) -> WorkerBuilder<Ha
         .until(plan.until)
         .backoff(Backoff::new(ms(10), ms(200)))
         .observer(Recorder(process));
-    if plan.batch == AUTO_BATCH {
+    if plan.has_auto_batch {
         builder = builder.auto_batch();
     }
     for number in 0..plan.idle_kinds {

@@ -9,8 +9,8 @@ use storage_core::worker::{BatchLimits, Until};
 use storage_core::{Priority, Rate};
 
 use super::{
-    AUTO_BATCH, Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Limits, Locking, Plan,
-    PolicyPlan, Reach, RoutePlan, Run, StoreFault, Style, TICK, Wakes, WorkerPlan, ms,
+    Act, Action, DELIVERY, FOR_EVER, Housekeeping, JobPlan, Limits, Locking, Plan, PolicyPlan,
+    Reach, RoutePlan, Run, StoreFault, Style, TICK, Wakes, WorkerPlan, ms,
 };
 
 const KINDS: [&str; 4] = ["a", "ab", "b", "bc"];
@@ -38,6 +38,22 @@ struct Draw {
 
 impl Plan {
     pub(crate) fn random(seed: u64) -> Self {
+        let (mut plan, mut random) = (Self::random_base(seed), Rng::with_seed(!seed));
+        for worker in &mut plan.workers {
+            worker.has_auto_batch = random.f64() < 0.3;
+            worker.idle_kinds = random.choice([0, 0, 0, 16]).unwrap();
+            // With a longer interval, the wait for a new kind would read as a missed wake-up.
+            if worker.poll == ms(50) {
+                for route in &mut worker.routes {
+                    route.is_by_name = random.f64() < 0.6;
+                }
+            }
+        }
+        plan
+    }
+
+    /// The plans that the seeds of rare faults stand for. A new choice goes into `random`.
+    pub(crate) fn random_base(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let mut draw = Draw {
             kinds: &KINDS[..random.usize(1..=KINDS.len())],
@@ -117,19 +133,15 @@ impl Draw {
                 routes.push(self.route(kind));
             }
         }
-        let poll = self.pick([ms(50), ms(1000), FOR_EVER, FOR_EVER]);
-        // With a longer interval, the wait for a new kind would read as a missed wake-up.
-        for route in routes.iter_mut().filter(|_| poll == ms(50)) {
-            route.is_by_name = self.chance(0.6);
-        }
         WorkerPlan {
             routes,
             housekeeping: Vec::new(),
             concurrency: self.pick([1, 1, 2, 3, 8]),
-            batch: self.pick([1, 1, 2, 7, 50, AUTO_BATCH, AUTO_BATCH]),
-            idle_kinds: self.pick([0, 0, 16]),
+            batch: self.pick([1, 1, 2, 7, 50]),
+            has_auto_batch: false,
+            idle_kinds: 0,
             lease: ms(self.pick([60, 200, 1000, 3000])),
-            poll,
+            poll: self.pick([ms(50), ms(1000), FOR_EVER, FOR_EVER]),
             grace: ms(self.pick([0, 50, 1000])),
             max_lapses: self.pick([3, 5]),
             until: match self.random.u8(..20) {
