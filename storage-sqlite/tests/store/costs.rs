@@ -6,8 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use diesel::Connection;
-use diesel::connection::InstrumentationEvent;
 use diesel::sqlite::{AuthorizerDecision, ProgressDecision};
 use storage_core::backend::Search;
 use storage_core::backend::dispatch_step;
@@ -19,7 +17,7 @@ use storage_core::{
 };
 use storage_sqlite::SqliteStore;
 
-use crate::site::{NAME, Site, claim, finish_due, job};
+use crate::site::{NAME, Site, claim, job};
 use crate::support::{HOUR, size};
 
 /// A store that counts the instructions of SQLite's virtual machine.
@@ -238,36 +236,6 @@ fn a_step_of_dispatch_costs_the_same_for_any_number_of_targets() -> Result<()> {
     println!("{only} instructions for 1,000 targets, at most {most} a step for {targets}");
     assert_eq!(many.len(), targets / 1000);
     assert!(only > 0 && *most <= only + only / 100);
-    Ok(())
-}
-
-#[test]
-fn neighbours_are_leased_and_finished_in_a_fixed_number_of_statements() -> Result<()> {
-    let (site, statements) = (Site::new()?, Arc::new(AtomicUsize::new(0)));
-    let counter = Arc::clone(&statements);
-    let store = SqliteStore::builder(site.database().on_open(move |conn| {
-        let counter = Arc::clone(&counter);
-        conn.set_instrumentation(move |event: InstrumentationEvent<'_>| {
-            let is_start = matches!(event, InstrumentationEvent::StartQuery { .. });
-            counter.fetch_add(is_start.into(), Relaxed);
-        });
-        Ok(())
-    }));
-    let store = store.migrate()?;
-    let cost_of = |jobs| {
-        put(&store, job(""), jobs + 1)?;
-        statements.store(0, Relaxed);
-        store.write(|tx| {
-            let claimed = tx.claim(&claim(jobs)?)?;
-            let done = claimed.iter().map(|it| it.lease().settle(Verdict::Done));
-            anyhow::Ok(tx.settle(&Vec::from_iter(done))?)
-        })?;
-        let cost = statements.load(Relaxed);
-        assert_eq!(finish_due(&store)?, 1);
-        anyhow::Ok(cost)
-    };
-    let (few, many) = (cost_of(4)?, cost_of(1000)?);
-    assert!(few > 0 && many == few, "{few}, then {many}");
     Ok(())
 }
 

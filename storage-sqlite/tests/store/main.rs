@@ -22,6 +22,7 @@ mod policies;
 mod prefixes;
 #[cfg(unix)]
 mod replaced;
+mod runs;
 mod runtime;
 mod schema;
 mod site;

@@ -2,6 +2,7 @@
 //!
 //! The layout is explained in the migration; every statement is in `sql`.
 
+mod candidate;
 mod claim;
 mod dead_letters;
 mod editor;
@@ -9,6 +10,7 @@ mod groups;
 mod history;
 mod inspect;
 mod lapsed;
+mod lease;
 mod listing;
 #[cfg(test)]
 mod plans;

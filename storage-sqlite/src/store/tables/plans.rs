@@ -60,9 +60,11 @@ fn assert_plans(store: &SqliteStore, except: &[&str]) {
             "first_lane" => "COVERING INDEX outbox_jobs_by_lane",
             "count_lane" => "COVERING INDEX outbox_jobs_by_lane ((name,version,lane)>(?,?,?))",
             "count_dead" => "COVERING INDEX outbox_dead_by_kind",
-            "lease_run" | "held_run" | "delete_run" => {
+            "held_run" => "by_lane (name=? AND version=? AND lane=? AND ready_at=? AND rowid>?)",
+            "lease_run" | "delete_run" => {
                 "outbox_jobs_by_lane (name=? AND version=? AND lane=? AND ready_at=? AND rowid>? AND rowid<?)"
             }
+            "lease_span" => "(name=? AND version=? AND lane=? AND ready_at>? AND ready_at<?)",
             "list" => "INTEGER PRIMARY KEY (rowid>? AND rowid<?)",
             "lease" | "still_lapsed" | "delete" | "finish_plain" => "INTEGER PRIMARY KEY (rowid=?)",
             "unblock_next" => "outbox_jobs_by_key (ordering_key=? AND rowid>?)",

@@ -1,11 +1,31 @@
 //! Extending and ending leases, behind the fence.
 
-use storage_core::backend::IdParts;
-use storage_core::{Fenced, Lease, LeaseTtl, Result, Settlement, Timestamp, Verdict};
+use std::ops::ControlFlow::{Break, Continue};
 
-use super::query::{Row, params};
-use super::rows::{Located, read_kind};
-use super::{LEASED, SHORTEST_RUN, Tables};
+use storage_core::backend::IdParts;
+use storage_core::{Fenced, Lease, LeaseTtl, Result, Settlement, Timestamp, Token, Verdict};
+
+use super::query::params;
+use super::rows::Located;
+use super::{SHORTEST_RUN, Tables};
+
+/// A short run costs more than it saves, so after this many the rest are settled one by one.
+const MOST_SHORT_RUNS: usize = 2;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DoneJob {
+    /// The head and the nonce.
+    id: (i64, i64),
+    /// Its position in the batch.
+    index: usize,
+}
+
+impl DoneJob {
+    fn of((index, settlement): (usize, &Settlement)) -> Option<Self> {
+        let id = done_id(settlement).map(|id| (id.head, id.nonce))?;
+        Some(Self { id, index })
+    }
+}
 
 /// The id of a job that is to be settled as done.
 fn done_id(settlement: &Settlement) -> Option<IdParts> {
@@ -15,9 +35,8 @@ fn done_id(settlement: &Settlement) -> Option<IdParts> {
     IdParts::split(settlement.lease.job.as_u128())
 }
 
-fn are_done_neighbours(a: &Settlement, b: &Settlement) -> bool {
-    let heads = done_id(a).zip(done_id(b)).map(|(a, b)| b.head - a.head);
-    heads == Some(1) && a.lease.token == b.lease.token
+fn are_done_under_one_token(a: &Settlement, b: &Settlement) -> bool {
+    (&a.verdict, &b.verdict) == (&Verdict::Done, &Verdict::Done) && a.lease.token == b.lease.token
 }
 
 impl Tables<'_> {
@@ -39,39 +58,60 @@ impl Tables<'_> {
 
     pub(in crate::store) fn settle(&mut self, settlements: &[Settlement]) -> Result<Vec<Fenced>> {
         let (now, mut results) = (self.now()?, Vec::with_capacity(settlements.len()));
-        for run in settlements.chunk_by(are_done_neighbours) {
-            if run.len() >= SHORTEST_RUN && self.finish_run(run)? {
-                results.extend(run.iter().map(|_| Fenced::Applied));
-                continue;
-            }
-            for settlement in run {
-                results.push(self.settle_one(settlement, now)?);
+        for batch in settlements.chunk_by(are_done_under_one_token) {
+            for (settlement, is_finished) in batch.iter().zip(self.finish_runs(batch)?) {
+                results.push(match is_finished {
+                    true => Fenced::Applied,
+                    false => self.settle_one(settlement, now)?,
+                });
             }
         }
         Ok(results)
     }
 
-    /// Deletes neighbouring jobs in one go if every one is plain and held; otherwise none.
-    fn finish_run(&mut self, run: &[Settlement]) -> Result<bool> {
-        let Some(first) = done_id(&run[0]) else {
-            return Ok(false);
-        };
-        let last = first.head + (run.len() - 1) as i64;
-        // The token is the fence. The sum of the nonces only tells these ids from made-up ones.
-        let nonces = run
-            .iter()
-            .filter_map(done_id)
-            .map(|id| id.nonce & 0xffff_ffff);
-        let expected = (run.len() as i64, nonces.sum::<i64>());
-        let read = |row: &mut Row<'_>| {
-            ((row.int(), row.int()) == expected).then(|| (read_kind(row), row.int()))
-        };
-        let binds = params![first.head, last, run[0].lease.token];
-        let Some((kind, end)) = self.first(&self.sql.held_run, binds, read)?.flatten() else {
-            return Ok(false);
-        };
-        let binds = params![kind.name(), kind.version(), LEASED, end, first.head, last];
-        Ok(self.execute(&self.sql.delete_run, binds)? > 0)
+    /// Deletes those of a batch of done jobs that are neighbours in a lane, and returns which they
+    /// were. It stops early if they have few neighbours.
+    fn finish_runs(&mut self, batch: &[Settlement]) -> Result<Vec<bool>> {
+        let mut is_finished = vec![false; batch.len()];
+        if batch.len() < SHORTEST_RUN {
+            return Ok(is_finished);
+        }
+        let mut jobs = Vec::from_iter(batch.iter().enumerate().filter_map(DoneJob::of));
+        jobs.sort_unstable();
+        let mut short_runs = 0;
+        for (start, job) in jobs.iter().enumerate() {
+            if short_runs == MOST_SHORT_RUNS {
+                break;
+            }
+            if !is_finished[job.index] {
+                let run = self.finish_run(&jobs[start..], batch[0].lease.token)?;
+                short_runs += usize::from(run.len() < SHORTEST_RUN);
+                run.into_iter().for_each(|index| is_finished[index] = true);
+            }
+        }
+        Ok(is_finished)
+    }
+
+    /// Deletes the first of `jobs` and its neighbours, up to one that is not plain, not held under
+    /// `token` or not among them. Returns the indexes of the deleted.
+    fn finish_run(&mut self, jobs: &[DoneJob], token: Token) -> Result<Vec<usize>> {
+        let (first, mut rest) = (jobs[0].id.0, jobs.iter());
+        let (mut run, mut last) = (Vec::new(), first);
+        self.visit(&self.sql.held_run, params![first, token], |row| {
+            let (seq, Some(nonce)) = (row.int(), row.optional_int()) else {
+                return Break(());
+            };
+            match rest.find(|job| job.id >= (seq, nonce)) {
+                Some(job) if job.id == (seq, nonce) => run.push(job.index),
+                _ => return Break(()),
+            }
+            last = seq;
+            Continue(())
+        })?;
+        if !run.is_empty() {
+            self.execute(&self.sql.delete_run, params![first, last])?;
+        }
+        Ok(run)
     }
 
     fn settle_one(&mut self, settlement: &Settlement, now: Timestamp) -> Result<Fenced> {

@@ -42,10 +42,11 @@ const FRAGMENTS: &[(&str, &str)] = &[
         "outbox_jobs INDEXED BY outbox_jobs_by_lane \
          WHERE name = first.name AND version = first.version AND lane = first.lane",
     ),
-    // Neighbours in one place of a kind's line.
+    // The leased jobs that have the kind and the lease's end of job `?1`.
     (
-        "{in_run}",
-        "lane = ?3 AND ready_at = ?4 AND seq BETWEEN ?5 AND ?6",
+        "{leased_with}",
+        "outbox_jobs INDEXED BY outbox_jobs_by_lane WHERE lane = 10 \
+         AND (name, version, ready_at) = (SELECT name, version, ready_at FROM outbox_jobs WHERE seq = ?1)",
     ),
     // 0 for a paused name, and otherwise 1. A range's last lane is multiplied by it, which empties
     // the range. As a condition of its own, it would be tested on every job of the kind.
@@ -230,7 +231,10 @@ statements! {
             WHERE seq = ?1",
     lease_run: "UPDATE OR FAIL outbox_jobs INDEXED BY outbox_jobs_by_lane
                 SET attempts = attempts + 1, lane = 10, ready_at = ?7, token = ?8
-                WHERE name = ?1 AND version = ?2 AND {in_run}",
+                WHERE name = ?1 AND version = ?2 AND lane = ?3 AND ready_at = ?4 AND seq BETWEEN ?5 AND ?6",
+    lease_span: "UPDATE OR FAIL outbox_jobs INDEXED BY outbox_jobs_by_lane
+                 SET attempts = attempts + 1, lane = 10, ready_at = ?6, token = ?7
+                 WHERE name = ?1 AND version = ?2 AND lane = ?3 AND ready_at BETWEEN ?4 AND ?5",
 
     locate: "SELECT seq, lane, ready_at, token FROM outbox_jobs
                  WHERE seq = ?1 AND id_nonce = ?2 AND id_head IS NULL
@@ -238,12 +242,10 @@ statements! {
                  WHERE id_head = ?1 AND id_nonce = ?2",
     extend: "UPDATE OR FAIL outbox_jobs SET ready_at = ?2 WHERE seq = ?1 AND ready_at < ?2",
     finish_plain: "DELETE FROM outbox_jobs WHERE seq = ?1 AND id_nonce = ?2 AND token = ?3 AND {plain}",
-    held_run: "SELECT count(*), sum(id_nonce & 4294967295), name, version, ready_at
-               FROM outbox_jobs INDEXED BY outbox_jobs_by_lane
-               WHERE (name, version, ready_at) = (SELECT name, version, ready_at FROM outbox_jobs WHERE seq = ?1)
-                   AND lane = 10 AND seq BETWEEN ?1 AND ?2
-                   AND token = ?3 AND {plain}",
-    delete_run: "DELETE FROM {of_kind} AND {in_run}",
+    // The nonce is NULL if the job cannot be deleted as part of a run.
+    held_run: "SELECT seq, CASE WHEN token = ?2 AND {plain} THEN id_nonce END FROM {leased_with}
+               AND seq >= ?1 ORDER BY seq",
+    delete_run: "DELETE FROM {leased_with} AND seq BETWEEN ?1 AND ?2",
     delete: "DELETE FROM outbox_jobs WHERE seq = ?1",
     retry: "UPDATE OR FAIL outbox_jobs
             SET lane = {own_lane}, token = {no_token}, ready_at = ?2, due = ?2, lapses = 0, last_error = ?3
