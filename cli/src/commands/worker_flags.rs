@@ -24,7 +24,9 @@ impl FromStr for Batch {
         if text == "auto" {
             return Ok(Self::Auto);
         }
-        let jobs = text.parse().map_err(|_| "give a whole number, or `auto`")?;
+        let jobs = text
+            .parse()
+            .map_err(|_| "give a whole number up to 1000, or `auto`")?;
         Ok(Self::Jobs(jobs))
     }
 }

@@ -39,6 +39,19 @@ fn jobs_behind_one_that_turns_out_slow_are_given_back() {
 }
 
 #[test]
+fn slow_jobs_of_many_kinds_are_given_back_too() {
+    let kinds = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+    let worker = automatic(kinds.map(blocking)).with(|w| w.routes.push(blocking("quick")));
+    let slow_jobs = Vec::from(kinds.map(|kind| job(kind).takes(1000)));
+    let plan = Plan::of([worker]).put(0, job("quick").times(100));
+    let trace = plan.put(10, slow_jobs).run();
+    assert_eq!(trace.leased_at(100).len(), 10);
+    let most = (211..10_000).map(|time| trace.leased_at(time).len()).max();
+    assert_eq!(most, Some(2));
+    assert_eq!(trace.started_by(10_000).len(), 110);
+}
+
+#[test]
 fn a_job_that_is_claimed_behind_slow_ones_gets_its_turn() {
     let plan = Plan::of([automatic([
         blocking("slow"),

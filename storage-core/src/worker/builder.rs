@@ -192,8 +192,8 @@ impl<D: Transactor> WorkerBuilder<D> {
     /// workers.
     ///
     /// A batch starts at 1 and grows as jobs end. Reserved jobs that have waited 200 ms for a slot
-    /// are given back at no attempt, except the first of each kind. A batch handler goes by its own
-    /// limits. The later of this call and `batch` counts.
+    /// are given back at no attempt, except at most one for each slot. A batch handler goes by its
+    /// own limits. The later of this call and `batch` counts.
     pub fn auto_batch(mut self) -> Self {
         self.batch = BatchSize::Auto;
         self

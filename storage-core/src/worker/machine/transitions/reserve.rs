@@ -9,10 +9,6 @@ use crate::worker::machine::reserve::{LONGEST_WAIT, RunTimes};
 use crate::worker::machine::state::Machine;
 use crate::worker::settings::{BatchSize, Execution};
 
-/// This many jobs of a kind are never given back. Otherwise one that is always claimed behind a slow
-/// job would never run.
-const KEPT: usize = 1;
-
 /// Transactional handlers may have to take turns, and that wait is not in their run time. So they
 /// count as having at most this many slots.
 const TRANSACTION_SLOTS: usize = 4;
@@ -40,6 +36,7 @@ impl Machine {
     pub(super) fn note_run_time(&mut self, kind: KindIndex, ran_for: Duration) {
         if self.settings.batch == BatchSize::Auto {
             self.kind_states[kind].run_times.add(ran_for);
+            self.kind_states[kind].given_back_since = None;
             self.lower_shared_batch_for(kind);
         }
     }
@@ -66,8 +63,10 @@ impl Machine {
     }
 
     fn set_reserve_timer(&mut self) {
-        let kinds = self.held.waiting_kinds();
-        self.reserved_until = kinds.filter_map(|kind| self.late_at(kind)).min();
+        let kinds = self.kept_of_each_kind().into_iter();
+        self.reserved_until = kinds
+            .filter_map(|(kind, kept)| self.late_at(kind, kept))
+            .min();
     }
 
     /// Leaves to other workers the jobs that have waited too long for a slot.
@@ -75,21 +74,41 @@ impl Machine {
         if self.reserved_until.take_if(|at| *at <= now).is_none() {
             return;
         }
-        for kind in Vec::from_iter(self.held.waiting_kinds()) {
-            if self.late_at(kind).is_some_and(|at| at <= now) {
-                self.held.release_waiting_after(kind, KEPT, now);
+        for (kind, kept) in self.kept_of_each_kind() {
+            if self.late_at(kind, kept).is_some_and(|at| at <= now) {
+                self.held.release_waiting_after(kind, kept, now);
                 // Or the next claim would reserve as many again.
-                self.kind_states[kind].run_times = RunTimes::default();
+                self.shared_batch = 1;
+                let state = &mut self.kind_states[kind];
+                state.run_times = RunTimes::default();
+                state.given_back_since.get_or_insert(now);
             }
         }
         self.set_reserve_timer();
     }
 
-    fn late_at(&self, kind: KindIndex) -> Option<Instant> {
-        if self.kinds.route(kind).batch.is_some() {
-            return None;
-        }
-        let oldest = self.held.queues[kind].iter().nth(KEPT)?;
+    /// The kinds whose waiting jobs can be given back, and how many of each must stay.
+    ///
+    /// One job stays for each slot, of the kinds that have been given back for longest. Otherwise a
+    /// kind that is always claimed behind a slow job would never run.
+    fn kept_of_each_kind(&self) -> PerKind<(KindIndex, usize)> {
+        let kinds = self.held.waiting_kinds();
+        let mut kinds: PerKind<_> = kinds
+            .filter(|&kind| self.kinds.route(kind).batch.is_none())
+            .collect();
+        kinds.sort_by_key(|&kind| {
+            let first = self.held.queues[kind].first()?;
+            let since = self.kind_states[kind].given_back_since;
+            let priority = first.attempt.job().priority;
+            Some((priority, since.is_none(), since, first.arrival))
+        });
+        let kept = |place| usize::from(place < self.settings.concurrency);
+        let kinds = kinds.into_iter().enumerate();
+        kinds.map(|(place, kind)| (kind, kept(place))).collect()
+    }
+
+    fn late_at(&self, kind: KindIndex, kept: usize) -> Option<Instant> {
+        let oldest = self.held.queues[kind].iter().nth(kept)?;
         Some(after(oldest.arrived_at, LONGEST_WAIT))
     }
 }
