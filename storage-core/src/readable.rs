@@ -30,7 +30,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> 
     humantime::parse_duration(text)
 }
 
-/// A duration exactly, as [`parse_duration`](crate::parse_duration) takes it back. Whole days are
+/// A duration exactly, as [`parse_duration`] takes it back. Whole days are
 /// not turned into months, which are not whole.
 pub fn format_duration(duration: Duration) -> String {
     const DAY: u64 = 86_400;
