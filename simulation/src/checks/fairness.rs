@@ -27,7 +27,7 @@ pub(super) struct Fairness {
 
 struct Wait {
     counts_from: Duration,
-    ahead: BTreeMap<Name, usize>,
+    ahead: BTreeMap<Name, Vec<JobNo>>,
 }
 
 impl Fairness {
@@ -35,7 +35,7 @@ impl Fairness {
         match (&entry.event, ledger.process(entry)) {
             (Event::Changed { role, change, .. }, _) if *role == Role::Round => match change {
                 Change::Claimed { job, .. } => self.claimed.push(*job),
-                Change::Settled(job, Verdict::Release, _) => self.claimed.retain(|own| own != job),
+                Change::Settled(job, Verdict::Release, _) => self.release(*job),
                 _ => {}
             },
             (Event::Wrote(Role::Round, _), Some(process)) if !self.claimed.is_empty() => {
@@ -45,6 +45,20 @@ impl Fairness {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A claim that was given back has delayed no other job.
+    fn release(&mut self, job: JobNo) {
+        self.claimed.retain(|&own| own != job);
+        for jobs in self
+            .ahead
+            .values_mut()
+            .flat_map(|wait| wait.ahead.values_mut())
+        {
+            if let Some(place) = jobs.iter().rposition(|&own| own == job) {
+                jobs.remove(place);
+            }
+        }
     }
 
     fn count(
@@ -74,13 +88,17 @@ impl Fairness {
             if entry.at < *counts_from || (is_ruled && claimed.iter().any(is_urgent)) {
                 continue;
             }
-            for job in claimed.iter().map(|job| &ledger.jobs[job]) {
-                let count = ahead.entry(job.kind.clone()).or_default();
-                *count += usize::from(job.priority == priority);
+            for number in claimed {
+                let job = &ledger.jobs[number];
+                let jobs = ahead.entry(job.kind.clone()).or_default();
+                if job.priority == priority {
+                    jobs.push(*number);
+                }
+                let count = jobs.len();
                 let batch = process.plan.route(job.kind.as_str()).unwrap().batch;
                 let most = MOST_JOBS_AHEAD.max(batch.map_or(0, |limits| 2 * limits.jobs));
                 require!(
-                    *count <= most,
+                    count <= most,
                     waiting_job,
                     "{count} jobs of `{}` went ahead",
                     job.kind

@@ -68,6 +68,81 @@ fn a_job_that_is_claimed_behind_slow_ones_gets_its_turn() {
 }
 
 #[test]
+fn a_kind_that_is_given_back_keeps_its_turn() {
+    let kinds = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+    for (slots, some_take) in [(1, 300), (1, 0), (2, 300), (3, 0)] {
+        let worker = automatic(kinds.map(blocking)).with(|w| {
+            w.routes.extend(["ping", "slow", "quick"].map(blocking));
+            w.concurrency = slots;
+        });
+        let mut jobs = job("slow").takes(300).times(100);
+        jobs.extend(job("quick").times(200));
+        let times = [300, some_take].into_iter().cycle();
+        jobs.extend(std::iter::zip(kinds, times).map(|(kind, time)| job(kind).takes(time)));
+        let plan = Plan::of([worker]).put(0, job("ping").times(300));
+        let started = plan.put(10, jobs).run().started_by(60_000);
+
+        let ahead = Vec::from_iter(started.iter().take_while(|&&job| job != 609));
+        for busy_kind in [300..400, 400..600] {
+            let count = ahead.iter().filter(|job| busy_kind.contains(**job)).count();
+            assert!(count <= 20, "{count} went ahead, with {slots} slots");
+        }
+    }
+}
+
+/// The checks of every run take a claim for a kind's turn, and so cannot see one that is lost.
+#[test]
+fn no_first_job_of_a_kind_starts_after_more_than_20_of_another() {
+    let kinds = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let worker = automatic(kinds.map(blocking)).with(|w| {
+            w.routes.push(blocking("ping"));
+            w.concurrency = random.usize(1..=3);
+        });
+        let mut jobs = Vec::new();
+        for kind in kinds {
+            let priority = random.choice([Priority::High, Priority::Normal, Priority::Normal]);
+            let mut job = job(kind).takes(random.choice([0, 1, 250, 250]).unwrap());
+            job.priority = priority.unwrap();
+            jobs.extend(job.times(random.choice([1, 1, 3, 40]).unwrap()));
+        }
+        let plan = Plan::of([worker]).put(0, job("ping").times(100));
+        let started = plan.put(10, jobs.clone()).run().started_by(200_000);
+        assert_eq!(started.len(), 100 + jobs.len());
+
+        let started = Vec::from_iter(started[100..].iter().map(|number| &jobs[number - 100]));
+        for kind in kinds {
+            let place = started.iter().position(|job| job.kind == kind).unwrap();
+            let priority = started[place].priority;
+            for other in kinds {
+                let is_rival = |job: &&&JobPlan| job.kind == other && job.priority == priority;
+                let count = started[..place].iter().filter(is_rival).count();
+                assert!(
+                    count <= 20,
+                    "seed {seed}: {count} of `{other}` before `{kind}`"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn urgent_jobs_go_before_kinds_that_were_given_back() {
+    let kinds = ["a", "b", "c", "d", "e"];
+    let worker = automatic(kinds.map(blocking)).with(|w| w.routes.push(blocking("ping")));
+    let slow_jobs = Vec::from(kinds.map(|kind| job(kind).takes(1000)));
+    let urgent = JobPlan {
+        priority: Priority::High,
+        ..job("ping")
+    };
+    let plan = Plan::of([worker]).put(0, job("ping").times(100));
+    let trace = plan.put(10, slow_jobs).put(1500, urgent.times(1)).run();
+    let started = trace.started_by(10_000);
+    assert_eq!(started[100..], [100, 101, 105, 102, 103, 104]);
+}
+
+#[test]
 fn slow_urgent_jobs_go_first_whatever_batch_other_kinds_have_earned() {
     let with = |priority, job| JobPlan { priority, ..job };
     for bulk_takes in [0, 100] {

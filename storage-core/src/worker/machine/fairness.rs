@@ -4,6 +4,9 @@
 //! in cycles. In a cycle each kind gets at most its quota, and the cycle ends only when no kind
 //! with quota left has a due job. A job thus waits for at most two quotas of any other kind: the
 //! rest of this cycle's, and the next one's.
+//!
+//! A kind whose jobs are all given back before they start has lost its turn. It is owed one job,
+//! which is claimed before any other of that priority.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -30,25 +33,47 @@ fn level(priority: Priority) -> usize {
     priority as usize - Priority::High as usize
 }
 
-/// For each priority, the jobs of a kind that were claimed in its present cycle. A kind that has had
-/// none is left out.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Fairness(FxHashMap<KindIndex, [usize; Priority::ALL.len()]>);
+pub(super) struct Fairness {
+    /// For each priority, the jobs of a kind that were claimed in its present cycle. A kind that has
+    /// had none is left out.
+    served: FxHashMap<KindIndex, [usize; Priority::ALL.len()]>,
+    /// The kinds that are owed a job, in the order in which those jobs would have started.
+    owed: Vec<(KindIndex, Priority)>,
+}
 
 impl Fairness {
+    /// These kinds go before those that were owed a job already, whose turn had not yet come again.
+    pub(super) fn owe(&mut self, turns: Vec<(KindIndex, Priority)>) {
+        self.owed.retain(|turn| !turns.contains(turn));
+        self.owed.splice(0..0, turns);
+    }
+
+    fn first_owed(&self, priority: Priority) -> Option<KindIndex> {
+        let (kind, _) = self.owed.iter().find(|(_, own)| *own == priority)?;
+        Some(*kind)
+    }
+
+    /// Returns whether the kind was owed a job.
+    fn clear_owed(&mut self, kind: KindIndex, priority: Priority) -> bool {
+        let place = self.owed.iter().position(|&turn| turn == (kind, priority));
+        place.map(|place| self.owed.remove(place)).is_some()
+    }
+
     /// The kinds that were `added` wait for the next cycle. Otherwise a stream of new names could
     /// keep this one from ending.
     pub(super) fn kinds_changed(&mut self, gone: &[KindIndex], added: &[KindIndex]) {
         for kind in gone {
-            self.0.remove(kind);
+            self.served.remove(kind);
         }
+        self.owed.retain(|(kind, _)| !gone.contains(kind));
         for &kind in added {
-            self.0.insert(kind, [usize::MAX; Priority::ALL.len()]);
+            self.served.insert(kind, [usize::MAX; Priority::ALL.len()]);
         }
     }
 
     fn quota_left(&self, kinds: &Kinds, kind: KindIndex, priority: Priority) -> usize {
-        let served = self.0.get(&kind).map_or(0, |all| all[level(priority)]);
+        let served = self.served.get(&kind).map_or(0, |all| all[level(priority)]);
         quota(kinds, kind).saturating_sub(served)
     }
 
@@ -66,12 +91,16 @@ impl Fairness {
     }
 
     fn count(&mut self, kind: KindIndex, priority: Priority) {
-        let served = &mut self.0.entry(kind).or_default()[level(priority)];
+        // An owed job was counted when it was first claimed.
+        if self.clear_owed(kind, priority) {
+            return;
+        }
+        let served = &mut self.served.entry(kind).or_default()[level(priority)];
         *served = served.saturating_add(1);
     }
 
     fn begin_cycle(&mut self, priority: Priority) {
-        self.0.retain(|_, served| {
+        self.served.retain(|_, served| {
             served[level(priority)] = 0;
             served.iter().any(|&jobs| jobs > 0)
         });
@@ -83,6 +112,8 @@ impl Fairness {
 enum Pass {
     /// Any priority, and so few jobs that no kind can pass its quota. Most rounds need no other.
     Plain,
+    /// One job of a kind that is owed it. No more is claimed, or it could be given back again.
+    Owed(KindIndex, Priority),
     /// What is left of each kind's quota at this priority.
     EndOfCycle(Priority),
     /// An equal share for each kind that may have more at this priority.
@@ -145,6 +176,7 @@ impl ClaimPlan {
         };
         match plan.parts.len() {
             0 => plan.come_short(),
+            _ if !plan.fairness.owed.is_empty() => plan.begin_priority(kinds, Priority::High),
             1 => {}
             _ => plan.keep_within_quotas(kinds),
         }
@@ -162,7 +194,7 @@ impl ClaimPlan {
         }
         // A cycle is under way only after a full claim, so more jobs are likely due than the plain
         // pass may take. It is then left out, as it must be when a quota is used up.
-        if self.total < self.wanted && !self.fairness.0.is_empty() {
+        if self.total < self.wanted && !self.fairness.served.is_empty() {
             self.end_cycle(kinds, Priority::High);
         }
     }
@@ -177,7 +209,9 @@ impl ClaimPlan {
         loop {
             let lowest = match self.pass {
                 Pass::Plain => Priority::Low,
-                Pass::EndOfCycle(priority) | Pass::NewCycle(priority) => priority,
+                Pass::Owed(_, priority) | Pass::EndOfCycle(priority) | Pass::NewCycle(priority) => {
+                    priority
+                }
                 Pass::Full | Pass::Short => return None,
             };
             let mut claim = Claim::new(self.total, kinds.settings.lease).ok()?;
@@ -222,6 +256,11 @@ impl ClaimPlan {
         match self.pass {
             Pass::Plain if got < self.total => self.come_short(),
             Pass::Plain => self.end_cycle(kinds, Priority::High),
+            Pass::Owed(..) if got > 0 => self.pass = Pass::Full,
+            Pass::Owed(kind, priority) => {
+                self.fairness.clear_owed(kind, priority);
+                self.begin_priority(kinds, priority);
+            }
             Pass::EndOfCycle(priority) | Pass::NewCycle(priority) => {
                 // A kind that got all it was allowed may have more.
                 for part in &mut self.parts {
@@ -231,7 +270,7 @@ impl ClaimPlan {
                 if self.parts.iter().any(|part| part.asked.is_some()) {
                     self.share(kinds, priority);
                 } else if let Some(&lower) = Priority::ALL.get(level(priority) + 1) {
-                    self.end_cycle(kinds, lower);
+                    self.begin_priority(kinds, lower);
                 } else {
                     self.come_short();
                 }
@@ -267,6 +306,20 @@ impl ClaimPlan {
             .push(Arrival::new(kind, leased, kinds.settings.lease, cycle));
     }
 
+    fn begin_priority(&mut self, kinds: &Kinds, priority: Priority) {
+        while let Some(kind) = self.fairness.first_owed(priority) {
+            if self.part(kind).is_some_and(|part| part.room > 0) {
+                for part in &mut self.parts {
+                    part.asked = (part.kind == kind).then_some(1);
+                }
+                (self.pass, self.total) = (Pass::Owed(kind, priority), 1);
+                return;
+            }
+            self.fairness.clear_owed(kind, priority);
+        }
+        self.end_cycle(kinds, priority);
+    }
+
     fn end_cycle(&mut self, kinds: &Kinds, priority: Priority) {
         for part in &mut self.parts {
             let left = self.fairness.quota_left(kinds, part.kind, priority);
@@ -287,7 +340,7 @@ impl ClaimPlan {
 
     /// No kind is left waiting, so there is nothing to make up for later.
     fn come_short(&mut self) {
-        self.fairness.0.clear();
+        self.fairness.served.clear();
         self.pass = Pass::Short;
     }
 

@@ -51,8 +51,6 @@ pub(super) struct KindState {
     /// When a claim or a search for kinds last met a job of it.
     pub(super) seen_at: Option<Instant>,
     pub(super) run_times: RunTimes,
-    /// When reserved jobs of it were first given back, if none has run since.
-    pub(super) given_back_since: Option<Instant>,
 }
 
 impl KindState {
@@ -62,7 +60,6 @@ impl KindState {
             backoff: StoreBackoff::new(lease),
             seen_at: None,
             run_times: RunTimes::default(),
-            given_back_since: None,
         }
     }
 }

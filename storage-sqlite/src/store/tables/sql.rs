@@ -24,7 +24,7 @@ const FRAGMENTS: &[(&str, &str)] = &[
         "{job_alone}",
         "name, version, priority, due, attempts, lapses, ordering_key, job_group, last_error, headers, NULL",
     ),
-    // The columns that `claim::Candidate` reads. A large payload is fetched only if it is taken.
+    // The columns that `Candidate` reads. A large payload is fetched only if it is taken.
     (
         "{candidate}",
         "lane, ready_at, seq, id_nonce, attempts, length(payload), \

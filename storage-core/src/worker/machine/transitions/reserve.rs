@@ -36,7 +36,6 @@ impl Machine {
     pub(super) fn note_run_time(&mut self, kind: KindIndex, ran_for: Duration) {
         if self.settings.batch == BatchSize::Auto {
             self.kind_states[kind].run_times.add(ran_for);
-            self.kind_states[kind].given_back_since = None;
             self.lower_shared_batch_for(kind);
         }
     }
@@ -74,23 +73,26 @@ impl Machine {
         if self.reserved_until.take_if(|at| *at <= now).is_none() {
             return;
         }
+        let mut lost_turns = Vec::new();
         for (kind, kept) in self.kept_of_each_kind() {
             if self.late_at(kind, kept).is_some_and(|at| at <= now) {
+                if kept == 0
+                    && let Some(first) = self.held.queues[kind].first()
+                {
+                    lost_turns.push((kind, first.attempt.job().priority));
+                }
                 self.held.release_waiting_after(kind, kept, now);
                 // Or the next claim would reserve as many again.
                 self.shared_batch = 1;
-                let state = &mut self.kind_states[kind];
-                state.run_times = RunTimes::default();
-                state.given_back_since.get_or_insert(now);
+                self.kind_states[kind].run_times = RunTimes::default();
             }
         }
+        self.fairness.owe(lost_turns);
         self.set_reserve_timer();
     }
 
-    /// The kinds whose waiting jobs can be given back, and how many of each must stay.
-    ///
-    /// One job stays for each slot, of the kinds that have been given back for longest. Otherwise a
-    /// kind that is always claimed behind a slow job would never run.
+    /// The kinds whose waiting jobs can be given back, in the order in which they would start, and
+    /// how many jobs of each must stay: one for each slot in all.
     fn kept_of_each_kind(&self) -> PerKind<(KindIndex, usize)> {
         let kinds = self.held.waiting_kinds();
         let mut kinds: PerKind<_> = kinds
@@ -98,9 +100,7 @@ impl Machine {
             .collect();
         kinds.sort_by_key(|&kind| {
             let first = self.held.queues[kind].first()?;
-            let since = self.kind_states[kind].given_back_since;
-            let priority = first.attempt.job().priority;
-            Some((priority, since.is_none(), since, first.arrival))
+            Some((first.attempt.job().priority, first.arrival))
         });
         let kept = |place| usize::from(place < self.settings.concurrency);
         let kinds = kinds.into_iter().enumerate();
