@@ -128,11 +128,13 @@ fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTr
         .call_ended_at
         .iter()
         .filter(|(_, at)| *at > asked_at);
+    let route_of = |kind: &str| Some(process.plan.route(kind)?.kind);
     let busy: BTreeSet<_> = held
         .chain(running)
         .chain(just_ended.map(|(kind, _)| *kind))
+        .filter_map(route_of)
         .collect();
-    let has_room = |kind| !busy.contains(kind) && process.plan.route(kind).is_some();
+    let has_room = |kind| route_of(kind).is_some_and(|route| !busy.contains(route));
     // A job that fell due during the round was not there to be taken.
     let rounded_up = entry.at - *asked_at + ms(1);
     let before = entry.store_time.checked_sub(rounded_up).unwrap();

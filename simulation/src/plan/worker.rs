@@ -52,7 +52,8 @@ pub(crate) struct RoutePlan {
     pub(crate) max_attempts: u32,
     pub(crate) concurrency: usize,
     pub(crate) holds_key: bool,
-    /// It takes its name in any version, so the worker has to find the kind in the queue.
+    /// It takes its name in any version, or a prefix with `*`, so the worker has to find the kinds
+    /// in the queue.
     pub(crate) is_by_name: bool,
 }
 
@@ -90,7 +91,12 @@ impl WorkerPlan {
     }
 
     pub(crate) fn route(&self, kind: &str) -> Option<&RoutePlan> {
-        self.routes.iter().find(|route| route.kind == kind)
+        self.routes
+            .iter()
+            .find(|route| match route.kind.strip_suffix('*') {
+                Some(prefix) => kind.starts_with(prefix),
+                None => kind == route.kind,
+            })
     }
 }
 

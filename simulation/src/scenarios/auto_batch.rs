@@ -1,8 +1,12 @@
 //! The automatic batch size.
 
+use std::collections::BTreeMap;
+
 use storage_core::Priority;
 
 use super::*;
+use crate::plan::JobNo;
+use crate::trace::{Change, Trace};
 
 fn automatic<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
     worker(routes).with(|w| w.has_auto_batch = true)
@@ -90,34 +94,46 @@ fn a_kind_that_is_given_back_keeps_its_turn() {
     }
 }
 
-/// The checks of every run take a claim for a kind's turn, and so cannot see one that is lost.
-#[test]
-fn no_first_job_of_a_kind_starts_after_more_than_20_of_another() {
-    let kinds = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
-    for seed in 0..40 {
+const KINDS: [&str; 8] = ["p.a", "p.b", "p.c", "p.d", "p.e", "p.f", "p.g", "p.h"];
+
+/// Puts a random mix of [`KINDS`] once quick jobs have earned the worker a large batch. The checks
+/// of every run take a claim for a kind's turn, and so cannot see one that is lost.
+fn assert_next_jobs_wait_for_at_most_20(routes: &[RoutePlan], priorities: &[Priority]) {
+    for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let worker = automatic(kinds.map(blocking)).with(|w| {
-            w.routes.push(blocking("ping"));
+        let worker = automatic([blocking("ping")]).with(|w| {
+            w.routes.extend(routes);
             w.concurrency = random.usize(1..=3);
+            w.poll = ms(100);
         });
         let mut jobs = Vec::new();
-        for kind in kinds {
-            let priority = random.choice([Priority::High, Priority::Normal, Priority::Normal]);
-            let mut job = job(kind).takes(random.choice([0, 1, 250, 250]).unwrap());
-            job.priority = priority.unwrap();
-            jobs.extend(job.times(random.choice([1, 1, 3, 40]).unwrap()));
+        for kind in KINDS {
+            for &priority in priorities {
+                let job = job(kind).takes(random.choice([0, 1, 250, 250]).unwrap());
+                let count = random.choice([0, 1, 1, 3, 40]).unwrap();
+                jobs.extend(JobPlan { priority, ..job }.times(count));
+            }
         }
-        let plan = Plan::of([worker]).put(0, job("ping").times(100));
-        let started = plan.put(10, jobs.clone()).run().started_by(200_000);
-        assert_eq!(started.len(), 100 + jobs.len());
+        let mut plan = Plan::of([worker]).put(0, job("ping").times(100));
+        plan.latency = ms(random.u64(0..=2));
+        plan = plan.put(1000, jobs.clone());
+        // These start rounds while slow jobs run.
+        for time in (1000..3000).step_by(random.usize(20..200)) {
+            plan = plan.put(time, [job("ping")]);
+        }
+        let starts = starts(&plan.run(), 100, &jobs);
+        assert_eq!(starts.len(), jobs.len(), "seed {seed}");
 
-        let started = Vec::from_iter(started[100..].iter().map(|number| &jobs[number - 100]));
-        for kind in kinds {
-            let place = started.iter().position(|job| job.kind == kind).unwrap();
-            let priority = started[place].priority;
-            for other in kinds {
-                let is_rival = |job: &&&JobPlan| job.kind == other && job.priority == priority;
-                let count = started[..place].iter().filter(is_rival).count();
+        // A job is next of its kind once the one before it has started.
+        let mut next_since = BTreeMap::new();
+        for (place, start) in starts.iter().enumerate() {
+            let JobPlan { kind, priority, .. } = *start.job;
+            let since = next_since.insert(kind, start.started).unwrap_or(0);
+            for other in KINDS {
+                let went_ahead = |it: &&Started| {
+                    (it.job.kind, it.job.priority) == (other, priority) && it.claimed > since
+                };
+                let count = starts[..place].iter().filter(went_ahead).count();
                 assert!(
                     count <= 20,
                     "seed {seed}: {count} of `{other}` before `{kind}`"
@@ -125,6 +141,50 @@ fn no_first_job_of_a_kind_starts_after_more_than_20_of_another() {
             }
         }
     }
+}
+
+/// A job, and the places in the trace of its last claim and of its start.
+struct Started<'a> {
+    job: &'a JobPlan,
+    claimed: usize,
+    started: usize,
+}
+
+/// The starts of `jobs`, which are numbered from `first`.
+fn starts<'a>(trace: &Trace, first: JobNo, jobs: &'a [JobPlan]) -> Vec<Started<'a>> {
+    let (mut claims, mut starts) = (BTreeMap::new(), Vec::new());
+    for (place, entry) in trace.0.iter().enumerate() {
+        if let Some(Change::Claimed { job, .. }) = entry.change() {
+            claims.insert(*job, place);
+        }
+        if let Event::Started(start) = &entry.event
+            && let (number, _) = start.jobs[0]
+            && let Some(job) = number.checked_sub(first).and_then(|own| jobs.get(own))
+        {
+            starts.push(Started {
+                job,
+                claimed: claims[&number],
+                started: place,
+            });
+        }
+    }
+    starts
+}
+
+#[test]
+fn no_job_that_is_next_of_its_kind_starts_after_more_than_20_of_another() {
+    assert_next_jobs_wait_for_at_most_20(&KINDS.map(blocking), &[Priority::Normal]);
+}
+
+#[test]
+fn a_kind_keeps_its_turn_at_each_priority() {
+    assert_next_jobs_wait_for_at_most_20(&KINDS.map(blocking), &Priority::ALL);
+}
+
+#[test]
+fn a_kind_keeps_its_turn_while_its_route_has_no_free_slot() {
+    let shared = blocking("p.*").with(|r| (r.is_by_name, r.concurrency) = (true, 1));
+    assert_next_jobs_wait_for_at_most_20(&[shared], &[Priority::Normal]);
 }
 
 #[test]

@@ -44,3 +44,22 @@ fn async_and_blocking_handlers_share_the_slots() {
     let trace = Plan::of([worker]).put(0, jobs).run();
     assert_eq!(trace.calls(), [(0, vec![0]), (0, vec![1]), (10, vec![2])]);
 }
+
+#[test]
+fn kinds_that_share_a_capped_route_take_turns() {
+    for (batch, other_jobs) in [(1, 0), (1, 2000), (32, 0), (32, 2000)] {
+        let shared = blocking("p.*").with(|r| (r.is_by_name, r.concurrency) = (true, 1));
+        let worker = worker([shared, blocking("other")])
+            .with(|w| (w.concurrency, w.batch, w.poll) = (2, batch, ms(100)));
+        let mut jobs = Vec::new();
+        for kind in ["p.a", "p.b", "p.c"] {
+            jobs.extend(job(kind).takes(20).times(100));
+        }
+        jobs.extend(job("other").takes(1).times(other_jobs));
+        let started = Plan::of([worker]).put(0, jobs).run().started_by(10_000);
+
+        let ahead = started.iter().take_while(|&&job| job != 200);
+        let count = ahead.filter(|&&job| job < 100).count();
+        assert!(count <= 20, "{count} went ahead, at batch {batch}");
+    }
+}

@@ -12,7 +12,7 @@ impl Entry {
         self.at.as_millis() as u64
     }
 
-    fn change(&self) -> Option<&Change> {
+    pub(crate) fn change(&self) -> Option<&Change> {
         match &self.event {
             Event::Changed { change, .. } => Some(change),
             _ => None,

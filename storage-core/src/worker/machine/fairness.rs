@@ -5,8 +5,11 @@
 //! with quota left has a due job. A job thus waits for at most two quotas of any other kind: the
 //! rest of this cycle's, and the next one's.
 //!
-//! A kind whose jobs are all given back before they start has lost its turn. It is owed one job,
-//! which is claimed before any other of that priority.
+//! A kind that has no room stays in its cycle. Otherwise, of the kinds that share a capped route,
+//! the oldest would get a new quota each time the other routes ended one.
+//!
+//! A kind whose jobs of one priority are all given back before they start has lost its turn. It is
+//! owed one job, which is claimed before any other of that priority once the kind has room.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -49,15 +52,14 @@ impl Fairness {
         self.owed.splice(0..0, turns);
     }
 
-    fn first_owed(&self, priority: Priority) -> Option<KindIndex> {
-        let (kind, _) = self.owed.iter().find(|(_, own)| *own == priority)?;
-        Some(*kind)
+    /// Forgets the turns of all but `kinds`, which are sorted.
+    pub(super) fn owe_only(&mut self, kinds: &[KindIndex]) {
+        self.owed
+            .retain(|(kind, _)| kinds.binary_search(kind).is_ok());
     }
 
-    /// Returns whether the kind was owed a job.
-    fn clear_owed(&mut self, kind: KindIndex, priority: Priority) -> bool {
-        let place = self.owed.iter().position(|&turn| turn == (kind, priority));
-        place.map(|place| self.owed.remove(place)).is_some()
+    fn clear_owed(&mut self, kind: KindIndex, priority: Priority) {
+        self.owed.retain(|&turn| turn != (kind, priority));
     }
 
     /// The kinds that were `added` wait for the next cycle. Otherwise a stream of new names could
@@ -77,31 +79,17 @@ impl Fairness {
         quota(kinds, kind).saturating_sub(served)
     }
 
-    /// Counts the first jobs of a plan, in the order in which they start, when the rest were
-    /// given back.
-    pub(super) fn count_only(&mut self, jobs: &[Arrival]) {
-        let mut last = None;
-        for arrival in jobs {
-            let (priority, cycle) = (arrival.job().priority, arrival.cycle);
-            if cycle > 0 && last.replace((priority, cycle)) != Some((priority, cycle)) {
-                self.begin_cycle(priority);
-            }
-            self.count(arrival.kind, priority);
-        }
-    }
-
     fn count(&mut self, kind: KindIndex, priority: Priority) {
-        // An owed job was counted when it was first claimed.
-        if self.clear_owed(kind, priority) {
-            return;
-        }
+        self.clear_owed(kind, priority);
         let served = &mut self.served.entry(kind).or_default()[level(priority)];
         *served = served.saturating_add(1);
     }
 
-    fn begin_cycle(&mut self, priority: Priority) {
-        self.served.retain(|_, served| {
-            served[level(priority)] = 0;
+    fn begin_cycle(&mut self, priority: Priority, without_room: &[KindIndex]) {
+        self.served.retain(|kind, served| {
+            if without_room.binary_search(kind).is_err() {
+                served[level(priority)] = 0;
+            }
             served.iter().any(|&jobs| jobs > 0)
         });
     }
@@ -141,6 +129,8 @@ pub(super) struct ClaimPlan {
     pub(super) fairness: Fairness,
     /// Sorted by kind.
     parts: PerKind<Part>,
+    /// The kinds that may have jobs and have no part, sorted.
+    without_room: PerKind<KindIndex>,
     wanted: usize,
     pass: Pass,
     /// The most that the present pass takes in all.
@@ -157,17 +147,24 @@ impl ClaimPlan {
         fairness: Fairness,
         rooms: impl Iterator<Item = (KindIndex, usize)>,
     ) -> Self {
-        let part = |(kind, room)| Part {
-            kind,
-            room,
-            asked: Some(room),
-            shared: 0,
-        };
-        let parts = PerKind::from_iter(rooms.filter(|&(_, room)| room > 0).map(part));
+        let (mut parts, mut without_room) = (PerKind::new(), PerKind::new());
+        for (kind, room) in rooms {
+            if room == 0 {
+                without_room.push(kind);
+            } else {
+                parts.push(Part {
+                    kind,
+                    room,
+                    asked: Some(room),
+                    shared: 0,
+                });
+            }
+        }
         let wanted = parts.iter().map(|part| part.room).max().unwrap_or(0);
         let mut plan = Self {
             fairness,
             parts,
+            without_room,
             wanted,
             pass: Pass::Plain,
             total: wanted,
@@ -176,7 +173,9 @@ impl ClaimPlan {
         };
         match plan.parts.len() {
             0 => plan.come_short(),
-            _ if !plan.fairness.owed.is_empty() => plan.begin_priority(kinds, Priority::High),
+            _ if plan.owed_with_room().next().is_some() => {
+                plan.begin_priority(kinds, Priority::High)
+            }
             1 => {}
             _ => plan.keep_within_quotas(kinds),
         }
@@ -266,7 +265,7 @@ impl ClaimPlan {
                 for part in &mut self.parts {
                     part.asked = part.asked.filter(|&left| left == 0 && part.room > 0);
                 }
-                self.fairness.begin_cycle(priority);
+                self.fairness.begin_cycle(priority, &self.without_room);
                 if self.parts.iter().any(|part| part.asked.is_some()) {
                     self.share(kinds, priority);
                 } else if let Some(&lower) = Priority::ALL.get(level(priority) + 1) {
@@ -306,18 +305,21 @@ impl ClaimPlan {
             .push(Arrival::new(kind, leased, kinds.settings.lease, cycle));
     }
 
+    fn owed_with_room(&self) -> impl Iterator<Item = (KindIndex, Priority)> {
+        self.fairness.owed.iter().copied().filter(|(kind, _)| {
+            let place = self.parts.binary_search_by_key(kind, |part| part.kind);
+            place.is_ok_and(|place| self.parts[place].room > 0)
+        })
+    }
+
     fn begin_priority(&mut self, kinds: &Kinds, priority: Priority) {
-        while let Some(kind) = self.fairness.first_owed(priority) {
-            if self.part(kind).is_some_and(|part| part.room > 0) {
-                for part in &mut self.parts {
-                    part.asked = (part.kind == kind).then_some(1);
-                }
-                (self.pass, self.total) = (Pass::Owed(kind, priority), 1);
-                return;
-            }
-            self.fairness.clear_owed(kind, priority);
+        let Some((kind, _)) = self.owed_with_room().find(|(_, own)| *own == priority) else {
+            return self.end_cycle(kinds, priority);
+        };
+        for part in &mut self.parts {
+            part.asked = (part.kind == kind).then_some(1);
         }
-        self.end_cycle(kinds, priority);
+        (self.pass, self.total) = (Pass::Owed(kind, priority), 1);
     }
 
     fn end_cycle(&mut self, kinds: &Kinds, priority: Priority) {
@@ -338,10 +340,25 @@ impl ClaimPlan {
         (self.pass, self.total) = (Pass::NewCycle(priority), self.wanted);
     }
 
-    /// No kind is left waiting, so there is nothing to make up for later.
+    /// No kind with room is left waiting, so there is nothing to make up to those later.
     fn come_short(&mut self) {
-        self.fairness.served.clear();
+        let had_no_room = |kind: &_, _: &mut _| self.without_room.binary_search(kind).is_ok();
+        self.fairness.served.retain(had_no_room);
         self.pass = Pass::Short;
+    }
+
+    /// Counts anew from `before`, when only the first `jobs` were kept, in the order in which they
+    /// start.
+    pub(super) fn count_only(&mut self, before: &Fairness, jobs: &[Arrival]) {
+        self.fairness.clone_from(before);
+        let mut last = None;
+        for arrival in jobs {
+            let (priority, cycle) = (arrival.job().priority, arrival.cycle);
+            if cycle > 0 && last.replace((priority, cycle)) != Some((priority, cycle)) {
+                self.fairness.begin_cycle(priority, &self.without_room);
+            }
+            self.fairness.count(arrival.kind, priority);
+        }
     }
 
     /// Whether the store may have more due jobs that there was no room for.

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::Priority;
 use crate::time::after;
 use crate::worker::kinds::KindIndex;
 use crate::worker::machine::fairness::PerKind;
@@ -68,18 +69,26 @@ impl Machine {
             .min();
     }
 
+    /// No job is given back during a round, whose claims would not know of the turns that are owed.
+    pub(super) fn give_back_due(&self) -> Option<Instant> {
+        self.reserved_until
+            .filter(|_| self.round.is_none() && self.held.waiting() > 0)
+    }
+
     /// Leaves to other workers the jobs that have waited too long for a slot.
     pub(super) fn give_back_late_jobs(&mut self, now: Instant) {
-        if self.reserved_until.take_if(|at| *at <= now).is_none() {
+        if self.give_back_due().is_none_or(|at| now < at) {
             return;
         }
         let mut lost_turns = Vec::new();
         for (kind, kept) in self.kept_of_each_kind() {
             if self.late_at(kind, kept).is_some_and(|at| at <= now) {
-                if kept == 0
-                    && let Some(first) = self.held.queues[kind].first()
-                {
-                    lost_turns.push((kind, first.attempt.job().priority));
+                for priority in Priority::ALL {
+                    let mut jobs = self.held.queues[kind].iter().enumerate();
+                    let first = jobs.find(|(_, job)| job.attempt.job().priority == priority);
+                    if let Some((_, job)) = first.filter(|&(place, _)| place >= kept) {
+                        lost_turns.push((job.arrival, kind, priority));
+                    }
                 }
                 self.held.release_waiting_after(kind, kept, now);
                 // Or the next claim would reserve as many again.
@@ -87,7 +96,10 @@ impl Machine {
                 self.kind_states[kind].run_times = RunTimes::default();
             }
         }
-        self.fairness.owe(lost_turns);
+        lost_turns.sort_unstable();
+        let turn = |(_, kind, priority)| (kind, priority);
+        self.fairness
+            .owe(lost_turns.into_iter().map(turn).collect());
         self.set_reserve_timer();
     }
 

@@ -245,11 +245,14 @@ impl Machine {
 
     fn plan_claims(&self, round: &Round, now: Instant) -> Option<Claiming> {
         let most = self.most_to_claim(round)?;
-        let kinds = self.kinds_to_claim(round).into_iter();
-        let rooms = kinds.map(|kind| (kind, self.room_to_claim(kind).min(most)));
+        let kinds = self.kinds_to_claim(round);
+        let mut fairness = self.fairness.clone();
+        fairness.owe_only(&kinds);
+        let room = |kind| (kind, self.room_to_claim(kind).min(most));
+        let rooms = kinds.into_iter().map(room);
         Some(Claiming {
             began: now,
-            plan: ClaimPlan::new(&self.kinds, self.fairness.clone(), rooms),
+            plan: ClaimPlan::new(&self.kinds, fairness, rooms),
             taken: 0,
             leases_ended: round.freed_slots.len(),
             spent: Vec::new(),
@@ -288,8 +291,7 @@ impl Machine {
                 None => Isolation::after_claim(&jobs, standing, self.occupancy()),
             };
         if keep < jobs.len() {
-            claiming.plan.fairness.clone_from(&self.fairness);
-            claiming.plan.fairness.count_only(&jobs[..keep]);
+            claiming.plan.count_only(&self.fairness, &jobs[..keep]);
         }
 
         if self.phase == Phase::Running {

@@ -76,7 +76,7 @@ impl Machine {
             self.status_due(),
             self.held.slots.overdue_at(),
             self.held.next_expiry(),
-            self.reserved_until.filter(|_| self.held.waiting() > 0),
+            self.give_back_due(),
             self.next_opening,
         ]);
         // The first job of this round's claim will set a timer to save its outcome. To be awake
