@@ -1,4 +1,4 @@
-//! No kind starves: a job waits for at most 20 jobs of any other kind of its priority.
+//! No kind starves: its next job waits for at most 20 jobs of any other kind of its priority.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

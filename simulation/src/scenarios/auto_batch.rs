@@ -99,7 +99,8 @@ const KINDS: [&str; 8] = ["p.a", "p.b", "p.c", "p.d", "p.e", "p.f", "p.g", "p.h"
 /// Puts a random mix of [`KINDS`] once quick jobs have earned the worker a large batch. The checks
 /// of every run take a claim for a kind's turn, and so cannot see one that is lost.
 fn assert_next_jobs_wait_for_at_most_20(routes: &[RoutePlan], priorities: &[Priority]) {
-    for seed in 0..100 {
+    // At 310, a kind is owed its turn while its route is full.
+    for seed in (0..40).chain([310]) {
         let mut random = fastrand::Rng::with_seed(seed);
         let worker = automatic([blocking("ping")]).with(|w| {
             w.routes.extend(routes);

@@ -1,8 +1,9 @@
 //! Sharing a worker between kinds.
 
-use storage_core::Priority;
+use storage_core::{Priority, Rate};
 
 use super::*;
+use crate::plan::PolicyPlan;
 
 #[test]
 fn a_capped_kind_leaves_the_other_slots_to_the_rest() {
@@ -45,21 +46,52 @@ fn async_and_blocking_handlers_share_the_slots() {
     assert_eq!(trace.calls(), [(0, vec![0]), (0, vec![1]), (10, vec![2])]);
 }
 
-#[test]
-fn kinds_that_share_a_capped_route_take_turns() {
+const SHARING: [&str; 3] = ["p.a", "p.b", "p.c"];
+
+/// Runs backlogs of the kinds that share a limit, beside a kind that is idle or busy.
+fn assert_kinds_take_turns(routes: &[RoutePlan], policies: &[PolicyPlan]) {
     for (batch, other_jobs) in [(1, 0), (1, 2000), (32, 0), (32, 2000)] {
-        let shared = blocking("p.*").with(|r| (r.is_by_name, r.concurrency) = (true, 1));
-        let worker = worker([shared, blocking("other")])
-            .with(|w| (w.concurrency, w.batch, w.poll) = (2, batch, ms(100)));
+        let worker = worker([blocking("other")]).with(|w| {
+            w.routes.extend(routes);
+            (w.concurrency, w.batch, w.poll) = (2, batch, ms(100));
+        });
         let mut jobs = Vec::new();
-        for kind in ["p.a", "p.b", "p.c"] {
+        for kind in SHARING {
             jobs.extend(job(kind).takes(20).times(100));
         }
         jobs.extend(job("other").takes(1).times(other_jobs));
-        let started = Plan::of([worker]).put(0, jobs).run().started_by(10_000);
+        let mut plan = Plan::of([worker]).put(0, jobs);
+        plan.policies = policies.to_vec();
+        let started = plan.run().started_by(60_000);
 
         let ahead = started.iter().take_while(|&&job| job != 200);
         let count = ahead.filter(|&&job| job < 100).count();
         assert!(count <= 20, "{count} went ahead, at batch {batch}");
     }
+}
+
+#[test]
+fn kinds_that_share_a_capped_route_take_turns() {
+    let shared = blocking("p.*").with(|r| (r.is_by_name, r.concurrency) = (true, 1));
+    assert_kinds_take_turns(&[shared], &[]);
+}
+
+#[test]
+fn kinds_that_share_a_policy_take_turns() {
+    let capped = PolicyPlan::new("p.*").with(|p| p.in_all.cap = Some(1));
+    assert_kinds_take_turns(&SHARING.map(blocking), &[capped]);
+    let rate = Rate::new(1, ms(50)).unwrap();
+    let rated = PolicyPlan::new("p.*").with(|p| p.in_all.rate = Some(rate));
+    assert_kinds_take_turns(&SHARING.map(blocking), &[rated]);
+}
+
+#[test]
+fn a_capped_kind_gets_a_new_quota_when_the_others_do() {
+    let capped = blocking("capped").with(|r| r.concurrency = 1);
+    let worker = worker([capped, blocking("b"), blocking("c")]).with(|w| w.concurrency = 2);
+    let mut jobs = job("capped").takes(210).times(100);
+    jobs.extend(job("b").takes(30).times(400));
+    jobs.extend(job("c").takes(30).times(400));
+    let started = Plan::of([worker]).put(0, jobs).run().started_by(21_000);
+    assert_eq!(started.iter().filter(|&&job| job < 100).count(), 100);
 }

@@ -2,11 +2,11 @@
 //!
 //! A plain claim takes the oldest jobs, which may all be of one kind. So each priority is served
 //! in cycles. In a cycle each kind gets at most its quota, and the cycle ends only when no kind
-//! with quota left has a due job. A job thus waits for at most two quotas of any other kind: the
-//! rest of this cycle's, and the next one's.
+//! with room and quota left has a due job. A kind's next job thus waits for at most two quotas of
+//! any other kind: the rest of this cycle's, and the next one's.
 //!
-//! A kind that has no room stays in its cycle. Otherwise, of the kinds that share a capped route,
-//! the oldest would get a new quota each time the other routes ended one.
+//! Kinds that share a route stay in their cycle while they have no room. Otherwise the oldest of
+//! them would get a new quota each time that other kinds ended a cycle.
 //!
 //! A kind whose jobs of one priority are all given back before they start has lost its turn. It is
 //! owed one job, which is claimed before any other of that priority once the kind has room.
@@ -129,7 +129,7 @@ pub(super) struct ClaimPlan {
     pub(super) fairness: Fairness,
     /// Sorted by kind.
     parts: PerKind<Part>,
-    /// The kinds that may have jobs and have no part, sorted.
+    /// The kinds that stay in their cycle, sorted.
     without_room: PerKind<KindIndex>,
     wanted: usize,
     pass: Pass,
@@ -141,7 +141,7 @@ pub(super) struct ClaimPlan {
 
 impl ClaimPlan {
     /// A plan for at most the room of each kind, and for the largest of those in all. `rooms` is
-    /// sorted by kind.
+    /// sorted by kind, and a kind that it lists with no room stays in its cycle.
     pub(super) fn new(
         kinds: &Kinds,
         fairness: Fairness,
@@ -193,7 +193,8 @@ impl ClaimPlan {
         }
         // A cycle is under way only after a full claim, so more jobs are likely due than the plain
         // pass may take. It is then left out, as it must be when a quota is used up.
-        if self.total < self.wanted && !self.fairness.served.is_empty() {
+        let is_in_cycle = |part: &Part| self.fairness.served.contains_key(&part.kind);
+        if self.total < self.wanted && self.parts.iter().any(is_in_cycle) {
             self.end_cycle(kinds, Priority::High);
         }
     }

@@ -51,7 +51,6 @@ impl Machine {
         if let Some(claiming) = self.round.take().and_then(|round| round.claiming) {
             self.admit_claimed(claiming, now);
         }
-        self.give_back_late_jobs(now);
         self.update_kinds(now);
         // A poll that began during the round could not end the run.
         self.poll_if_run_may_end(now);
