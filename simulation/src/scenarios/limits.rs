@@ -221,3 +221,14 @@ fn a_policy_that_stays_locked_keeps_no_other_kind_waiting() {
         "{calls:?}"
     );
 }
+
+#[test]
+fn a_batch_stops_waiting_when_a_rate_is_set() {
+    let worker = wide([batched(blocking("a"), 8, 1000, 500)]).with(|w| w.poll = ms(50));
+    let plan = Plan::of([worker]).put(0, [job("a")]);
+    let calls = plan
+        .at(20, Action::SetPolicy(one_in("a", 10)))
+        .run()
+        .calls();
+    assert!(matches!(calls[..], [(20..=70, _)]), "{calls:?}");
+}

@@ -103,6 +103,16 @@ impl Machine {
         claiming.plan.record(&self.kinds, claimed.jobs);
     }
 
+    /// A batch that was claimed before its kind had a rate must not wait to fill either: it would
+    /// keep its route's slot from every job that has a permit.
+    pub(super) fn hurry_rated_batches(&mut self) {
+        for kind in Vec::from_iter(self.held.waiting_kinds()) {
+            if self.policies.of(kind).has_rate {
+                self.held.queues[kind].hurry_all();
+            }
+        }
+    }
+
     /// The claims of a round have committed.
     pub(super) fn hold_spent_kinds(&mut self, claiming: &Claiming, now: Instant) {
         if !claiming.locked_out.is_empty() {
