@@ -95,7 +95,7 @@ fn a_seed_gives_the_same_run_each_time() {
 /// Seeds beyond the usual ones that have each found a fault.
 #[test]
 fn every_check_holds_for_the_seeds_of_rare_faults() {
-    let (_, failures) = check_each(
+    let (_, mut failures) = check_each(
         [
             7_697, 12_110, 29_645, 45_587, 52_736, 73_081, 104_691, 134_008, 134_319, 149_156,
             163_530, 184_868,
@@ -103,5 +103,7 @@ fn every_check_holds_for_the_seeds_of_rare_faults() {
         .into_iter(),
         Plan::random_base,
     );
+    let seeds = [89_689, 106_543, 159_286, 164_868, 173_324, 173_921];
+    failures.extend(check_each(seeds.into_iter(), Plan::random).1);
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }

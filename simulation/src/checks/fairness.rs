@@ -26,6 +26,7 @@ pub(super) struct Fairness {
 }
 
 struct Wait {
+    job: JobNo,
     counts_from: Duration,
     ahead: BTreeMap<Name, Vec<JobNo>>,
 }
@@ -80,12 +81,21 @@ impl Fairness {
             if process.plan.route(line.0.as_str()).unwrap().is_by_name {
                 counts_from += process.plan.poll;
             }
-            let ahead = BTreeMap::new();
+            let new_wait = || Wait {
+                job: waiting_job,
+                counts_from,
+                ahead: BTreeMap::new(),
+            };
             let wait = self.ahead.entry((process.number, line));
-            let Wait { counts_from, ahead } = wait.or_insert(Wait { counts_from, ahead });
+            let wait = wait.or_insert_with(new_wait);
+            // Another worker has taken the job, and a poll may have found the kind empty since.
+            if is_ruled && wait.job != waiting_job {
+                *wait = new_wait();
+            }
+            let (counts_from, ahead) = (wait.counts_from, &mut wait.ahead);
             // A job that may not be reserved needs a slot, and a more urgent job may have had it.
             let is_urgent = |job| ledger.jobs[job].priority < priority;
-            if entry.at < *counts_from || (is_ruled && claimed.iter().any(is_urgent)) {
+            if entry.at < counts_from || (is_ruled && claimed.iter().any(is_urgent)) {
                 continue;
             }
             for number in claimed {
@@ -109,7 +119,7 @@ impl Fairness {
     }
 }
 
-/// The lines that `process` surely had room for and took nothing of, each with an available job.
+/// The lines that `process` surely had room for and took nothing of, each with its first available job.
 fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTreeMap<Line, JobNo> {
     if !process.is_at_ease(entry.at) {
         return BTreeMap::new();
@@ -141,6 +151,10 @@ fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTr
     let jobs = ledger
         .available(before)
         .filter(|(_, job)| has_room(job.kind.as_str()) && !ledger.may_be_held(job, before));
-    jobs.map(|(number, job)| ((job.kind.clone(), job.priority), number))
-        .collect()
+    let mut lines = BTreeMap::new();
+    for (number, job) in jobs {
+        let line = (job.kind.clone(), job.priority);
+        lines.entry(line).or_insert(number);
+    }
+    lines
 }

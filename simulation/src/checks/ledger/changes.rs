@@ -67,6 +67,7 @@ impl Ledger<'_> {
                 record.lease = Some(Lease {
                     holder,
                     claimed_at: own.map_or(made_at, |lease| lease.claimed_at),
+                    held_since: own.map_or(entry.at, |lease| lease.held_since),
                     renewed_at: made_at,
                     end: lease_end,
                     follows_rules: self.processes[holder]

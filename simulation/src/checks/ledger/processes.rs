@@ -127,7 +127,7 @@ impl Ledger<'_> {
             outcome.may_wait_until = self.at + SAVE_DELAY;
             outcome.is_binding = has_lease
                 && !was_told
-                && lease.is_some_and(|lease| lease.claimed_at <= call.started_at)
+                && lease.is_some_and(|lease| lease.held_since <= call.started_at)
                 && !process.may_abandon(call, self.at);
             process.outcomes.push(outcome);
         }

@@ -36,6 +36,8 @@ pub(crate) struct Job {
 pub(crate) struct Lease {
     pub(crate) holder: ProcessNo,
     pub(crate) claimed_at: Duration,
+    /// When that claim was committed.
+    pub(crate) held_since: Duration,
     pub(crate) renewed_at: Duration,
     pub(crate) end: Timestamp,
     /// Whether its claim had to follow the policies of the time.
