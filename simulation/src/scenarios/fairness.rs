@@ -1,9 +1,8 @@
 //! Sharing a worker between kinds.
 
-use storage_core::{Priority, Rate};
+use storage_core::Priority;
 
 use super::*;
-use crate::plan::PolicyPlan;
 
 #[test]
 fn a_capped_kind_leaves_the_other_slots_to_the_rest() {
@@ -78,11 +77,8 @@ fn kinds_that_share_a_capped_route_take_turns() {
 
 #[test]
 fn kinds_that_share_a_policy_take_turns() {
-    let capped = PolicyPlan::new("p.*").with(|p| p.in_all.cap = Some(1));
-    assert_kinds_take_turns(&SHARING.map(blocking), &[capped]);
-    let rate = Rate::new(1, ms(50)).unwrap();
-    let rated = PolicyPlan::new("p.*").with(|p| p.in_all.rate = Some(rate));
-    assert_kinds_take_turns(&SHARING.map(blocking), &[rated]);
+    assert_kinds_take_turns(&SHARING.map(blocking), &[capped("p.*", 1)]);
+    assert_kinds_take_turns(&SHARING.map(blocking), &[one_in("p.*", 50)]);
 }
 
 #[test]

@@ -1,17 +1,9 @@
 //! Jobs under policies, and pauses that end by themselves.
 
-use storage_core::{Priority, Rate};
+use storage_core::Priority;
 
 use super::*;
-use crate::plan::{PolicyPlan, Reach, Wakes};
-
-fn capped(names: &'static str, cap: u32) -> PolicyPlan {
-    PolicyPlan::new(names).with(|it| it.in_all.cap = Some(cap))
-}
-
-fn one_in(names: &'static str, period: u64) -> PolicyPlan {
-    PolicyPlan::new(names).with(|it| it.in_all.rate = Some(Rate::new(1, ms(period)).unwrap()))
-}
+use crate::plan::{Reach, Wakes};
 
 fn fair(names: &'static str) -> PolicyPlan {
     PolicyPlan::new(names).with(|it| it.fair = true)

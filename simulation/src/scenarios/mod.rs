@@ -19,12 +19,12 @@ mod transactional;
 mod waking;
 mod workflows;
 
-use storage_core::ErrorKind;
 use storage_core::worker::{BatchLimits, Until};
+use storage_core::{ErrorKind, Rate};
 
 use crate::plan::{
-    Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, RoutePlan, StoreFault, Style, WorkerPlan,
-    WriteFailure, ms,
+    Act, Action, FOR_EVER, Housekeeping, JobPlan, Plan, PolicyPlan, RoutePlan, StoreFault, Style,
+    WorkerPlan, WriteFailure, ms,
 };
 use crate::trace::{Event, Role};
 
@@ -46,6 +46,14 @@ fn batched(route: RoutePlan, jobs: usize, bytes: usize, wait: u64) -> RoutePlan 
 
 fn worker<const N: usize>(routes: [RoutePlan; N]) -> WorkerPlan {
     WorkerPlan::new(routes)
+}
+
+fn capped(names: &'static str, cap: u32) -> PolicyPlan {
+    PolicyPlan::new(names).with(|it| it.in_all.cap = Some(cap))
+}
+
+fn one_in(names: &'static str, period: u64) -> PolicyPlan {
+    PolicyPlan::new(names).with(|it| it.in_all.rate = Some(Rate::new(1, ms(period)).unwrap()))
 }
 
 /// Every write of a worker fails as it begins, for this many milliseconds.

@@ -69,9 +69,14 @@ impl Kinds {
         self.by_kind.get(kind).copied()
     }
 
+    /// Whether its route is by name or prefix, so that other kinds count against the same cap.
+    pub(crate) fn shares_its_route(&self, index: KindIndex) -> bool {
+        self.route(index).selector.kind().is_none()
+    }
+
     /// The kinds that have no exact route.
     pub(crate) fn found(&self) -> impl Iterator<Item = KindIndex> {
-        let is_found = |&index: &KindIndex| self.route(index).selector.kind().is_none();
+        let is_found = |&index: &KindIndex| self.shares_its_route(index);
         self.by_kind.values().copied().filter(is_found)
     }
 

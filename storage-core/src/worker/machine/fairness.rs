@@ -199,9 +199,14 @@ impl ClaimPlan {
         }
     }
 
-    fn part(&mut self, kind: KindIndex) -> Option<&mut Part> {
+    fn place_of(&self, kind: KindIndex) -> Option<usize> {
         let place = self.parts.binary_search_by_key(&kind, |part| part.kind);
-        Some(&mut self.parts[place.ok()?])
+        place.ok()
+    }
+
+    fn part(&mut self, kind: KindIndex) -> Option<&mut Part> {
+        let place = self.place_of(kind)?;
+        Some(&mut self.parts[place])
     }
 
     /// The next claim, whose jobs go to [`record`](Self::record); `None` when the plan is done.
@@ -307,9 +312,9 @@ impl ClaimPlan {
     }
 
     fn owed_with_room(&self) -> impl Iterator<Item = (KindIndex, Priority)> {
-        self.fairness.owed.iter().copied().filter(|(kind, _)| {
-            let place = self.parts.binary_search_by_key(kind, |part| part.kind);
-            place.is_ok_and(|place| self.parts[place].room > 0)
+        self.fairness.owed.iter().copied().filter(|&(kind, _)| {
+            let place = self.place_of(kind);
+            place.is_some_and(|place| self.parts[place].room > 0)
         })
     }
 

@@ -8,6 +8,7 @@ use crate::policy::claimer::{Capacity, Claimed, Freed, Prompt};
 use crate::worker::context::Context;
 use crate::worker::kinds::KindIndex;
 use crate::worker::machine::arrival::Arrival;
+use crate::worker::machine::fairness::PerKind;
 use crate::worker::machine::isolation::Standing;
 use crate::worker::machine::notice::Notice;
 use crate::worker::machine::phase::Mode;
@@ -106,7 +107,7 @@ impl Machine {
     /// A batch that was claimed before its kind had a rate must not wait to fill either: it would
     /// keep its route's slot from every job that has a permit.
     pub(super) fn hurry_rated_batches(&mut self) {
-        for kind in Vec::from_iter(self.held.waiting_kinds()) {
+        for kind in PerKind::from_iter(self.held.waiting_kinds()) {
             if self.policies.of(kind).has_rate {
                 self.held.queues[kind].hurry_all();
             }

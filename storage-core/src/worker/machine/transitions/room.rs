@@ -63,11 +63,6 @@ impl Machine {
         self.room(kind)
     }
 
-    /// Whether its route is by name or prefix, so that other kinds count against the same cap.
-    pub(super) fn shares_its_route(&self, kind: KindIndex) -> bool {
-        self.kinds.route(kind).selector.kind().is_none()
-    }
-
     pub(super) fn has_room(&self) -> bool {
         if self.phase != Phase::Running || self.held.outcomes.stuck() >= MOST_STUCK {
             return false;

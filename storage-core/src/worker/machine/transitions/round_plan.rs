@@ -250,7 +250,7 @@ impl Machine {
         fairness.owe_only(&kinds);
         let room = |kind| (kind, self.room_to_claim(kind).min(most));
         let rooms = kinds.into_iter().map(room);
-        let rooms = rooms.filter(|&(kind, room)| room > 0 || self.shares_its_route(kind));
+        let rooms = rooms.filter(|&(kind, room)| room > 0 || self.kinds.shares_its_route(kind));
         Some(Claiming {
             began: now,
             plan: ClaimPlan::new(&self.kinds, fairness, rooms),
