@@ -224,3 +224,19 @@ fn a_batch_stops_waiting_when_a_rate_is_set() {
         .calls();
     assert!(matches!(calls[..], [(20..=70, _)]), "{calls:?}");
 }
+
+#[test]
+fn a_batch_stops_waiting_when_a_kind_with_a_rate_needs_its_slot() {
+    for (slots, first_call) in [(1, 100..=160), (2, 5000..=5060)] {
+        let shared = batched(blocking("p.*"), 8, 1000, 5000);
+        let shared = shared.with(|r| (r.is_by_name, r.concurrency) = (true, slots));
+        let worker = wide([shared]).with(|w| w.poll = ms(50));
+        let plan = Plan::of([worker]).under(one_in("p.a", 10));
+        let trace = plan.put(0, [job("p.b")]).put(100, [job("p.a")]).run();
+
+        let calls = trace.calls();
+        let start_of = |job| calls.iter().find(|(_, jobs)| *jobs == [job]).unwrap().0;
+        assert!(start_of(1) <= 200, "{calls:?}");
+        assert!(first_call.contains(&start_of(0)), "{calls:?}");
+    }
+}

@@ -1,6 +1,6 @@
 //! The parts of a round that policies and pauses add.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use crate::editing::expiry;
@@ -15,7 +15,7 @@ use crate::worker::machine::phase::Mode;
 use crate::worker::machine::policies::PauseRequest;
 use crate::worker::machine::round::{Claiming, Round, Statement};
 use crate::worker::machine::state::Machine;
-use crate::worker::settings::Until;
+use crate::worker::settings::{RouteIndex, Until};
 use crate::{Claim, Job, PauseScope, Verdict};
 
 /// After a claim has waited in vain for a policy's lock, its kinds are left alone for this many
@@ -35,7 +35,7 @@ impl Machine {
         }
 
         let is_batch = |kind: KindIndex| self.kinds.route(kind).batch.is_some();
-        let mut ahead = Vec::from_iter(self.held.queues.iter().map(|queue| queue.len()));
+        let mut ahead = self.waiting_of_each_kind();
         let mut slots = self.held.slots.free(&self.settings);
         for kind in (0..ahead.len()).filter(|&kind| !is_batch(kind)) {
             slots = slots.saturating_sub(ahead[kind].min(self.free_slots(kind)));
@@ -58,6 +58,10 @@ impl Machine {
             },
             rules_read_at: self.policies.read_at,
         }
+    }
+
+    fn waiting_of_each_kind(&self) -> Vec<usize> {
+        self.held.queues.iter().map(|queue| queue.len()).collect()
     }
 
     /// The kinds of a route by name or prefix share its slots, and must not each take a permit for
@@ -104,14 +108,32 @@ impl Machine {
         claiming.plan.record(&self.kinds, claimed.jobs);
     }
 
-    /// A batch that was claimed before its kind had a rate must not wait to fill either: it would
-    /// keep its route's slot from every job that has a permit.
-    pub(super) fn hurry_rated_batches(&mut self) {
+    /// A batch stops waiting to fill if its kind has got a rate since the claim, or if it keeps the
+    /// last slot of its route from a job that has a permit.
+    pub(super) fn hurry_batches_for_rates(&mut self) {
+        if !self.policies.has_ruled() {
+            return;
+        }
+        let full_routes = self.routes_without_a_slot_for_a_permit();
         for kind in PerKind::from_iter(self.held.waiting_kinds()) {
-            if self.policies.of(kind).has_rate {
+            let is_in_the_way = full_routes.contains(&self.kinds.route_index(kind));
+            if is_in_the_way || self.policies.of(kind).has_rate {
                 self.held.queues[kind].hurry_all();
             }
         }
+    }
+
+    fn routes_without_a_slot_for_a_permit(&self) -> BTreeSet<RouteIndex> {
+        let open = self.policies.found_open();
+        let rated = open.filter(|&kind| self.policies.of(kind).has_rate);
+        // One kind stands for all of its route.
+        let by_route = BTreeMap::from_iter(rated.map(|kind| (self.kinds.route_index(kind), kind)));
+        let ahead = self.waiting_of_each_kind();
+        by_route
+            .into_iter()
+            .filter(|&(_, kind)| self.slots_shared_by(&[kind], &ahead) == 0)
+            .map(|(route, _)| route)
+            .collect()
     }
 
     /// The claims of a round have committed.

@@ -172,7 +172,7 @@ impl Machine {
         if self.policies.polled(&seen.rules, seen.now, began, interval) {
             self.renewal.leases_in_doubt(now);
         }
-        self.hurry_rated_batches();
+        self.hurry_batches_for_rates();
         let has_due_job =
             seen.next_job.is_some_and(|due| due <= seen.now) || !seen.rules.open.is_empty();
         if has_due_job {
