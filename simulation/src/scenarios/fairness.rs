@@ -83,11 +83,15 @@ fn kinds_that_share_a_policy_take_turns() {
 
 #[test]
 fn a_capped_kind_gets_a_new_quota_when_the_others_do() {
-    let capped = blocking("capped").with(|r| r.concurrency = 1);
-    let worker = worker([capped, blocking("b"), blocking("c")]).with(|w| w.concurrency = 2);
-    let mut jobs = job("capped").takes(210).times(100);
-    jobs.extend(job("b").takes(30).times(400));
-    jobs.extend(job("c").takes(30).times(400));
-    let started = Plan::of([worker]).put(0, jobs).run().started_by(21_000);
-    assert_eq!(started.iter().filter(|&&job| job < 100).count(), 100);
+    for is_by_name in [false, true] {
+        let capped = blocking("capped").with(|r| (r.is_by_name, r.concurrency) = (is_by_name, 1));
+        let worker = worker([capped, blocking("b"), blocking("c")]).with(|w| w.concurrency = 2);
+        let mut jobs = job("capped").takes(210).times(100);
+        jobs.extend(job("b").takes(30).times(400));
+        jobs.extend(job("c").takes(30).times(400));
+        let calls = Plan::of([worker]).put(0, jobs).run().calls();
+        let of_capped = calls.iter().filter(|(_, jobs)| jobs[0] < 100);
+        let starts = Vec::from_iter(of_capped.map(|(at, _)| *at));
+        assert_eq!(starts[99] - starts[0], 99 * 210, "{starts:?}");
+    }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Kinds {
     /// The entries in use.
     by_kind: BTreeMap<Kind, KindIndex>,
     unused: BTreeSet<KindIndex>,
+    /// For each route, how many of the entries in use it takes.
+    kinds_of_route: Vec<usize>,
 }
 
 impl Kinds {
@@ -35,6 +37,7 @@ impl Kinds {
             entries: Vec::new(),
             by_kind: BTreeMap::new(),
             unused: BTreeSet::new(),
+            kinds_of_route: vec![0; settings.routes.len()],
         };
         for (index, route) in settings.routes.iter().enumerate() {
             if let Some(kind) = route.selector.kind() {
@@ -69,14 +72,14 @@ impl Kinds {
         self.by_kind.get(kind).copied()
     }
 
-    /// Whether its route is by name or prefix, so that other kinds count against the same cap.
+    /// Whether another kind counts against the cap of its route.
     pub(crate) fn shares_its_route(&self, index: KindIndex) -> bool {
-        self.route(index).selector.kind().is_none()
+        self.kinds_of_route[self.route_index(index)] > 1
     }
 
     /// The kinds that have no exact route.
     pub(crate) fn found(&self) -> impl Iterator<Item = KindIndex> {
-        let is_found = |&index: &KindIndex| self.shares_its_route(index);
+        let is_found = |&index: &KindIndex| self.route(index).selector.kind().is_none();
         self.by_kind.values().copied().filter(is_found)
     }
 
@@ -90,6 +93,7 @@ impl Kinds {
     fn insert(&mut self, kind: Kind, route: RouteIndex) -> KindIndex {
         let index = self.unused.pop_first().unwrap_or(self.entries.len());
         self.by_kind.insert(kind.clone(), index);
+        self.kinds_of_route[route] += 1;
         let entry = Entry {
             kind,
             route,
@@ -106,6 +110,7 @@ impl Kinds {
         let entry = &mut self.entries[index];
         entry.is_used = false;
         self.by_kind.remove(&entry.kind);
+        self.kinds_of_route[entry.route] -= 1;
         self.unused.insert(index);
         while self.entries.pop_if(|last| !last.is_used).is_some() {
             self.unused.pop_last();
