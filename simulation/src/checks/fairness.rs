@@ -73,7 +73,8 @@ impl Fairness {
         let is_waiting =
             |(own, line): &(ProcessNo, Line)| *own != process.number || waiting.contains_key(line);
         self.ahead.retain(|key, _| is_waiting(key));
-        for (line, waiting_job) in waiting {
+        for (line, available) in waiting {
+            let waiting_job = available[0];
             let priority = line.1;
             let is_ruled = ledger.rules.may_apply_to(&line.0);
             let mut counts_from = entry.at + POLL_PACE * u32::from(is_ruled);
@@ -88,8 +89,8 @@ impl Fairness {
             };
             let wait = self.ahead.entry((process.number, line));
             let wait = wait.or_insert_with(new_wait);
-            // Another worker has taken the job, and a poll may have found the kind empty since.
-            if is_ruled && wait.job != waiting_job {
+            // The job is gone or held, and a poll may have found the kind empty since.
+            if is_ruled && !available.contains(&wait.job) {
                 *wait = new_wait();
             }
             let (counts_from, ahead) = (wait.counts_from, &mut wait.ahead);
@@ -119,8 +120,12 @@ impl Fairness {
     }
 }
 
-/// The lines that `process` surely had room for and took nothing of, each with its first available job.
-fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTreeMap<Line, JobNo> {
+/// The lines that `process` surely had room for and took nothing of, with their available jobs.
+fn passed_over(
+    ledger: &Ledger<'_>,
+    entry: &Entry,
+    process: &Process<'_>,
+) -> BTreeMap<Line, Vec<JobNo>> {
     if !process.is_at_ease(entry.at) {
         return BTreeMap::new();
     }
@@ -151,10 +156,10 @@ fn passed_over(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> BTr
     let jobs = ledger
         .available(before)
         .filter(|(_, job)| has_room(job.kind.as_str()) && !ledger.may_be_held(job, before));
-    let mut lines = BTreeMap::new();
+    let mut lines = BTreeMap::<_, Vec<_>>::new();
     for (number, job) in jobs {
         let line = (job.kind.clone(), job.priority);
-        lines.entry(line).or_insert(number);
+        lines.entry(line).or_default().push(number);
     }
     lines
 }

@@ -49,6 +49,10 @@ impl Plan {
                 }
             }
         }
+        // Only for every fifth seed, so that the seeds of rare faults keep their plans.
+        if seed.is_multiple_of(5) {
+            plan.workers.iter_mut().for_each(route_by_prefix);
+        }
         plan
     }
 
@@ -91,6 +95,17 @@ impl Plan {
             draw.marks(&mut plan);
         }
         plan
+    }
+}
+
+/// Lets `a` share its route with `ab`, and `b` with `bc`.
+fn route_by_prefix(worker: &mut WorkerPlan) {
+    for (short, long, prefix) in [("a", "ab", "a*"), ("b", "bc", "b*")] {
+        if let Some(route) = worker.routes.iter_mut().find(|route| route.kind == short) {
+            (route.kind, route.is_by_name) = (prefix, true);
+            worker.routes.retain(|route| route.kind != long);
+            worker.poll = ms(50);
+        }
     }
 }
 
