@@ -79,7 +79,7 @@ fn check_rest(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> Chec
         let calls = process
             .calls
             .values()
-            .filter(|call| call.start.kind == route.kind);
+            .filter(|call| route.takes(call.start.kind));
         calls.count() < route.concurrency
     };
     let route_with_slot = |kind| process.plan.route(kind).filter(has_slot);

@@ -61,16 +61,16 @@ fn check_lease(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>, job: J
 
 fn check_caps(process: &Process<'_>, start: &Start, running: &[&Call]) -> Checked {
     let route = process.plan.route(start.kind).unwrap();
-    let of_kind = running.iter().filter(|call| call.start.kind == start.kind);
+    let of_route = running.iter().filter(|call| route.takes(call.start.kind));
     require!(
         running.len() < process.plan.concurrency,
         None,
         "too many calls run"
     );
     require!(
-        of_kind.count() < route.concurrency,
+        of_route.count() < route.concurrency,
         None,
-        "too many calls of a kind run"
+        "too many calls of a route run"
     );
     let fits = match route.batch {
         _ if start.jobs.len() == 1 => true,

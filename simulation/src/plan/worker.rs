@@ -91,12 +91,7 @@ impl WorkerPlan {
     }
 
     pub(crate) fn route(&self, kind: &str) -> Option<&RoutePlan> {
-        self.routes
-            .iter()
-            .find(|route| match route.kind.strip_suffix('*') {
-                Some(prefix) => kind.starts_with(prefix),
-                None => kind == route.kind,
-            })
+        self.routes.iter().find(|route| route.takes(kind))
     }
 }
 
@@ -111,6 +106,13 @@ impl RoutePlan {
             concurrency: usize::MAX,
             holds_key: false,
             is_by_name: false,
+        }
+    }
+
+    pub(crate) fn takes(&self, kind: &str) -> bool {
+        match self.kind.strip_suffix('*') {
+            Some(prefix) => kind.starts_with(prefix),
+            None => kind == self.kind,
         }
     }
 
