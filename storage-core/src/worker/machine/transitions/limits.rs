@@ -254,7 +254,7 @@ impl Machine {
         self.held.prune_queues();
     }
 
-    /// What the claimer must hear once `verdict` is saved for `job`, which has left its slot.
+    /// `job` has left its slot. Returns what it has [freed](Self::freed_by).
     pub(super) fn job_ended(
         &mut self,
         kind: KindIndex,
@@ -266,8 +266,18 @@ impl Machine {
             self.policies.set_held(kind, false);
         }
         self.policies.slot_freed(kind);
+        self.freed_by(kind, job, verdict)
+    }
+
+    /// What the claimer must hear once `verdict` is saved for `job`.
+    pub(super) fn freed_by(
+        &self,
+        kind: KindIndex,
+        job: &Job,
+        verdict: &Verdict,
+    ) -> Option<Box<Freed>> {
         let freed = match verdict {
-            _ if !rules.goes_by_group => None,
+            _ if !self.policies.of(kind).goes_by_group => None,
             Verdict::Release => Some(Freed::given_back(job)),
             Verdict::Retry(..) | Verdict::Defer(_) => Some(Freed::rescheduled(job)),
             Verdict::Done | Verdict::Dead(_) => Freed::left(job),

@@ -134,7 +134,10 @@ impl Machine {
     fn unstarted(&self, arrival: &Arrival, verdict: Verdict) -> Unsaved {
         let lease = HeldLease::new(arrival.job(), arrival.token);
         let policy = &self.kinds.route(arrival.kind).policy;
-        Unsaved::new(lease, arrival.kind, verdict).of(&arrival.attempt, policy)
+        let freed = self.freed_by(arrival.kind, arrival.job(), &verdict);
+        let mut unsaved = Unsaved::new(lease, arrival.kind, verdict).of(&arrival.attempt, policy);
+        unsaved.freed = freed;
+        unsaved
     }
 
     pub(super) fn needs_own_call(&self, arrival: &Arrival) -> bool {
