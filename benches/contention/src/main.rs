@@ -2,7 +2,7 @@
 //! msqlite. Prints a Markdown table.
 //!
 //! ```sh
-//! python3 -m venv target/msqlite && target/msqlite/bin/pip install msqlite==1.0.0
+//! python3.12 -m venv target/msqlite && target/msqlite/bin/pip install msqlite==1.0.0
 //! cargo run --release -p bench-contention -- --python target/msqlite/bin/python
 //! ```
 #![forbid(unsafe_code)]
