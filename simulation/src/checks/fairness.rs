@@ -79,7 +79,8 @@ impl Fairness {
             let is_ruled = ledger.rules.may_apply_to(&line.0);
             let mut counts_from = entry.at + POLL_PACE * u32::from(is_ruled);
             // The worker may have yet to find the kind.
-            if process.plan.route(line.0.as_str()).unwrap().is_by_name {
+            let is_by_name = process.plan.route(line.0.as_str()).unwrap().is_by_name;
+            if is_by_name {
                 counts_from += process.plan.poll;
             }
             let new_wait = || Wait {
@@ -90,7 +91,7 @@ impl Fairness {
             let wait = self.ahead.entry((process.number, line));
             let wait = wait.or_insert_with(new_wait);
             // The job is gone or held, and a poll may have found the kind empty since.
-            if is_ruled && !available.contains(&wait.job) {
+            if (is_ruled || is_by_name) && !available.contains(&wait.job) {
                 *wait = new_wait();
             }
             let (counts_from, ahead) = (wait.counts_from, &mut wait.ahead);

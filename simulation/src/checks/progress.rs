@@ -12,6 +12,8 @@ use crate::trace::{Change, Entry, Event};
 /// While no job moves, a process may wake or call the store this often, and then once more for
 /// each millisecond.
 const FREE_TURNS: u32 = 100;
+/// Below this it may twice in each, since a failing call backs off for at most a sixth of a lease.
+const SHORT_LEASE: Duration = ms(100);
 
 /// When nothing at all has happened for this long, no work may be left that could be done.
 const SILENCE: Duration = ms(100);
@@ -26,10 +28,13 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
     }
     if let Some(process) = ledger.process(entry) {
         let still_for = entry.at - ledger.progress_at;
-        let (turns, most) = (
-            process.idle_turns,
-            FREE_TURNS + still_for.as_millis() as u32,
-        );
+        let per_milli = if process.plan.lease < SHORT_LEASE {
+            2
+        } else {
+            1
+        };
+        let most = FREE_TURNS + per_milli * still_for.as_millis() as u32;
+        let turns = process.idle_turns;
         require!(
             turns <= most,
             None,
@@ -104,12 +109,12 @@ fn check_rest(ledger: &Ledger<'_>, entry: &Entry, process: &Process<'_>) -> Chec
             number,
             "it is held, and a slot is free"
         );
-        let followers = ledger
-            .with_key_of(job)
-            .skip(1)
-            .map(|next| &ledger.jobs[&next]);
-        let newest = followers.filter(|next| next.kind == job.kind).last();
-        let holds_back = newest.is_some_and(|newest| newest.due <= a_while_ago);
+        // A replayed job is last in its key, but keeps its id, which is what the worker goes by.
+        let followers = ledger.with_key_of(job).skip(1);
+        let newest = followers
+            .filter(|next| ledger.jobs[next].kind == job.kind)
+            .max();
+        let holds_back = newest.is_some_and(|newest| ledger.jobs[&newest].due <= a_while_ago);
         require!(
             !holds_back,
             number,

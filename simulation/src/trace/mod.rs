@@ -84,6 +84,8 @@ pub(crate) enum Event {
     Wrote(Role, WriteEnd),
 
     Started(Start),
+    /// A short pause can be over by its commit, and then shows in no [`Change::Pauses`].
+    AskedForPause(CallNo),
     /// A handler returned or was dropped. With its jobs in order: what it said of each.
     Returned(CallNo, Vec<Said>),
     /// The worker heard of that. With the same jobs: what each had been told by then.

@@ -146,6 +146,16 @@ fn run_in_transaction(
 fn act(process: ProcessNo, call: CallNo, runs: Vec<(JobId, &Run)>) -> BatchResult {
     let world = world();
     let returns = |said| world.record(Some(process), Event::Returned(call, said));
+    let with_pause = |failure: Failure, run: &Run| {
+        let Some((reach, lasts)) = run.pauses else {
+            return failure;
+        };
+        world.record(Some(process), Event::AskedForPause(call));
+        match reach {
+            Reach::Name => failure.pause_name(lasts),
+            Reach::Group => failure.pause_group(lasts),
+        }
+    };
     let any = |wanted| runs.iter().any(|(_, run)| run.then == wanted);
     if any(Act::Crash) {
         world.end_process(&world.process(process), Event::Crashed(Some(call)));
@@ -170,14 +180,6 @@ fn act(process: ProcessNo, call: CallNo, runs: Vec<(JobId, &Run)>) -> BatchResul
     let (said, results) = runs.iter().map(result).unzip();
     returns(said);
     Ok(results)
-}
-
-fn with_pause(failure: Failure, run: &Run) -> Failure {
-    match run.pauses {
-        None => failure,
-        Some((Reach::Name, lasts)) => failure.pause_name(lasts),
-        Some((Reach::Group, lasts)) => failure.pause_group(lasts),
-    }
 }
 
 struct Recorder(ProcessNo);

@@ -50,6 +50,13 @@ impl Ledger<'_> {
                 process.calls.insert(start.call, call);
                 self.note_progress();
             }
+            Event::AskedForPause(call) => {
+                let numbers = process.calls[call].start.jobs.iter();
+                let jobs = numbers.filter_map(|(number, _)| self.jobs.get(number));
+                self.rules
+                    .asked_to_pause
+                    .extend(jobs.map(|job| job.kind.clone()));
+            }
             Event::Returned(call, said) => {
                 process.calls.get_mut(call).unwrap().returned = Some((now, said.clone()));
             }

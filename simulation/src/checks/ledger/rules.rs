@@ -1,6 +1,6 @@
 //! The policies and pauses in force, read as the documentation says, and what counts against them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use storage_core::{Key, Name, PauseScope, Rate, Timestamp};
@@ -20,6 +20,7 @@ pub(crate) struct Rules {
     pub(crate) changed_at: Option<Duration>,
     /// Those that have an end or a group. Some may be over.
     pub(super) pauses: BTreeMap<(Name, PauseScope), PauseRecord>,
+    pub(super) asked_to_pause: BTreeSet<Name>,
     /// When a job of each name and group was last claimed.
     pub(super) last_claims: BTreeMap<(Name, Option<Key>), Timestamp>,
 }
@@ -115,6 +116,7 @@ impl Rules {
         self.changed_at.is_some()
             || self.setting(name, |_| Some(())).is_some()
             || self.pauses.keys().any(|(paused, _)| paused == name)
+            || self.asked_to_pause.contains(name)
     }
 
     pub(crate) fn is_fair(&self, name: &Name) -> bool {
