@@ -240,3 +240,15 @@ fn a_batch_stops_waiting_when_a_kind_with_a_rate_needs_its_slot() {
         assert!(first_call.contains(&start_of(0)), "{calls:?}");
     }
 }
+
+#[test]
+fn a_busy_worker_also_ends_a_wait_for_a_kind_with_a_rate() {
+    let shared = batched(blocking("p.*"), 8, 1000, 5000);
+    let shared = shared.with(|r| (r.is_by_name, r.concurrency) = (true, 1));
+    let worker = worker([shared, blocking("busy")]).with(|w| (w.concurrency, w.poll) = (2, ms(50)));
+    let plan = Plan::of([worker]).under(one_in("p.a", 10));
+    let plan = plan.put(0, [job("p.b")]);
+    let plan = plan.put(20, job("busy").takes(20).times(200));
+    let started = plan.put(100, [job("p.a")]).run().started_by(600);
+    assert!(started.contains(&201), "{started:?}");
+}

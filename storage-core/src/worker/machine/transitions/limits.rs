@@ -114,8 +114,12 @@ impl Machine {
         if !self.policies.has_ruled() {
             return;
         }
-        let full_routes = self.routes_without_a_slot_for_a_permit();
-        for kind in PerKind::from_iter(self.held.waiting_kinds()) {
+        let is_batch = |&kind: &KindIndex| self.kinds.route(kind).batch.is_some();
+        let waiting = PerKind::from_iter(self.held.waiting_kinds().filter(is_batch));
+        let routes = BTreeSet::from_iter(waiting.iter().map(|&kind| self.kinds.route_index(kind)));
+        let full_routes =
+            Vec::from_iter(routes.into_iter().filter(|&it| self.keeps_out_a_permit(it)));
+        for kind in waiting {
             let is_in_the_way = full_routes.contains(&self.kinds.route_index(kind));
             if is_in_the_way || self.policies.of(kind).has_rate {
                 self.held.queues[kind].hurry_all();
@@ -123,17 +127,15 @@ impl Machine {
         }
     }
 
-    fn routes_without_a_slot_for_a_permit(&self) -> BTreeSet<RouteIndex> {
-        let open = self.policies.found_open();
-        let rated = open.filter(|&kind| self.policies.of(kind).has_rate);
-        // One kind stands for all of its route.
-        let by_route = BTreeMap::from_iter(rated.map(|kind| (self.kinds.route_index(kind), kind)));
-        let ahead = self.waiting_of_each_kind();
-        by_route
-            .into_iter()
-            .filter(|&(_, kind)| self.slots_shared_by(&[kind], &ahead) == 0)
-            .map(|(route, _)| route)
-            .collect()
+    /// Whether `route` has no slot left for a kind of its own that may have a job and a permit.
+    fn keeps_out_a_permit(&self, route: RouteIndex) -> bool {
+        let may_start = |&kind: &KindIndex| {
+            self.kinds.route_index(kind) == route
+                && self.policies.of(kind).has_rate
+                && !self.policies.is_held(kind)
+        };
+        let rated = (0..self.kinds.len()).find(may_start);
+        rated.is_some_and(|kind| self.slots_shared_by(&[kind], &self.waiting_of_each_kind()) == 0)
     }
 
     /// The claims of a round have committed.

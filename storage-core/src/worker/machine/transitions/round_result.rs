@@ -82,6 +82,7 @@ impl Machine {
         if claiming.taken > 0 {
             self.note_reserved();
         }
+        self.hurry_batches_for_rates();
         if !self.held.outcomes.has_pending() {
             self.held.forget_freed_keys();
             for kind in self.policies.sharing_slots_with(&claiming.saturated) {
