@@ -135,9 +135,9 @@ impl Machine {
     fn unstarted(&self, arrival: &Arrival, verdict: Verdict) -> Unsaved {
         let lease = HeldLease::new(arrival.job(), arrival.token);
         let policy = &self.kinds.route(arrival.kind).policy;
-        let freed = self.freed_by(arrival.kind, arrival.job(), &verdict);
         let mut unsaved = Unsaved::new(lease, arrival.kind, verdict).of(&arrival.attempt, policy);
-        unsaved.freed = freed;
+        // Even a release can end it: its follow-up drops a job that is needless or has expired.
+        unsaved.freed = self.freed_by(arrival.kind, arrival.job(), &Verdict::Done);
         unsaved
     }
 
