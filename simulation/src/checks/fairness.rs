@@ -69,7 +69,7 @@ impl Fairness {
         process: &Process<'_>,
         claimed: &[JobNo],
     ) -> Checked {
-        let waiting = passed_over(ledger, entry, process);
+        let waiting = passed_over(ledger, entry, process, claimed);
         let is_waiting =
             |(own, line): &(ProcessNo, Line)| *own != process.number || waiting.contains_key(line);
         self.ahead.retain(|key, _| is_waiting(key));
@@ -126,12 +126,14 @@ fn passed_over(
     ledger: &Ledger<'_>,
     entry: &Entry,
     process: &Process<'_>,
+    claimed: &[JobNo],
 ) -> BTreeMap<Line, Vec<JobNo>> {
     if !process.is_at_ease(entry.at) {
         return BTreeMap::new();
     }
     let held = ledger
         .held_by(process.number)
+        .filter(|(number, _)| !claimed.contains(number))
         .map(|(_, job)| job.kind.as_str());
     let running = process.calls.values().map(|call| call.start.kind);
     let (_, asked_at) = process
@@ -150,7 +152,9 @@ fn passed_over(
         .chain(just_ended.map(|(kind, _)| *kind))
         .filter_map(route_of)
         .collect();
-    let has_room = |kind| route_of(kind).is_some_and(|route| !busy.contains(route));
+    let served = BTreeSet::from_iter(claimed.iter().map(|job| ledger.jobs[job].kind.as_str()));
+    let has_room =
+        |kind| !served.contains(kind) && route_of(kind).is_some_and(|route| !busy.contains(route));
     // A job that fell due during the round was not there to be taken.
     let rounded_up = entry.at - *asked_at + ms(1);
     let before = entry.store_time.checked_sub(rounded_up).unwrap();

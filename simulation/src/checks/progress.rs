@@ -12,7 +12,7 @@ use crate::trace::{Change, Entry, Event};
 /// While no job moves, a process may wake or call the store this often, and then once more for
 /// each millisecond.
 const FREE_TURNS: u32 = 100;
-/// Below this it may twice in each, since a failing call backs off for at most a sixth of a lease.
+/// A shorter lease allows two turns a millisecond: a backoff is at most a sixth of the lease.
 const SHORT_LEASE: Duration = ms(100);
 
 /// When nothing at all has happened for this long, no work may be left that could be done.

@@ -132,8 +132,12 @@ impl Ledger<'_> {
             let process = &mut self.processes[number];
             let mut outcome = call.outcome(position, result);
             outcome.may_wait_until = self.at + SAVE_DELAY;
+            // Taking a coalescing job over ends its run, even if that claim then fails unseen.
+            let may_be_taken_over = job.is_some_and(|job| job.coalescing_key.is_some())
+                && process.was_disturbed(call.started_at, self.at);
             outcome.is_binding = has_lease
                 && !was_told
+                && !may_be_taken_over
                 && lease.is_some_and(|lease| lease.held_since <= call.started_at)
                 && !process.may_abandon(call, self.at);
             process.outcomes.push(outcome);
