@@ -105,7 +105,7 @@ fn every_check_holds_for_the_seeds_of_rare_faults() {
     );
     let seeds = [
         89_689, 106_543, 159_286, 164_868, 173_324, 173_921, 384_261, 416_918, 421_841, 444_904,
-        489_755, 492_318, 494_813,
+        489_755, 492_318, 494_813, 775_697,
     ];
     failures.extend(check_each(seeds.into_iter(), Plan::random).1);
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));

@@ -2,7 +2,7 @@
 
 use super::ledger::Ledger;
 use super::{Checked, HOUSEKEEPING_DELAY, require};
-use crate::trace::{Change, Entry, Event, Role, Start};
+use crate::trace::{Change, Entry, Event, Start};
 
 pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
     match &entry.event {
@@ -32,19 +32,14 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
 }
 
 fn check_start(ledger: &Ledger<'_>, entry: &Entry, start: &Start) -> Checked {
-    // A call that waits for its transaction outlasts a lease that lapses and is claimed again.
-    let mut waiting = ledger.process(entry).unwrap().waiting.iter();
-    let asked_at =
-        waiting.find_map(|&(role, at)| (role == Role::Handler(start.call)).then_some(at));
     for (number, _) in &start.jobs {
         let job = ledger.jobs.get(number);
         let Some(job) = job.filter(|job| job.is_held_by(entry.process.unwrap())) else {
             continue;
         };
-        // A worker reads the store's clock only when it claims.
-        let claimed_at = job.lease.unwrap().claimed_at;
-        let decided_at = asked_at.map_or(claimed_at, |at| at.min(claimed_at));
-        let is_misled = ledger.clock_stepped_forward_at >= Some(decided_at);
+        // A worker reads the store's clock only when it claims, and not again for a job in a slot.
+        let claimed_at = job.first_claim.map(|(_, at)| at);
+        let is_misled = ledger.clock_stepped_forward_at >= claimed_at;
         let late_by = (job.expires_at.filter(|&at| at <= entry.store_time))
             .map(|at| entry.store_time.since(at));
         require!(

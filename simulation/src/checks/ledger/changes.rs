@@ -63,6 +63,10 @@ impl Ledger<'_> {
                 // No earlier run stands for a job with a coalescing key, which may have taken a put.
                 let heir = Some(holder).filter(|_| record.coalescing_key.is_none());
                 let own = record.lease.filter(|lease| Some(lease.holder) == heir);
+                let earlier = record
+                    .first_claim
+                    .filter(|&(own, _)| own == holder && lapses > 0);
+                record.first_claim = earlier.or(Some((holder, made_at)));
                 record.lapses = lapses;
                 record.lease = Some(Lease {
                     holder,

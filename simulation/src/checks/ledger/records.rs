@@ -20,6 +20,8 @@ pub(crate) struct Job {
     pub(crate) group: Option<Key>,
     pub(crate) due: Timestamp,
     pub(crate) lease: Option<Lease>,
+    /// Its latest holder, and when that claimed it before any lapse that it has taken over itself.
+    pub(crate) first_claim: Option<(ProcessNo, Duration)>,
     pub(crate) lapses: u32,
     /// How many of its attempts were saved as failed.
     pub(crate) failures: u32,
@@ -125,6 +127,7 @@ impl Job {
             group: stored.group.clone(),
             due: stored.due,
             lease: None,
+            first_claim: None,
             lapses: stored.lapses,
             failures: stored.attempts,
             has_lost_transaction: false,
