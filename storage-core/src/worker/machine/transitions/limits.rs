@@ -68,22 +68,27 @@ impl Machine {
     /// the same one. Of the routes that have one of `kinds` under a rate, this gives the fewest
     /// slots that any has left for a new job. `ahead` counts each kind's jobs that come first.
     fn slots_shared_by(&self, kinds: &[KindIndex], ahead: &[usize]) -> usize {
-        let mut fewest = usize::MAX;
-        for (route, settings) in self.settings.inexact_routes().iter().enumerate() {
-            let is_own = |kind: &KindIndex| self.kinds.route_index(*kind) == route;
-            let mut own = kinds.iter().copied().filter(is_own);
-            if !own.any(|kind| self.policies.of(kind).has_rate) {
-                continue;
-            }
-            let calls = |kind: KindIndex| match settings.batch {
-                Some(_) => ahead[kind].min(1),
-                None => ahead[kind],
-            };
-            let promised: usize = (0..ahead.len()).filter(is_own).map(calls).sum();
-            let left = settings.concurrency - self.held.slots.taken_by(route);
-            fewest = fewest.min(left.saturating_sub(promised));
-        }
-        fewest
+        let is_rated = |route: &RouteIndex| {
+            kinds.iter().any(|&kind| {
+                self.kinds.route_index(kind) == *route && self.policies.of(kind).has_rate
+            })
+        };
+        let routes = (0..self.settings.inexact_routes().len()).filter(is_rated);
+        let left = routes.map(|route| self.slots_left_on(route, ahead));
+        left.min().unwrap_or(usize::MAX)
+    }
+
+    /// What a route by name or prefix has left for a new job, after those counted in `ahead`.
+    fn slots_left_on(&self, route: RouteIndex, ahead: &[usize]) -> usize {
+        let settings = &self.settings.inexact_routes()[route];
+        let is_own = |kind: &KindIndex| self.kinds.route_index(*kind) == route;
+        let calls = |kind: KindIndex| match settings.batch {
+            Some(_) => ahead[kind].min(1),
+            None => ahead[kind],
+        };
+        let promised: usize = (0..ahead.len()).filter(is_own).map(calls).sum();
+        let free = settings.concurrency - self.held.slots.taken_by(route);
+        free.saturating_sub(promised)
     }
 
     pub(super) fn claimed_ruled(&self, round: &mut Round, claimed: Claimed, now: Instant) {
@@ -129,13 +134,16 @@ impl Machine {
 
     /// Whether `route` has no slot left for a kind of its own that may have a job and a permit.
     fn keeps_out_a_permit(&self, route: RouteIndex) -> bool {
-        let may_start = |&kind: &KindIndex| {
+        if route >= self.settings.inexact_routes().len() || !self.policies.has_open_rated() {
+            return false;
+        }
+        let may_start = |kind: KindIndex| {
             self.kinds.route_index(kind) == route
                 && self.policies.of(kind).has_rate
                 && !self.policies.is_held(kind)
         };
-        let rated = (0..self.kinds.len()).find(may_start);
-        rated.is_some_and(|kind| self.slots_shared_by(&[kind], &self.waiting_of_each_kind()) == 0)
+        (0..self.kinds.len()).any(may_start)
+            && self.slots_left_on(route, &self.waiting_of_each_kind()) == 0
     }
 
     /// The claims of a round have committed.
@@ -256,7 +264,7 @@ impl Machine {
         self.held.prune_queues();
     }
 
-    /// `job` has left its slot. Returns what it has [freed](Self::freed_by).
+    /// `job` has left its slot. Returns what the claimer must hear once `verdict` is saved.
     pub(super) fn job_ended(
         &mut self,
         kind: KindIndex,
@@ -268,16 +276,6 @@ impl Machine {
             self.policies.set_held(kind, false);
         }
         self.policies.slot_freed(kind);
-        self.freed_by(kind, job, verdict)
-    }
-
-    /// What the claimer must hear once `verdict` is saved for `job`.
-    pub(super) fn freed_by(
-        &self,
-        kind: KindIndex,
-        job: &Job,
-        verdict: &Verdict,
-    ) -> Option<Box<Freed>> {
         let freed = match verdict {
             _ if !self.policies.of(kind).goes_by_group => None,
             Verdict::Release => Some(Freed::given_back(job)),

@@ -137,7 +137,9 @@ impl Machine {
         let policy = &self.kinds.route(arrival.kind).policy;
         let mut unsaved = Unsaved::new(lease, arrival.kind, verdict).of(&arrival.attempt, policy);
         // Even a release can end it: its follow-up drops a job that is needless or has expired.
-        unsaved.freed = self.freed_by(arrival.kind, arrival.job(), &Verdict::Done);
+        if self.policies.of(arrival.kind).goes_by_group {
+            unsaved.freed = Freed::left(arrival.job()).map(Box::new);
+        }
         unsaved
     }
 
