@@ -12,7 +12,8 @@ use crate::trace::{Change, Entry, Event};
 /// While no job moves, a process may wake or call the store this often, and then once more for
 /// each millisecond.
 const FREE_TURNS: u32 = 100;
-/// A shorter lease allows two turns a millisecond: a backoff is at most a sixth of the lease.
+/// After a fault, a shorter lease allows two turns a millisecond: a backoff is at most a sixth of
+/// the lease.
 const SHORT_LEASE: Duration = ms(100);
 
 /// When nothing at all has happened for this long, no work may be left that could be done.
@@ -28,11 +29,9 @@ pub(super) fn check(ledger: &Ledger<'_>, entry: &Entry) -> Checked {
     }
     if let Some(process) = ledger.process(entry) {
         let still_for = entry.at - ledger.progress_at;
-        let per_milli = if process.plan.lease < SHORT_LEASE {
-            2
-        } else {
-            1
-        };
+        let may_back_off = process.was_disturbed(Duration::ZERO, entry.at);
+        let is_quick = may_back_off && process.plan.lease < SHORT_LEASE;
+        let per_milli = if is_quick { 2 } else { 1 };
         let most = FREE_TURNS + per_milli * still_for.as_millis() as u32;
         let turns = process.idle_turns;
         require!(

@@ -20,7 +20,7 @@ pub(crate) struct Job {
     pub(crate) group: Option<Key>,
     pub(crate) due: Timestamp,
     pub(crate) lease: Option<Lease>,
-    /// Its latest holder, and when that claimed it before any lapse that it has taken over itself.
+    /// Its latest holder, and when that claimed it. Taking over its own lapsed lease keeps the time.
     pub(crate) first_claim: Option<(ProcessNo, Duration)>,
     pub(crate) lapses: u32,
     /// How many of its attempts were saved as failed.
