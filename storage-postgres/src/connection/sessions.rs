@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use diesel::pg::Pg;
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
-use diesel::sql_types::{BigInt, Integer, Nullable, Text, Untyped};
+use diesel::sql_types::{BigInt, Bool, Integer, Nullable, Text, Untyped};
 use diesel::{PgConnection, QueryResult, QueryableByName, RunQueryDsl, sql_query};
 
 /// What tells the statements of one connection from all others.
@@ -70,24 +70,29 @@ pub(super) enum Activity {
 struct States {
     #[diesel(sql_type = Nullable<Text>)]
     asking: Option<String>,
-    #[diesel(sql_type = Nullable<Text>)]
-    wait_event: Option<String>,
+    /// `None` if no session runs the statement.
+    #[diesel(sql_type = Nullable<Bool>)]
+    is_blocked: Option<bool>,
 }
 
+/// A session's `wait_event` would not tell that it is blocked: it is null whenever the session
+/// wakes, as for a deadlock check. All but the first in line for a row wait for a tuple lock.
 pub(super) fn activity(connection: &mut PgConnection, tag: Tag) -> QueryResult<Activity> {
     let sql = "SELECT
         (SELECT state FROM pg_stat_activity WHERE pid = pg_backend_pid()) AS asking,
-        (SELECT coalesce(wait_event, '') FROM pg_stat_activity
-         WHERE state = 'active' AND starts_with(query, $1) LIMIT 1) AS wait_event";
+        (SELECT pid IN (SELECT pid FROM pg_locks WHERE NOT granted AND pid IS NOT NULL
+                        AND locktype IN ('transactionid', 'tuple'))
+         FROM pg_stat_activity
+         WHERE state = 'active' AND starts_with(query, $1) LIMIT 1) AS is_blocked";
     let query = sql_query(sql).bind::<Text, _>(tag.opening());
     let states: States = query.get_result(connection)?;
     if states.asking.as_deref() != Some("active") {
         return Ok(Activity::Hidden);
     }
-    Ok(match states.wait_event.as_deref() {
+    Ok(match states.is_blocked {
         None => Activity::Nothing,
-        Some("transactionid") => Activity::WaitingForTransaction,
-        Some(_) => Activity::Running,
+        Some(true) => Activity::WaitingForTransaction,
+        Some(false) => Activity::Running,
     })
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use diesel::connection::SimpleConnection;
 use storage_core::prelude::*;
 use storage_core::worker::{Until, Worker};
-use storage_core::{Claim, ErrorKind, Fenced, Kind, LeaseTtl, ManualClock, Owner};
+use storage_core::{Claim, ErrorKind, Fenced, Kind, LeaseTtl, ManualClock, OnWaiting, Owner};
 use storage_postgres::{PostgresStore, classify};
 
 use crate::steps::{
@@ -59,6 +59,29 @@ fn a_unique_put_waits_for_another_transaction_however_long() -> Result<()> {
         anyhow::Ok(joined(second)?)
     })?;
     assert_eq!((receipt.id, receipt.created), (held.id, false));
+    Ok(())
+}
+
+/// Only the first in line for a row waits for the transaction. The others wait for a tuple lock.
+#[test]
+#[ignore = "needs a server"]
+fn coalescing_puts_wait_in_line_for_another_transaction_however_long() -> Result<()> {
+    let (schema, store) = outbox()?;
+    let impatient = impatient(&schema.url)?;
+    let keyed = || job("a").coalesce("k", OnWaiting::Replace);
+    let stored = store.put(keyed())?;
+    let mut first = begun(&schema, "BEGIN")?;
+    store.on(&mut first).put(keyed())?;
+    let receipts = thread::scope(|scope| {
+        let puts = [(); 2].map(|()| scope.spawn(|| impatient.put(keyed())));
+        await_session(&schema, "wait_event = 'tuple'")?;
+        thread::sleep(LONG);
+        first.batch_execute("COMMIT")?;
+        anyhow::Ok(puts.map(joined))
+    })?;
+    for receipt in receipts {
+        assert_eq!(receipt?.id, stored.id);
+    }
     Ok(())
 }
 
