@@ -132,7 +132,7 @@ impl Ledger<'_> {
 
     fn settle(&mut self, number: JobNo, verdict: &Verdict, now: Timestamp) {
         let job = self.jobs.get_mut(&number).unwrap();
-        job.lease = None;
+        (job.lease, job.first_claim) = (None, None);
         match verdict {
             Verdict::Release => return,
             Verdict::Defer(when) => (job.due, job.lapses) = (when.resolve(now), 0),

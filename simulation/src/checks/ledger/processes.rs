@@ -132,8 +132,13 @@ impl Ledger<'_> {
             let process = &mut self.processes[number];
             let mut outcome = call.outcome(position, result);
             outcome.may_wait_until = self.at + SAVE_DELAY;
+            let may_have_lapsed = lease.is_some_and(|lease| {
+                self.at >= lease.claimed_at + process.plan.lease
+                    || self.clock_stepped_forward_at >= Some(lease.claimed_at)
+            });
             // Taking a coalescing job over ends its run, even if that claim then fails unseen.
             let may_be_taken_over = job.is_some_and(|job| job.coalescing_key.is_some())
+                && may_have_lapsed
                 && process.was_disturbed(call.started_at, self.at);
             outcome.is_binding = has_lease
                 && !was_told
