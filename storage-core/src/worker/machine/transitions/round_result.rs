@@ -101,6 +101,7 @@ impl Machine {
             .expires_at()
             .map(|time| time.since(arrival.attempt.claimed_at()));
         let start_by = life.map(|life| after(began, life));
+        let has_expired = start_by.is_some_and(|by| by <= now);
         let policy = self.kinds.route(kind).policy;
         if job.headers.has_marks() {
             self.agenda = AgendaReads::EveryPoll;
@@ -109,8 +110,7 @@ impl Machine {
             let (id, lapses) = (job.id, job.lapses);
             self.notices.push(Notice::Poisoned { job: id, lapses });
             policy.fatal(job, poison_reason(job))
-        } else if self.phase != Phase::Running || is_stalled || start_by.is_some_and(|by| by <= now)
-        {
+        } else if self.phase != Phase::Running || is_stalled || has_expired {
             Verdict::Release
         } else {
             let batching = if self.needs_own_call(&arrival) {
@@ -127,6 +127,8 @@ impl Machine {
         let mut unsaved = self.unstarted(&arrival, verdict);
         if standing == Standing::Poison {
             unsaved.note = self.note(kind, &arrival.attempt, None).map(Box::new);
+        } else if !has_expired {
+            unsaved.freed = Some(Box::new(Freed::given_back(arrival.job())));
         }
         self.held.outcomes.push(unsaved, now);
     }
