@@ -41,6 +41,8 @@ pub(crate) struct Run {
 pub(crate) enum Reach {
     Name,
     Group,
+    /// The kind, on this worker alone. The checks do not model it.
+    Here,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -252,3 +252,18 @@ fn a_busy_worker_also_ends_a_wait_for_a_kind_with_a_rate() {
     let started = plan.put(100, [job("p.a")]).run().started_by(600);
     assert!(started.contains(&201), "{started:?}");
 }
+
+#[test]
+fn a_batch_goes_on_filling_while_the_kind_with_a_rate_is_paused_here() {
+    let shared = batched(blocking("p.*"), 8, 1000, 1000);
+    let shared = shared.with(|r| (r.is_by_name, r.concurrency) = (true, 1));
+    let plan = Plan::of([wide([shared]).with(|w| w.poll = ms(50))]).under(one_in("p.a", 10));
+    let refused = job("p.a").then(Act::FailForGood).pauses(Reach::Here, 3000);
+    let plan = plan.put(0, [refused]).put(100, [job("p.a")]);
+    let plan = plan.put(200, [job("p.b")]).put(500, [job("p.b")]);
+    let calls = crate::world::play(&plan.put(2900, [job("p.b")])).calls();
+
+    let start_of = |call: &[_]| calls.iter().find(|it| it.1 == call).map(|it| it.0);
+    assert_eq!(start_of(&[2, 3]), Some(1200), "{calls:?}");
+    assert!(matches!(start_of(&[1]), Some(3000..=3100)), "{calls:?}");
+}

@@ -154,6 +154,7 @@ fn act(process: ProcessNo, call: CallNo, runs: Vec<(JobId, &Run)>) -> BatchResul
         match reach {
             Reach::Name => failure.pause_name(lasts),
             Reach::Group => failure.pause_group(lasts),
+            Reach::Here => failure.pause_here(lasts),
         }
     };
     let any = |wanted| runs.iter().any(|(_, run)| run.then == wanted);

@@ -141,6 +141,7 @@ impl Machine {
             self.kinds.route_index(kind) == route
                 && self.policies.of(kind).has_rate
                 && !self.policies.is_held(kind)
+                && self.kind_states[kind].availability.is_open()
         };
         (0..self.kinds.len()).any(may_start)
             && self.slots_left_on(route, &self.waiting_of_each_kind()) == 0
