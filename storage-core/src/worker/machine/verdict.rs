@@ -151,3 +151,23 @@ impl StoreFailures {
         self.0.remove(&job);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_repeated_unknown_commit_is_a_lost_transaction() {
+        let error = Error::new(ErrorKind::CommitUnknown, "no answer");
+        let is_lost = [1, 2].map(|times| is_lost_transaction(&error, times));
+        assert_eq!(is_lost, [false, true]);
+    }
+
+    #[test]
+    fn failures_are_remembered_until_one_job_too_many_has_failed() {
+        let mut failures = StoreFailures::default();
+        let mut add = |job: usize| failures.add(JobId::from_u128(job as u128));
+        assert!((0..REMEMBERED_JOBS).all(|job| add(job) == 1));
+        assert_eq!([add(0), add(REMEMBERED_JOBS), add(0)], [2, 1, 1]);
+    }
+}

@@ -1,0 +1,72 @@
+//! Whether there is room for a claim.
+
+use super::*;
+
+#[test]
+fn only_a_suspects_unsaved_outcome_keeps_the_worker_busy() {
+    let ((mut machine, now), job) = (running(|_| ()), leased(1));
+    let done = Unsaved::new(HeldLease::new(&job.job, job.token), 0, Verdict::Done);
+    machine.held.outcomes.push(done, now);
+    assert_eq!(machine.occupancy(), Occupancy::Empty);
+    machine.isolation = Isolation::Alone;
+    assert_eq!(machine.occupancy(), Occupancy::Busy);
+}
+
+#[test]
+fn other_kinds_wait_for_a_suspect_only_while_its_kind_can_be_claimed() {
+    let (mut machine, now) = running(|_| ());
+    let suspect = JobId::from_u128(1);
+    machine.isolation = Isolation::Emptying { suspect, kind: 0 };
+    assert_eq!([machine.room(0), machine.room(1)], [1, 0]);
+    machine.kind_states[0]
+        .availability
+        .close_until(now + SECOND);
+    assert_eq!([machine.room(0), machine.room(1)], [0, 1]);
+    // The job that it holds may be the suspect itself.
+    reserve(&mut machine, 1, now);
+    assert_eq!([machine.room(0), machine.room(1)], [0, 0]);
+}
+
+#[test]
+fn a_slot_that_a_reserved_job_is_about_to_take_is_no_room_for_another_kind() {
+    for (slots, has_room) in [(1, false), (2, true)] {
+        let (mut machine, now) = running(|it| it.concurrency = slots);
+        reserve(&mut machine, 1, now);
+        assert_eq!(machine.has_room(), has_room);
+    }
+}
+
+#[test]
+fn a_worker_stops_claiming_when_a_thousand_outcomes_cannot_be_saved() {
+    let (mut machine, now) = running(|_| ());
+    for id in 0..1000 {
+        assert!(machine.has_room());
+        let job = leased(id);
+        let done = Unsaved::new(HeldLease::new(&job.job, job.token), 0, Verdict::Done);
+        let cause = Cause::Itself(ErrorKind::Full);
+        (machine.held.outcomes).take_back(vec![done], cause, now, &mut machine.random);
+    }
+    assert!(!machine.has_room());
+}
+
+#[test]
+fn a_worker_forgets_the_rules_when_the_last_is_cleared() {
+    let (mut machine, now) = running(|_| ());
+    for (summaries, has_ruled) in [(vec![ruled(); 2], true), (Vec::new(), false)] {
+        read_rules(&mut machine, summaries, now);
+        assert_eq!(machine.policies.has_ruled(), has_ruled);
+    }
+}
+
+#[test]
+fn no_claim_is_wanted_while_limits_hold_back_every_kind() {
+    let (mut machine, now) = running(|_| ());
+    assert!(machine.next_query(now).is_some());
+    machine.supply.poll_saw_a_job();
+    read_rules(&mut machine, vec![ruled(); 2], now);
+    let wants_claim = [0, 1].map(|kind| {
+        machine.policies.set_held(kind, true);
+        machine.wants_claim()
+    });
+    assert_eq!(wants_claim, [true, false]);
+}
