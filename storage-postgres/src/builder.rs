@@ -68,8 +68,8 @@ impl PostgresBuilder {
     /// by default, and at least 100 ms.
     ///
     /// In the application's transactions and in migrations, the wait goes on for as long as the
-    /// server is seen to work on the statement. So does that of a unique put for another
-    /// transaction. Borrowed connections have no such limit.
+    /// server is seen to work on the statement. So does a put's wait for another transaction that
+    /// holds its key or workflow. Borrowed connections have no such limit.
     pub fn call_timeout(mut self, timeout: Duration) -> Self {
         self.call_timeout = timeout;
         self

@@ -25,7 +25,7 @@ pub(crate) enum Patience {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Limits {
-    pub(crate) patience: Patience,
+    patience: Patience,
     /// How long the server lets the transaction be idle.
     pub(super) idle: Option<Duration>,
     /// How long the server lets a statement wait for a lock.
@@ -70,6 +70,15 @@ impl Limits {
         Self {
             idle: Some(idle_limit(lease, call_timeout)),
             ..Self::APPLICATION
+        }
+    }
+
+    /// The patience for a statement that asks for `wanted`. Where the server limits waits for
+    /// locks, being blocked cannot explain a missing answer.
+    pub(super) fn patience_for(self, wanted: Patience) -> Patience {
+        match self.lock {
+            Some(_) => self.patience,
+            None => self.patience.max(wanted),
         }
     }
 

@@ -157,7 +157,7 @@ impl OwnConnection {
         })
     }
 
-    /// The statement gets `patience`, or that of the transaction's owner if it is more.
+    /// The transaction's owner [decides](Limits::patience_for) whether it gets `patience`.
     pub(crate) fn load<R: QueryableByName<Pg> + Send + 'static>(
         &mut self,
         query: Query,
@@ -209,7 +209,7 @@ impl OwnConnection {
             }));
             (connection, result)
         });
-        match self.wait_for(&pending, patience.max(self.limits.patience)) {
+        match self.wait_for(&pending, self.limits.patience_for(patience)) {
             Ok((connection, result)) => {
                 self.connection = Some(connection);
                 result.unwrap_or_else(|panic| resume_unwind(panic))
