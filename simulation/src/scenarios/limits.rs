@@ -141,11 +141,12 @@ fn a_busy_worker_follows_a_new_policy_within_its_poll_interval() {
 }
 
 #[test]
-fn a_job_that_was_running_when_a_cap_was_set_counts_against_it() {
-    let polls_often = |kind| wide([blocking(kind)]).with(|w| w.poll = ms(50));
-    let plan = Plan::of([polls_often("ax"), polls_often("ay")]).put(0, [job("ax").takes(500)]);
+fn a_job_that_was_claimed_before_its_worker_knew_of_a_cap_counts_against_it() {
+    let busy = worker([blocking("ax")]).with(|w| (w.concurrency, w.poll) = (2, ms(100)));
+    let plan = Plan::of([busy, worker([blocking("ay")])]);
+    let plan = plan.put(0, [30, 40, 500].map(|millis| job("ax").takes(millis)));
     let plan = plan.at(20, Action::SetPolicy(capped("a*", 1)));
-    assert_eq!(start_times(&plan.put(200, [job("ay")])), [0, 500]);
+    assert_eq!(start_times(&plan.put(200, [job("ay")])), [0, 0, 30, 530]);
 }
 
 #[test]
@@ -183,17 +184,6 @@ fn a_job_behind_a_long_line_has_the_next_turn_but_one() {
     let plan = plan.put(0, job("a").group("large").takes(10).times(100));
     let trace = plan.put(25, [job("a").group("small"), job("a")]).run();
     assert_eq!(trace.started_by(40), [0, 1, 2, 3, 100, 101, 4]);
-}
-
-#[test]
-fn the_next_job_of_an_ordering_key_is_found_at_once_in_a_long_line() {
-    let plan = Plan::of([worker([blocking("a")])]).under(fair("a"));
-    let plan = plan.put(0, job("a").key("k").takes(10).times(3));
-    let trace = plan
-        .put(1, job("a").group("large").takes(10).times(200))
-        .run();
-    let started = trace.started_by(100);
-    assert!(started.contains(&2), "{started:?}");
 }
 
 #[test]

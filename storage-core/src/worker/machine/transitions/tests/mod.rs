@@ -3,6 +3,7 @@
 mod kinds;
 mod outcomes;
 mod room;
+mod rules;
 mod waking;
 
 use std::ops::Range;
@@ -82,18 +83,11 @@ fn reserve(machine: &mut Machine, id: u128, now: Instant) {
         .admit(arrival, Batching::Patient, now + HOUR, None, now);
 }
 
-fn ruled() -> Summary {
-    Summary {
-        is_ruled: true,
-        ..Summary::default()
-    }
-}
-
-/// Tells it that a poll found this for each kind.
-fn read_rules(machine: &mut Machine, summaries: Vec<Summary>, now: Instant) {
+/// Tells it that a poll found this for each kind. Returns whether it takes a cap to be new.
+fn read_rules(machine: &mut Machine, summaries: Vec<Summary>, now: Instant) -> bool {
     let rules = RulesSeen {
         summaries,
         ..RulesSeen::default()
     };
-    machine.policies.polled(&rules, Timestamp::MIN, now, HOUR);
+    machine.policies.polled(&rules, Timestamp::MIN, now, HOUR)
 }

@@ -48,25 +48,3 @@ fn a_worker_stops_claiming_when_a_thousand_outcomes_cannot_be_saved() {
     }
     assert!(!machine.has_room());
 }
-
-#[test]
-fn a_worker_forgets_the_rules_when_the_last_is_cleared() {
-    let (mut machine, now) = running(|_| ());
-    for (summaries, has_ruled) in [(vec![ruled(); 2], true), (Vec::new(), false)] {
-        read_rules(&mut machine, summaries, now);
-        assert_eq!(machine.policies.has_ruled(), has_ruled);
-    }
-}
-
-#[test]
-fn no_claim_is_wanted_while_limits_hold_back_every_kind() {
-    let (mut machine, now) = running(|_| ());
-    assert!(machine.next_query(now).is_some());
-    machine.supply.poll_saw_a_job();
-    read_rules(&mut machine, vec![ruled(); 2], now);
-    let wants_claim = [0, 1].map(|kind| {
-        machine.policies.set_held(kind, true);
-        machine.wants_claim()
-    });
-    assert_eq!(wants_claim, [true, false]);
-}
