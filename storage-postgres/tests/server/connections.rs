@@ -5,14 +5,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use storage_core::ErrorKind;
 use storage_core::prelude::*;
 use storage_core::worker::{Until, Worker};
+use storage_core::{ErrorKind, LeaseTtl, Owner};
 use storage_postgres::PostgresStore;
 
-use crate::steps::{await_session, drain, failure, job, joined, outbox};
+use crate::steps::{LEASE, await_session, drain, failure, job, joined, outbox};
 use crate::support::proxy::{Fault, Proxy, host_of};
-use crate::support::{Role, Schema, eventually, number, with_query};
+use crate::support::{Role, Schema, builder_for, eventually, number, with_query};
 
 /// The address of a listener that hangs up on everybody, for as long as the tests run.
 fn rude_server() -> Result<String> {
@@ -217,5 +217,22 @@ fn a_session_that_was_left_behind_is_ended() -> Result<()> {
         let sessions = format!("SELECT count(*) FROM ({}) s", schema.sessions("true"));
         eventually("one session is left", || Ok(schema.number(&sessions)? == 1))?;
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_worker_gives_a_silent_unique_put_up_even_if_the_server_hides_its_sessions() -> Result<()> {
+    let (schema, _store) = outbox()?;
+    let url = schema.url_with_setting("track_activities", "off");
+    let proxy = Proxy::start(&url, |trail| {
+        (trail.len() == 2 && trail[0] == "BEGIN").then_some(Fault::SilenceAfter)
+    })?;
+    let store = builder_for(&proxy.url).call_timeout(Duration::from_secs(1));
+    let (store, lease) = (store.open()?, LeaseTtl::new(LEASE)?);
+    let owner = Owner::Worker { lease };
+    let put = thread::spawn(move || store.write_as(owner, |tx| tx.put(job("a").unique_key("k"))));
+    eventually("the put is given up", || Ok(put.is_finished()))?;
+    assert_eq!(failure(put.join().unwrap()), Some(ErrorKind::Unavailable));
     Ok(())
 }

@@ -188,21 +188,6 @@ fn a_write_that_swallows_a_silent_statement_cannot_commit() -> Result<()> {
 
 #[test]
 #[ignore = "needs a server"]
-fn a_worker_gives_a_silent_unique_put_up_even_if_the_server_hides_its_sessions() -> Result<()> {
-    let (schema, _store) = outbox()?;
-    let url = schema.url_with_setting("track_activities", "off");
-    let proxy = Proxy::start(&url, |trail| {
-        (trail.len() == 2 && trail[0] == "BEGIN").then_some(Fault::SilenceAfter)
-    })?;
-    let (store, owner) = (impatient(&proxy.url)?, worker(LEASE)?);
-    let put = thread::spawn(move || store.write_as(owner, |tx| tx.put(job("a").unique_key("k"))));
-    eventually("the put is given up", || Ok(put.is_finished()))?;
-    assert_eq!(failure(put.join().unwrap()), Some(ErrorKind::Unavailable));
-    Ok(())
-}
-
-#[test]
-#[ignore = "needs a server"]
 fn a_worker_that_falls_silent_halfway_through_a_statement_is_ended_by_another() -> Result<()> {
     let (schema, store) = outbox()?;
     store.put(job("a"))?;
