@@ -74,9 +74,7 @@ fn listing(rules: &RulesSeen) -> (Machine, Instant) {
     let (mut machine, now) = running(|it| {
         it.routes = Vec::from_iter(('a'..='p').map(|name| route(&name.to_string())));
     });
-    assert!(machine.next_query(now).is_some());
-    machine.supply.poll_saw_a_job();
-    (machine.policies).polled(rules, Timestamp::MIN, now, HOUR);
+    poll_finds_a_job(&mut machine, rules, now);
     assert!(machine.begin_round(now));
     let first = machine.next_statement(Answer::Began, now);
     assert!(matches!(first, Some(Statement::ListKinds(8))), "{first:?}");

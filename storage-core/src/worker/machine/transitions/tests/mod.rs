@@ -76,6 +76,11 @@ fn leased(id: u128) -> LeasedJob {
     LeasedJob::new(job, Token::random().unwrap(), Timestamp::MAX)
 }
 
+fn done(id: u128) -> Unsaved {
+    let LeasedJob { job, token, .. } = leased(id);
+    Unsaved::new(HeldLease::new(&job, token), 0, Verdict::Done)
+}
+
 fn reserve(machine: &mut Machine, id: u128, now: Instant) {
     let arrival = Arrival::new(0, leased(id), machine.settings.lease, 0);
     machine
@@ -90,4 +95,11 @@ fn read_rules(machine: &mut Machine, summaries: Vec<Summary>, now: Instant) -> b
         ..RulesSeen::default()
     };
     machine.policies.polled(&rules, Timestamp::MIN, now, HOUR)
+}
+
+/// Runs its first poll, which finds a due job and `rules`.
+fn poll_finds_a_job(machine: &mut Machine, rules: &RulesSeen, now: Instant) {
+    assert!(machine.next_query(now).is_some());
+    machine.supply.poll_saw_a_job();
+    machine.policies.polled(rules, Timestamp::MIN, now, HOUR);
 }

@@ -73,9 +73,7 @@ fn a_job_that_never_started_enters_the_history_only_if_it_is_deferred() {
 
 /// Runs the statements of a round, in which a claim finds `claimed`, up to the commit.
 fn run_round(machine: &mut Machine, mut claimed: Vec<LeasedJob>, now: Instant) {
-    assert!(machine.next_query(now).is_some());
-    machine.supply.poll_saw_a_job();
-    read_rules(machine, Vec::new(), now);
+    poll_finds_a_job(machine, &RulesSeen::default(), now);
     assert!(machine.begin_round(now));
     let mut answer = Answer::Began;
     while let Some(statement) = machine.next_statement(answer, now) {
@@ -102,9 +100,8 @@ fn a_job_whose_kind_stalls_during_its_claim_goes_back_in_line() {
 
 #[test]
 fn a_failed_commit_is_not_blamed_on_an_outcome_that_shared_it_with_a_claim() {
-    let ((mut machine, now), job) = (running(|_| ()), leased(1));
-    let done = Unsaved::new(HeldLease::new(&job.job, job.token), 0, Verdict::Done);
-    machine.held.outcomes.push(done, now);
+    let (mut machine, now) = running(|_| ());
+    machine.held.outcomes.push(done(1), now);
     run_round(&mut machine, vec![leased(2)], now);
     machine.on_round_ended(Err(Error::new(ErrorKind::Other, "refused")), now);
 

@@ -4,9 +4,8 @@ use super::*;
 
 #[test]
 fn only_a_suspects_unsaved_outcome_keeps_the_worker_busy() {
-    let ((mut machine, now), job) = (running(|_| ()), leased(1));
-    let done = Unsaved::new(HeldLease::new(&job.job, job.token), 0, Verdict::Done);
-    machine.held.outcomes.push(done, now);
+    let (mut machine, now) = running(|_| ());
+    machine.held.outcomes.push(done(1), now);
     assert_eq!(machine.occupancy(), Occupancy::Empty);
     machine.isolation = Isolation::Alone;
     assert_eq!(machine.occupancy(), Occupancy::Busy);
@@ -41,10 +40,8 @@ fn a_worker_stops_claiming_when_a_thousand_outcomes_cannot_be_saved() {
     let (mut machine, now) = running(|_| ());
     for id in 0..1000 {
         assert!(machine.has_room());
-        let job = leased(id);
-        let done = Unsaved::new(HeldLease::new(&job.job, job.token), 0, Verdict::Done);
         let cause = Cause::Itself(ErrorKind::Full);
-        (machine.held.outcomes).take_back(vec![done], cause, now, &mut machine.random);
+        (machine.held.outcomes).take_back(vec![done(id)], cause, now, &mut machine.random);
     }
     assert!(!machine.has_room());
 }

@@ -21,8 +21,7 @@ fn a_worker_forgets_the_rules_when_the_last_is_cleared() {
 #[test]
 fn no_claim_is_wanted_while_limits_hold_back_every_kind() {
     let (mut machine, now) = running(|_| ());
-    assert!(machine.next_query(now).is_some());
-    machine.supply.poll_saw_a_job();
+    poll_finds_a_job(&mut machine, &RulesSeen::default(), now);
     read_rules(&mut machine, vec![ruled(); 2], now);
     let wants_claim = [0, 1].map(|kind| {
         machine.policies.set_held(kind, true);

@@ -33,10 +33,7 @@ fn an_expiry_wakes_the_worker_only_while_its_job_waits_and_then_makes_room() {
 fn only_a_worker_that_reserves_jobs_wakes_early_in_a_round() {
     for batch in [1, 2] {
         let (mut machine, now) = running(|it| it.batch = BatchSize::Fixed(batch));
-        assert!(machine.next_query(now).is_some());
-        machine.supply.poll_saw_a_job();
-        machine.policies.poll_began();
-        (machine.policies).polled(&RulesSeen::default(), Timestamp::MIN, now, HOUR);
+        poll_finds_a_job(&mut machine, &RulesSeen::default(), now);
         assert!(machine.begin_round(now));
         assert_eq!(
             machine.next_wake(now),
